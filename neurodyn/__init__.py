@@ -1,0 +1,9 @@
+"""Dynamics of neural networks and their analog hardware.
+
+The public names are listed in __init__.pyi. Each loads on first use, so importing costs nothing.
+"""
+
+import lazy_loader
+
+__version__ = "0.1.0"
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,330 @@
+"""The result of a basin analysis."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+from scipy.special import betaincinv, entr
+
+from neurodyn.core.automaton import Automaton
+from neurodyn.core.checks import Array
+from neurodyn.core.results import (
+    LONGEST_LIST,
+    Columns,
+    Result,
+    counted,
+    listed,
+    measured,
+    percent,
+    state_text,
+    time_unit,
+)
+from neurodyn.core.systems import System
+
+if TYPE_CHECKING:
+    from neurodyn.analysis.markov import Chain
+    from neurodyn.core.swarm import Follower
+
+KINDS = ("fixed_point", "cycle", "closed_set", "torus", "chaotic", "continuum")
+FIXED_POINT, CYCLE, CLOSED_SET, TORUS, CHAOTIC, CONTINUUM = range(len(KINDS))
+_NOUNS = (
+    ("fixed point", "fixed points"),
+    ("cycle", "cycles"),
+    ("closed set", "closed sets"),
+    ("torus", "tori"),
+    ("chaotic attractor", "chaotic attractors"),
+    ("continuum of equilibria", "continua of equilibria"),
+)
+_TABLE_ROWS = 10
+
+
+class Outcome(IntEnum):
+    """Labels of the starts that reach no attractor. The others are labelled with its index."""
+
+    BOUNDARY = -1  # ended on an unstable set
+    DIVERGED = -2
+    UNDECIDED = -3
+
+
+def confidence_interval(hits: int, trials: int) -> tuple[float, float]:
+    """The Clopper–Pearson interval, which covers the true share at least 95% of the time."""
+    low = betaincinv(hits, trials - hits + 1, 0.025) if hits else 0.0
+    high = betaincinv(hits + 1, trials - hits, 0.975) if hits < trials else 1.0
+    return float(low), float(high)
+
+
+@dataclass(frozen=True, eq=False)
+class Attractor:
+    """`states` has one row for a fixed point, and a sample of the rows if there are very many."""
+
+    kind: str
+    states: Array
+    fraction: float
+    period: float | None = None
+    size: int | None = None  # the starts that reach it, when they were not drawn at random
+    interval: tuple[float, float] | None = None  # 95%, when they were
+    details: dict[str, Any] = field(default_factory=dict)
+
+    def summary(self) -> dict[str, Any]:
+        shown = np.linspace(
+            0, len(self.states), min(len(self.states), LONGEST_LIST), endpoint=False
+        )
+        known = {"period": self.period, "size": self.size, "interval": self.interval}
+        return {
+            "kind": self.kind,
+            "states": self.states[shown.astype(int)],
+            "fraction": self.fraction,
+            **{key: value for key, value in known.items() if value is not None},
+            **self.details,
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Attractors(Sequence[Attractor]):
+    """Attractors as columns, largest basin first. An `Attractor` is built when one is asked for."""
+
+    kinds: Array  # indices into KINDS
+    periods: Array  # meaningful for cycles
+    counts: Array  # starts; whole numbers unless they are probabilities
+    total: int
+    sampled: bool
+    describe: Callable[[int], tuple[Array, dict[str, Any]]]  # states and details
+    members: Callable[[], Array]  # one state of each, as rows
+
+    @property
+    def fractions(self) -> Array:
+        return np.asarray(self.counts / self.total)
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def __repr__(self) -> str:
+        return f"<{counted(len(self), 'attractor')}>"
+
+    @overload
+    def __getitem__(self, index: int) -> Attractor: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Attractor]: ...
+    def __getitem__(self, index: int | slice) -> Attractor | list[Attractor]:
+        if isinstance(index, slice):
+            return [self[i] for i in range(len(self))[index]]
+        index = range(len(self))[index]
+        states, details = self.describe(index)
+        count = self.counts[index].item()
+        return Attractor(
+            KINDS[self.kinds[index]],
+            states,
+            count / self.total,
+            self.periods[index].item() if self.kinds[index] == CYCLE else None,
+            count if isinstance(count, int) and not self.sampled else None,
+            confidence_interval(count, self.total) if self.sampled else None,
+            details,
+        )
+
+
+def rank(labels: Array, count: int) -> tuple[Array, Array, Array]:
+    """Order attractors by their starts, and drop those with none.
+
+    Returns the old indices in the new order, their counts, and the labels renumbered.
+    """
+    counts = np.bincount(labels[labels >= 0], minlength=count)
+    order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    renamed = np.concatenate([np.zeros(count, dtype=int), sorted(Outcome)])
+    renamed[order] = np.arange(len(order))
+    return order, counts[order], renamed[labels]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Starts on a line or plane: `ticks[k]` are the values of state `axes[k]`."""
+
+    axes: tuple[int, ...]
+    ticks: tuple[Array, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Basins(Result):
+    """Attractors and the starts that reach them.
+
+    `labels` gives each start's attractor as an index, or an `Outcome`. In an exhaustive landscape
+    the starts are implicit: start s has neuron i on if bit i of s is set, and labels are kept for
+    up to 20 neurons. `transients[k]` counts the starts that take k steps to their attractor.
+    """
+
+    system: System
+    method: str  # exhaustive, sample, grid or starts
+    attractors: Attractors
+    labels: Array | None = None
+    starts: Array | None = None
+    grid: Grid | None = None
+    transients: Array | None = None
+    unreachable: int | None = None  # states that have no predecessor
+    chain: "Chain | None" = None  # exact answers under random update
+    follower: "Follower | None" = None
+    distance_to: Callable[[int, Array], Array] | None = None  # from states to an attractor
+    measure_settling: Callable[[], Array] | None = None
+    expected_settling_time: float | None = None
+    reasons: Counter[str] = field(default_factory=Counter)  # why starts are undecided
+
+    def _count(self, outcome: Outcome) -> int:
+        return 0 if self.labels is None else int(np.count_nonzero(self.labels == outcome))
+
+    @property
+    def boundary(self) -> int:
+        return self._count(Outcome.BOUNDARY)
+
+    @property
+    def diverged(self) -> int:
+        return self._count(Outcome.DIVERGED)
+
+    @property
+    def undecided(self) -> int:
+        return self._count(Outcome.UNDECIDED)
+
+    @property
+    def bounds(self) -> Array | None:
+        return self.follower.scales.bounds if self.follower else None
+
+    @property
+    def entropy(self) -> float:
+        """Basin entropy in bits: the uncertainty about where a start ends, if it settles."""
+        counts = self.attractors.counts
+        return float(entr(counts / max(counts.sum(), 1e-300)).sum() / np.log(2))
+
+    @cached_property
+    def settling_times(self) -> Array | None:
+        """For each start, and NaN where it is not known. Real states are followed again for it."""
+        return self.measure_settling() if self.measure_settling else None
+
+    def _opening(self) -> str:
+        starts = {
+            "exhaustive": f"All {self.attractors.total:,} states",
+            "sample": counted(self.attractors.total, "random start"),
+            "grid": counted(self.attractors.total, "start") + " on a grid",
+            "starts": counted(self.attractors.total, "given start"),
+        }[self.method]
+        tally = np.bincount(self.attractors.kinds, minlength=len(KINDS))
+        kinds = listed(counted(n, *nouns) for n, nouns in zip(tally, _NOUNS, strict=True) if n)
+        return f"{starts} led to {kinds or 'no attractor'}."
+
+    def name(self, index: int) -> str:
+        """A short name for an attractor, such as "A1: cycle, period 2"."""
+        found = self.attractors[index]
+        if found.period is not None:
+            period = measured(found.period, time_unit(self.system).replace("steps", ""), 5)
+            return f"A{index + 1}: cycle, period {period}"
+        if found.kind == "fixed_point":
+            return f"A{index + 1}: {self._text(found.states[0])}"
+        return f"A{index + 1}: {_NOUNS[KINDS.index(found.kind)][0]}"
+
+    def _text(self, state: Array) -> str:
+        return state_text(
+            self.system, state, self.follower.scales.size.min() if self.follower else 0
+        )
+
+    def findings(self) -> list[str]:
+        said, unit = [self._opening()], time_unit(self.system)
+        if len(self.attractors):
+            first = self.attractors[0]
+            what = f"the {_NOUNS[KINDS.index(first.kind)][0]} "
+            what += f"of period {measured(first.period, unit, 6)} " if first.period else ""
+            what += ("" if len(first.states) == 1 else "through ") + self._text(first.states[0])
+            said.append(f"{percent(first.fraction)} of the starts end in {what}.")
+            if isinstance(self.system, Automaton) and self.system.names[0] != "x1":
+                on = np.array(self.system.names)[first.states[0] == 1]
+                said[-1] += (
+                    f" There {listed(on) or 'no neuron'} {'are' if len(on) > 1 else 'is'} on."
+                )
+        if self.expected_settling_time is not None:
+            said.append(
+                "The shares are exact probabilities under random update. Settling takes "
+                f"{self.expected_settling_time:.4g} single-neuron steps on average."
+            )
+        if self.transients is not None and self.transients.any():
+            mean = np.average(np.arange(len(self.transients)), weights=self.transients)
+            longest = measured(len(self.transients) - 1, "steps")
+            said.append(f"Transients last {mean:.3g} steps on average and {longest} at most.")
+        if self.unreachable is not None:
+            said.append(
+                f"{percent(self.unreachable / self.attractors.total)} of the states have no "
+                f"predecessor. The basin entropy is {self.entropy:.4g} bits."
+            )
+        if self.attractors.sampled and len(self.attractors):
+            missed = confidence_interval(0, self.attractors.total)[1]
+            said.append(f"A basin smaller than about {percent(missed)} may have been missed.")
+        if self.boundary:
+            said.append(
+                f"{counted(self.boundary, 'start')} ended on an unstable set between basins."
+            )
+        if self.diverged:
+            said.append(f"{counted(self.diverged, 'start')} diverged.")
+        said += [f"{counted(n, 'start')} undecided: {why}" for why, n in self.reasons.items()]
+        return said
+
+    def table(self) -> list[list[str]]:
+        shown = self.attractors[:_TABLE_ROWS]
+        if not shown:
+            return []
+        last = "95% interval" if self.attractors.sampled else "starts"
+        rows = [["", "kind", "state", "period", "share", last]]
+        for i, found in enumerate(shown, 1):
+            spread = "–".join(map(percent, found.interval or ()))
+            rows.append(
+                [
+                    f"A{i}",
+                    found.kind.replace("_", " "),
+                    self._text(found.states[0]),
+                    measured(found.period, time_unit(self.system), 6) if found.period else "",
+                    percent(found.fraction),
+                    spread or ("" if found.size is None else f"{found.size:,}"),
+                ]
+            )
+        if more := len(self.attractors) - len(shown):
+            rest = percent(self.attractors.fractions[len(shown) :].sum())
+            rows.append(["", f"{more:,} more", "", "", rest, ""])
+        used = [i for i in range(6) if any(row[i] for row in rows[1:])]
+        return [[row[i] for i in used] for row in rows]
+
+    def summary(self) -> dict[str, Any]:
+        extras = {
+            "bounds": self.bounds,
+            "transients": self.transients,
+            "no_predecessor": self.unreachable,
+            "expected_settling_time": self.expected_settling_time,
+        }
+        return {
+            "method": self.method,
+            "starts": self.attractors.total,
+            "attractor_count": len(self.attractors),
+            "attractors": [found.summary() for found in self.attractors[:LONGEST_LIST]],
+            "diverged": self.diverged,
+            "undecided": self.undecided,
+            "boundary": self.boundary,
+            "entropy": self.entropy,
+            **{key: value for key, value in extras.items() if value is not None},
+        }
+
+    def data(self) -> dict[str, Columns]:
+        found, names = self.attractors, self.system.names
+        files: dict[str, Columns] = {
+            "attractors": [
+                ("attractor", np.arange(1, len(found) + 1)),
+                ("kind", np.array(KINDS, dtype=object)[found.kinds]),
+                ("period", np.where(found.kinds == CYCLE, found.periods, np.nan)),
+                ("fraction", found.fractions),
+                *zip(names, found.members().T, strict=True),
+            ]
+        }
+        if self.starts is not None and self.labels is not None:
+            words = [f"A{i + 1}" for i in range(len(found))]
+            words += [outcome.name.lower() for outcome in sorted(Outcome)]
+            files["starts"] = [
+                *zip(names, self.starts.T, strict=True),
+                ("outcome", np.array(words, dtype=object)[self.labels]),
+                ("settling_time", self.settling_times),
+            ]
+        return files

@@ -1,0 +1,234 @@
+"""Where a network settles, and from which starts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from neurodyn.analysis import automaton_samples, landscape, markov
+from neurodyn.analysis.attractors import FIXED_POINT, Attractors, Basins, Grid, rank
+from neurodyn.analysis.settling import settling_times
+from neurodyn.analysis.survey import Survey
+from neurodyn.core import checks
+from neurodyn.core.automaton import Automaton
+from neurodyn.core.checks import Array, Values
+from neurodyn.core.errors import InputError
+from neurodyn.core.labelled import by_name
+from neurodyn.core.real_runs import depends_on_time
+from neurodyn.core.resources import require_memory
+from neurodyn.core.scales import scales_of
+from neurodyn.core.swarm import Follower
+from neurodyn.core.systems import RealSystem, stepped, system_of
+
+MOST_STATES = 2000  # of a flow or map: every attractor needs the Jacobian's eigenvalues
+_LISTED_BY_DEFAULT = 26  # neurons
+_BLAS = ThreadpoolController()
+
+
+def basins(
+    model: object,
+    *,
+    method: str | None = None,
+    samples: int | None = None,
+    grid: int | None = None,
+    starts: Values = None,
+    bounds: Values = None,
+    axes: Sequence[int | str] | None = None,
+    through: Values = None,
+    until: float | None = None,
+    step: float | None = None,
+    band: float = 0.02,
+    tolerance: float = 1e-6,
+    seed: int = 0,
+) -> Basins:
+    """Find a model's attractors and the share of starts that ends in each.
+
+    An automaton's states are all listed (`method` = "exhaustive") up to 26 neurons by default and
+    30 on request, or 20 under random update. Otherwise the starts are `samples` random ones, given
+    `starts`, or a `grid` with that many points per axis. A grid spans `bounds` in the two states
+    named by `axes`, and keeps the others at `through`, by default the middle of the bounds.
+
+    A start is followed for at most `until`. `step` analyses a flow's finite-step map instead.
+    `tolerance` is the integration error per step, and `band` defines settling time.
+
+    >>> from neurodyn import Continuous
+    >>> found = basins(Continuous([[0, 1], [1, 0]], gain=2), grid=20)
+    >>> [attractor.kind for attractor in found.attractors], found.boundary
+    (['fixed_point', 'fixed_point'], 20)
+    """
+    system = system_of(model) if step is None else stepped(model, step)
+    seed = checks.count("seed", seed, 0)
+    if method is not None:
+        checks.choice("method", method, ("exhaustive", "sample"))
+    sources = {"samples": samples, "grid": grid, "starts": starts}
+    chosen = [key for key, value in sources.items() if value is not None]
+    if len(chosen) > 1:
+        raise InputError(chosen[0], f"and {chosen[1]} both choose the starts; keep one.")
+    samples = None if samples is None else checks.count("samples", samples)
+    starts = (
+        None
+        if starts is None
+        else checks.rows("starts", by_name("starts", starts, system.names), system.size)
+    )
+    if grid is None:
+        _refuse({"axes": axes, "through": through}, "places a grid; add `grid` or remove it.")
+
+    if isinstance(system, Automaton):
+        _refuse({"grid": grid, "bounds": bounds}, "needs real states; use samples or starts.")
+        steps = None if until is None else checks.count("until", until)
+        return _of_automaton(system, method, samples, starts, steps, seed)
+
+    if method == "exhaustive":
+        raise InputError(
+            "method", "= exhaustive lists an automaton's states; use a grid or samples."
+        )
+    if system.size > MOST_STATES or not system.size:
+        raise InputError(
+            "",
+            f"Basins need 1 to {MOST_STATES:,} real states, and this model has {system.size:,}; "
+            "simulate single starts instead.",
+        )
+    if not 1e-13 <= (tolerance := checks.number("tolerance", tolerance)) <= 1e-3:
+        raise InputError("tolerance", f"must be from 1e-13 to 1e-3, got {tolerance}; change it.")
+    band = checks.share("band", band)
+    until = None if until is None else checks.number("until", until, positive=True)
+    box = None if bounds is None else checks.bounds("bounds", bounds, system.size)
+    follower = autonomous_follower(system, box, starts)
+    box, plane = follower.scales.bounds, None
+    if grid is not None:
+        plane, starts = _grid_starts(system, box, checks.count("grid", grid, 2), axes, through)
+    elif starts is None:
+        samples = samples or (1000 if system.form else 100)
+        _require_room("samples", samples, system.size)
+        starts = np.random.default_rng(seed).uniform(*box.T, (samples, system.size))
+    survey = Survey(follower, starts, tolerance)
+    # BLAS threads would spin beside the kernels' own, and gain nothing on small matrices.
+    with _BLAS.limit(limits=1 if system.size < 500 else None):
+        survey.run(until)
+    return _of_survey(
+        survey, "grid" if plane else "sample" if samples else "starts", starts, plane, band
+    )
+
+
+def _refuse(options: dict[str, Any], problem: str) -> None:
+    for key, value in options.items():
+        if value is not None:
+            raise InputError(key, f"= {checks.shown(value)} {problem}")
+
+
+def _require_room(key: str, count: int, size: int) -> None:
+    require_memory(count * (64.0 * size + 150), key, f"with {count:,} starts", "use fewer")
+
+
+def _changing_input() -> InputError:
+    return InputError(
+        "",
+        "Basins are not defined while the input changes with time; "
+        "make the input constant, or simulate instead.",
+    )
+
+
+def autonomous_follower(system: RealSystem, bounds: Array | None, starts: Array | None) -> Follower:
+    """A follower for a system whose inputs must be constant."""
+    if any(source.steady_from > 0 for source in system.inputs):
+        raise _changing_input()
+    held = system.holding(np.array([source(0.0) for source in system.inputs]))
+    scales = scales_of(held, bounds, starts)
+    if depends_on_time(held, scales.centre + 0.3 * scales.size, scales.slow):
+        raise _changing_input()
+    return Follower(held, scales)
+
+
+def _of_automaton(
+    automaton: Automaton,
+    method: str | None,
+    samples: int | None,
+    starts: Array | None,
+    until: int | None,
+    seed: int,
+) -> Basins:
+    if automaton.last_input_step:
+        raise _changing_input()
+    n, at_random = automaton.size, automaton.update == "random"
+    most = markov.MOST_NEURONS if at_random else landscape.MOST_NEURONS
+    if method is None:
+        listable = n <= min(most, _LISTED_BY_DEFAULT) and (starts is None or at_random)
+        method = "exhaustive" if listable and samples is None else "sample"
+    if method == "sample":
+        samples = samples or automaton_samples.default_samples(automaton)
+        return automaton_samples.sample(automaton, starts, samples, until, seed)
+    if n > most:
+        raise InputError(
+            "method",
+            f"= exhaustive would list 2^{n} states for {n} neurons, and the limit is {most} neurons"
+            f'{" under random update" * at_random}; use method = "sample".',
+        )
+    unused = {"samples": samples, "starts": None if at_random else starts}
+    _refuse(unused, "has no use when every state is listed; remove it, or `method`.")
+    return markov.absorption(automaton, starts) if at_random else landscape.landscape(automaton)
+
+
+def _grid_starts(
+    system: RealSystem, box: Array, points: int, axes: Sequence[int | str] | None, through: Values
+) -> tuple[Grid, Array]:
+    n = system.size
+    if axes is None:
+        axes = range(min(n, 2))
+    listed = axes if isinstance(axes, list | tuple | range) else []
+    chosen = tuple(checks.position("axes", axis, system.names) for axis in listed)
+    if not 1 <= len(set(chosen)) == len(chosen) <= 2:
+        raise InputError(
+            "axes", f"must list one or two different states, got {checks.shown(axes)}."
+        )
+    _require_room("grid", points ** len(chosen), n)
+    # Mirror images must be exact, or rounding would pick a side for starts on a symmetric boundary.
+    even = np.arange(1 - points, points, 2) / (points - 1)
+    ticks = tuple(box[i].mean() + (box[i, 1] - box[i, 0]) / 2 * even for i in chosen)
+    rest = box.mean(axis=1) if through is None else checks.vector("through", through, n)
+    starts = np.tile(rest, (points ** len(chosen), 1))
+    starts[:, chosen] = np.column_stack([mesh.ravel() for mesh in np.meshgrid(*ticks)])
+    return Grid(chosen, ticks), starts
+
+
+def _of_survey(
+    survey: Survey, method: str, starts: Array, grid: Grid | None, band: float
+) -> Basins:
+    follower = survey.follower
+    order, counts, labels = rank(survey.labels, len(survey.sets))
+    found = [survey.sets[i] for i in order]
+    attractors = Attractors(
+        np.array([one.kind for one in found], dtype=int),
+        np.array([one.period for one in found], dtype=float if follower.is_flow else int),
+        counts,
+        len(starts),
+        method == "sample",
+        lambda i: (found[i].states, found[i].details),
+        lambda: np.array([one.states[0] for one in found]).reshape(-1, follower.system.size),
+    )
+
+    def distance_to(index: int, states: Array) -> Array:
+        return found[index].distance(states)
+
+    def measure_settling() -> Array:
+        floors = np.array(
+            [
+                2e-6 * np.linalg.norm(follower.scales.at(one.states[0]))
+                + (one.kind != FIXED_POINT) * 1e-4 * np.linalg.norm(np.ptp(one.states, axis=0))
+                for one in found
+            ]
+        )
+        return settling_times(follower, starts, labels, survey.times, distance_to, floors, band)
+
+    return Basins(
+        follower.system,
+        method,
+        attractors,
+        labels,
+        starts,
+        grid,
+        follower=follower,
+        distance_to=distance_to,
+        measure_settling=measure_settling,
+        reasons=survey.reasons,
+    )

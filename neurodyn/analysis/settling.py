@@ -1,0 +1,72 @@
+"""How long each start of a flow or map takes to settle."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from neurodyn.core.checks import Array
+from neurodyn.core.resources import progress
+from neurodyn.core.swarm import OUT_OF_STEPS, Follower
+
+_WINDOW = 24  # steps recorded at a time
+_TOLERANCE = 1e-7
+
+
+def settling_times(
+    follower: Follower,
+    starts: Array,
+    labels: Array,
+    followed: Array,
+    distance_to: Callable[[int, Array], Array],
+    floors: Array,
+    band: float,
+) -> Array:
+    """The last time each start enters `band`, a share of its first distance from its attractor.
+
+    `floors` is the smallest band that each attractor's own accuracy allows. A start is followed
+    until it is far inside the band, and for at most a few times as long as the survey `followed` it.
+    """
+    result = np.full(len(starts), np.nan)
+    settled = np.flatnonzero(labels >= 0)
+    settled = settled[np.argsort(labels[settled], kind="stable")]
+    size = max(1, 2**22 // (_WINDOW * starts.shape[1]))
+
+    def distances(which: Array, states: Array) -> Array:
+        found = np.empty(states.shape[:2])
+        values, firsts = np.unique(labels[which], return_index=True)
+        for label, first, last in zip(values, firsts, [*firsts[1:], len(which)], strict=True):
+            flat = states[first:last].reshape(-1, states.shape[2])
+            found[first:last] = distance_to(label, flat).reshape(last - first, -1)
+        return found
+
+    for first in range(0, len(settled), size):
+        active = settled[first : first + size]
+        swarm = follower.launch(starts[active])
+        floor = floors[labels[active]]
+        radius = np.maximum(band * distances(active, swarm.states[:, None])[:, 0], floor)
+        entered = np.zeros(len(active))
+        while len(active):
+            left = 4 * followed[active] + 100 * follower.scales.slow - swarm.time
+            times, states = follower.advance(
+                swarm, left, _TOLERANCE, steps=_WINDOW, record=True, task="Timing starts"
+            )
+            gap = np.maximum(distances(active, np.nan_to_num(states).clip(-1e100, 1e100)), 1e-300)
+            outside = gap > radius[:, None]
+            rows = np.flatnonzero(outside.any(axis=1) & ~outside[:, -1])
+            last = outside.shape[1] - 1 - np.argmax(outside[rows, ::-1], axis=1)
+            before, after = gap[rows, last], gap[rows, last + 1]
+            # Exact for an exponential approach.
+            share = (
+                np.log(before / radius[rows]) / np.log(before / after) if follower.is_flow else 1
+            )
+            entered[rows] = times[rows, last] + share * (times[rows, last + 1] - times[rows, last])
+
+            ended = swarm.status != OUT_OF_STEPS
+            deep = gap[:, -4:].max(axis=1) <= np.maximum(radius / 20, floor)
+            done = deep | (ended & ~outside[:, -1])
+            result[active[done]] = entered[done]
+            going = ~done & ~ended
+            swarm, active = swarm[going], active[going]
+            radius, entered, floor = radius[going], entered[going], floor[going]
+        progress.get()("Timing starts", (first + size) / len(settled))
+    return result

@@ -1,0 +1,219 @@
+"""Follow many starts of a flow or map until each one's fate is known.
+
+The work goes in rounds of growing length. After each, the slow states are polished into points of
+rest and some of the others are tried for a cycle. A start is assigned only once it is inside the
+region that a confirmed attractor is known to hold.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from neurodyn.analysis import cycles, fixed_points
+from neurodyn.analysis.attractors import FIXED_POINT, Outcome
+from neurodyn.analysis.invariant_sets import InvariantSet
+from neurodyn.core import newton
+from neurodyn.core.checks import Array
+from neurodyn.core.results import measured, state_text, time_unit
+from neurodyn.core.swarm import ESCAPED, FAILED, OUT_OF_STEPS, Follower
+
+PATIENCE = 10_000  # slowest time constants before a start is undecided
+_EXTENSION = 64  # times longer still, while an attractor is known to be that slow
+_SLOW = 0.02  # speed, in scales per time constant, from which Newton's method is tried
+_SCREENED = 32  # trajectories recorded at a time in the search for cycles
+
+
+class Survey:
+    def __init__(self, follower: Follower, starts: Array, tolerance: float) -> None:
+        self.follower, self.tolerance = follower, tolerance
+        self.sets: list[InvariantSet] = []
+        self.labels = np.full(len(starts), Outcome.UNDECIDED.value)
+        self.times = np.zeros(len(starts))  # how long each start was followed
+        self.reasons: Counter[str] = Counter()
+        self.swarm = follower.launch(starts)
+        self.open = np.arange(len(starts))  # the starts that the swarm still holds
+        self._lingering = np.full(len(starts), -1)  # the non-attracting set each was last seen on
+
+    def run(self, until: float | None) -> None:
+        slow = self.follower.scales.slow
+        horizon = until or PATIENCE * slow
+        for number, length in enumerate(self._round_lengths()):
+            if not len(self.swarm):
+                return
+            left = horizon - self.swarm.time
+            if left.max() <= 1e-9 * horizon:
+                if until or horizon >= _EXTENSION * PATIENCE * slow or not self._hopeful(horizon):
+                    break
+                horizon *= 4
+                left = horizon - self.swarm.time
+            began = self.swarm.time
+            # Early rounds let a slow trajectory stop, since it has most likely arrived.
+            rest = (2e-3, 2e-5, 0.0)[min(number, 2)] if left.min() > length else 0.0
+            # Errors pile up near a weak attractor, and only those need the late rounds.
+            tolerance = min(self.tolerance, 1e-3 if number < 2 else 1e-8 if number < 7 else 1e-10)
+            self.follower.advance(
+                self.swarm, np.clip(left, 1e-9 * horizon, length), tolerance, rest=rest
+            )
+            self._judge(number, self.swarm.time - began, last=left.max() <= length)
+        self._give_up(np.ones(len(self.swarm), dtype=bool), None)
+
+    def _round_lengths(self) -> Iterator[float]:
+        length = 40 * self.follower.scales.slow
+        while True:
+            yield length
+            length = min(2.5 * length, PATIENCE * self.follower.scales.slow)
+
+    def _hopeful(self, horizon: float) -> bool:
+        """Whether some set draws or repels so weakly that the time so far was too short for it."""
+        return any(0 < abs(s.growth) * horizon < 30 for s in self.sets if s.stability != "marginal")
+
+    def _judge(self, number: int, elapsed: Array, last: bool) -> None:
+        self._elapsed = np.zeros(len(self.labels))
+        self._elapsed[self.open] = elapsed
+        self._close(self.swarm.status == ESCAPED, Outcome.DIVERGED)
+        self._give_up(self.swarm.status == FAILED, "the rule gave NaN or the solver failed.")
+        seen_on, self._lingering = self._lingering, np.full(len(self.labels), -1)
+        for index in range(len(self.sets)):
+            self._claim(index)
+        self._find_points(2000 if last else 8 + 4 * number)
+        if number or last or np.any(self.swarm.status == OUT_OF_STEPS) or self._mostly_moving():
+            self._find_cycles(512 << min(number, 4), 16 if last else 1, 12 if last else 3)
+
+        # A start that stays on an unstable set for longer than rounding noise needs to grow to
+        # full size lies on that set's stable manifold.
+        on = self._lingering[self.open]
+        growth = np.array([s.growth * (s.stability == "unstable") for s in self.sets] + [0.0])
+        stayed = (on == seen_on[self.open]) & (growth[on] * self._elapsed[self.open] > 20)
+        self._close(stayed, Outcome.BOUNDARY)
+        form = self.follower.system.form
+        self._give_up(
+            self.swarm.status == OUT_OF_STEPS,
+            "the state chatters on a jump of sign or step; use a steep smooth activation."
+            if form and form.jumps
+            else "the step limit was reached; the motion is far faster than the slowest time constant.",
+        )
+
+    def _mostly_moving(self) -> bool:
+        return len(self.swarm) > len(self.labels) / 10
+
+    def _close(self, done: Array, label: int) -> None:
+        if done.any():
+            self.labels[self.open[done]] = label
+            self.times[self.open[done]] = self.swarm.time[done]
+            self.swarm, self.open = self.swarm[~done], self.open[~done]
+
+    def _give_up(self, done: Array, reason: str | None) -> None:
+        if not done.any():
+            return
+        if reason:
+            self.reasons[reason] += int(done.sum())
+        else:
+            self._explain()
+        self._close(done, Outcome.UNDECIDED)
+
+    def _explain(self) -> None:
+        """Say what the starts that outlasted the last round were doing."""
+        system, scales, states = self.follower.system, self.follower.scales, self.swarm.states
+        followed = measured(self.swarm.time.min(), time_unit(system))
+        marginal = [s for s in self.sets if s.stability == "marginal"]
+        on = np.array([s.kind if s.stability == "marginal" else -1 for s in self.sets] + [-1])
+        kinds = on[self._lingering[self.open]]
+        points = [s for s in marginal if s.kind == FIXED_POINT]
+        resting = (kinds == FIXED_POINT) | (bool(points) & (self._speeds(states) < 1e-4))
+        circling = (kinds > FIXED_POINT) & ~resting
+        if resting.any():
+            place = state_text(system, points[0].states[0], 1e3 * scales.size.min())
+            why = f"at or near an equilibrium that its eigenvalues do not decide, such as {place}."
+            self.reasons[why] += int(resting.sum())
+        if circling.any():
+            why = "on periodic orbits that neither attract nor repel their neighbours."
+            self.reasons[why] += int(circling.sum())
+        if moving := int(np.sum(~resting & ~circling)):
+            why = f"still moving after {followed}, with no cycle found; raise `until`."
+            self.reasons[why] += moving
+
+    def _speeds(self, states: Array) -> Array:
+        scales = self.follower.scales
+        with np.errstate(all="ignore"):
+            moves = newton.motion(self.follower.system, states) / scales.at(states)
+        return np.asarray(np.linalg.norm(moves, axis=1) * scales.slow)
+
+    def _claim(self, index: int) -> None:
+        held = self.sets[index].holds(self.swarm.states)
+        if self.sets[index].stability == "stable":
+            self._close(held, index)
+        else:
+            self._lingering[self.open[held]] = index
+
+    def _add(self, found: InvariantSet) -> None:
+        self.sets.append(found)
+        self._claim(len(self.sets) - 1)
+
+    def _is_known(self, state: Array) -> bool:
+        return any(known.holds(state[None])[0] for known in self.sets)
+
+    def _unexplained(self) -> Array:
+        return np.asarray(self._lingering[self.open] < 0)
+
+    def _find_points(self, failures: int) -> None:
+        """Polish the slowest states first. Each failure also excuses the states around it."""
+        if not len(self.swarm):
+            return
+        scales, system = self.follower.scales, self.follower.system
+        speed = np.full(len(self.labels), np.inf)
+        speed[self.open] = self._speeds(self.swarm.states)
+        # In a stiff system a state can be settled while its fast variables still look quick.
+        speed[self.open] = np.where(
+            self.swarm.stiff, speed[self.open].clip(max=_SLOW), speed[self.open]
+        )
+        speed[self.open[np.argmin(speed[self.open])]] = 0.0
+        while failures and len(self.swarm):
+            waiting = np.where(self._unexplained(), speed[self.open], np.inf)
+            best = int(np.argmin(waiting))
+            if not waiting[best] <= _SLOW:
+                return
+            start, x = self.open[best], self.swarm.states[best]
+            point = newton.polish(system, x, scales.at(x))
+            if point is not None and not self._is_known(point):
+                self._add(fixed_points.examine(self.follower, point))
+                if self.sets[-1].stability == "stable" and self.labels[start] >= 0:
+                    continue
+                failures += self.sets[-1].stability == "stable"
+            failures -= 1
+            near = np.linalg.norm((self.swarm.states - x) / scales.at(x), axis=1) < 0.02
+            speed[self.open[near]] = np.inf
+
+    def _find_cycles(self, steps: int, batches: int, failures: int) -> None:
+        """Record some trajectories further on, and try to close the ones that nearly return."""
+        follower = self.follower
+        steps = min(steps, max(256, 2**24 // (_SCREENED * follower.system.size)))
+        tried = np.zeros(len(self.labels), dtype=bool)
+        # A fixed shuffle spreads the tries over the whole set of starts.
+        turn = np.random.default_rng(steps + batches).permutation(len(self.labels))
+        screened = _SCREENED if follower.system.form else 2
+        while batches and failures:
+            waiting = np.flatnonzero(self._unexplained() & ~tried[self.open])
+            if not len(waiting):
+                return
+            chosen = waiting[np.argsort(turn[self.open[waiting]])[:screened]]
+            starts, scouts = self.open[chosen], self.swarm[chosen]
+            tried[starts] = True
+            span = max(scouts.time.max(), 100 * follower.scales.slow) if follower.is_flow else steps
+            paths = follower.advance(
+                scouts, span, 1e-8, steps=steps, record=True, task="Seeking cycles"
+            )
+            returns = [cycles.near_return(follower, *path) for path in zip(*paths, strict=True)]
+            guesses = [(r.gap, i, r) for i, r in enumerate(returns) if r]
+            batches -= 1
+            for _, i, guess in sorted(guesses):
+                settled = self.labels[starts[i]] >= 0 or self._lingering[starts[i]] >= 0
+                if settled or not failures or self._is_known(scouts.states[i]):
+                    continue
+                found = cycles.close(follower, guess)
+                if found and not self._is_known(found.states[0]):
+                    self._add(found)
+                    if found.stability == "stable":
+                        batches += 1
+                        continue
+                failures -= 1

@@ -1,0 +1,1 @@
+"""Systems, input signals, and single trajectories."""

@@ -1,0 +1,247 @@
+"""Threshold networks, and the one integer rule by which every code path updates them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from neurodyn.core import checks
+from neurodyn.core.checks import Array, Values
+from neurodyn.core.errors import InputError
+from neurodyn.core.form import Affine, Form, scale_rows
+from neurodyn.core.resources import require_memory
+from neurodyn.core.labelled import by_name, per_neuron, weights_and_names
+from neurodyn.core.systems import Model
+
+if TYPE_CHECKING:
+    from neurodyn.kernels.automata import Rule, Walker
+
+TIE_WIDTH = 1e-12
+_ROW_BITS = 58  # leaves room for the doubling that turns ±1 states into bits
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Automaton(Model):
+    """A network of threshold units: x ← high if net > 0, low if net < 0.
+
+        net = weights·x + input_weights·input − thresholds
+
+    weights[i][j] runs from neuron j to neuron i, and may be a SciPy sparse matrix.
+
+    `states` is "bipolar" (−1, 1) or "unipolar" (0, 1). On a tie a neuron will "keep" its state, or
+    go "high" or "low"; a tie is |net| ≤ 1e-12 of the sum of that row's absolute terms.
+
+    `update` is "synchronous", "sequential" (one sweep in order is a step), "block" (one pass
+    through `blocks` is a step, and the neurons of a block change together) or "random" (one
+    uniformly chosen neuron is a step). `input` has a row per step, and its last row holds.
+
+    >>> latch = Automaton([[0, 1], [1, 0]], update="sequential")
+    """
+
+    weights: Values
+    thresholds: Values = 0.0
+    states: str = "bipolar"
+    tie: str = "keep"
+    update: str = "synchronous"
+    blocks: Sequence[Sequence[int | str]] | None = None
+    input_weights: Values = None
+    input: Values = None
+    names: Any = None
+    input_names: Any = None
+
+    def __post_init__(self) -> None:
+        weights, names = weights_and_names("weights", self.weights, self.names)
+        n = weights.shape[0]
+        checks.choice("states", self.states, ("bipolar", "unipolar"))
+        checks.choice("tie", self.tie, ("keep", "high", "low"))
+        checks.choice("update", self.update, ("synchronous", "sequential", "block", "random"))
+        self._keep(
+            weights=weights,
+            thresholds=per_neuron("thresholds", self.thresholds, names),
+            names=names,
+        )
+        self._check_inputs(n)
+        if (self.blocks is None) == (self.update == "block"):
+            raise InputError("blocks", 'and update = "block" go together; give both or neither.')
+        if self.blocks is not None:
+            self._keep(blocks=self._checked_blocks(self.blocks))
+
+    def _check_inputs(self, n: int) -> None:
+        if self.input_weights is None:
+            if self.input is not None:
+                raise InputError("input", "needs input_weights; add a row for each neuron.")
+            return
+        fan_in = checks.array(
+            "input_weights", by_name("input_weights", self.input_weights, self.names)
+        )
+        if fan_in.ndim == 1:
+            fan_in = fan_in.reshape(1, -1) if n == 1 else fan_in.reshape(-1, 1)
+        if fan_in.ndim != 2 or len(fan_in) != n or not fan_in.size:
+            raise InputError(
+                "input_weights",
+                f"needs {n} rows, got {checks.describe(fan_in.shape)}; "
+                "give a row for each neuron and a column for each input.",
+            )
+        width = fan_in.shape[1]
+        self._keep(
+            input_weights=fan_in,
+            input=checks.rows(
+                "input", np.zeros(width) if self.input is None else self.input, width
+            ),
+            input_names=checks.names("input_names", self.input_names, width, "u"),
+        )
+
+    def _checked_blocks(self, blocks: Any) -> tuple[tuple[int, ...], ...]:
+        lists = list | tuple | range | np.ndarray
+        if not isinstance(blocks, lists) or not all(isinstance(b, lists) for b in blocks):
+            raise InputError(
+                "blocks", f'must be lists like [["x1", "x2"], ["x3"]], got {checks.shown(blocks)}.'
+            )
+        groups = tuple(
+            tuple(checks.position("blocks", neuron, self.names) for neuron in block)
+            for block in blocks
+        )
+        uses = np.bincount([i for group in groups for i in group], minlength=self.size)
+        if len(wrong := np.flatnonzero(uses != 1)):
+            raise InputError(
+                "blocks",
+                f"has {self.names[wrong[0]]} {uses[wrong[0]]} times; put each neuron in one block.",
+            )
+        return groups
+
+    def __repr__(self) -> str:
+        return f"Automaton({self.size} {self.states} neurons, {self.update} update)"
+
+    def system(self) -> "Automaton":
+        return self
+
+    @property
+    def size(self) -> int:
+        return int(self.weights.shape[0])
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        return tuple(self.names)
+
+    @property
+    def low(self) -> int:
+        return -1 if self.states == "bipolar" else 0
+
+    @property
+    def last_input_step(self) -> int:
+        """The step from which the input no longer changes."""
+        if self.input is None:
+            return 0
+        changes = np.flatnonzero(np.any(self.input != self.input[-1], axis=1))
+        return int(changes[-1]) + 1 if len(changes) else 0
+
+    def bias(self, step: int = -1) -> Array:
+        """The part of net that does not depend on the state, at a step or else in the end."""
+        if self.input is None:
+            return np.asarray(-self.thresholds)
+        row = self.input[min(step, len(self.input) - 1)]
+        return np.asarray(self.input_weights @ row - self.thresholds)
+
+    @property
+    def form(self) -> Form:
+        """One synchronous step under the final input, apart from ties."""
+        unit = "sign" if self.states == "bipolar" else "step"
+        following = Affine(np.zeros(self.size), on_a=np.ones(self.size))
+        return Form(Affine(self.bias(), on_x=self.weights), (unit,) * self.size, following)
+
+    @cached_property
+    def symmetric(self) -> bool:
+        return bool(abs(self.weights - self.weights.T).max() <= 1e-12 * abs(self.weights).max())
+
+    def energy(self, states: Values) -> Array:
+        """E = −½ xᵀWx + (thresholds − final input)ᵀx, for one state or rows of them.
+
+        With symmetric weights, changing one neuron at a time never raises it, provided that the
+        diagonal is zero or, for bipolar states, not negative.
+        """
+        x = np.asarray(states, dtype=float)
+        return np.asarray(-0.5 * np.sum(x * (self.weights @ x.T).T, axis=-1) - x @ self.bias())
+
+    def to_bits(self, key: str, states: Array) -> Array:
+        if len(wrong := states[(states != 1) & (states != self.low)]):
+            raise InputError(
+                key,
+                f"holds {wrong[0]:g}, but {self.states} neurons are {self.low} or 1; "
+                "correct it, or change the model's `states`.",
+            )
+        return np.ascontiguousarray(states == 1, dtype=np.uint8)
+
+    def from_bits(self, bits: Array) -> Array:
+        return np.where(bits, np.int8(1), np.int8(self.low))
+
+    @cached_property
+    def _rows(self) -> tuple[Array, Array]:
+        """For each row, the power of two that makes it whole numbers, and its tie band."""
+        total = abs(self.weights).sum(axis=1) + np.abs(self.thresholds)
+        if self.input is not None:
+            total = total + np.abs(self.input_weights) @ np.abs(self.input).max(axis=0)
+        if not np.all((total == 0) | ((total > 1e-280) & (total < 1e280))):
+            raise InputError("weights", "are beyond 1e±280 in size; scale them towards 1.")
+        factor = np.ldexp(1.0, _ROW_BITS - np.frexp(total)[1])
+        return factor, (TIE_WIDTH * total * factor).astype(np.int64)
+
+    @cached_property
+    def _columns(self) -> tuple[Array, Array, Array, Array]:
+        """The whole-number weights on bits, by source, and their sums on the all-low state."""
+        n, factor = self.size, self._rows[0]
+        if sparse.issparse(self.weights) or np.count_nonzero(self.weights) < n * n / 8:
+            matrix = sparse.csc_array(scale_rows(sparse.csr_array(self.weights), factor))
+            matrix.data = np.rint(matrix.data).astype(np.int64)
+            pointers, targets, values = matrix.indptr, matrix.indices, matrix.data
+            sums = matrix.sum(axis=1)
+        else:
+            require_memory(8 * n * n, "weights", f"of {n:,} neurons", "give a sparse matrix")
+            table = np.empty((n, n), dtype=np.int64)
+            for first in range(0, n, 256):
+                table[first : first + 256] = np.rint(
+                    self.weights[:, first : first + 256].T * factor
+                )
+            pointers, targets, values = n * np.arange(n + 1), np.empty(0), table.ravel()
+            sums = table.sum(axis=0)
+        values *= 1 - self.low
+        return pointers.astype(np.int64), targets.astype(np.int32), values, self.low * sums
+
+    def rule(self, step: int = -1) -> "Rule":
+        """The update in whole numbers, under the input of a step or else the final input.
+
+        Integer sums do not depend on their order, so tables, incremental updates and reordered
+        neurons all agree on every tie. The tie rule shifts the field, and keeping the state on a
+        tie is a self-weight as wide as the tie band.
+        """
+        from neurodyn.kernels.automata import Rule
+
+        n = self.size
+        factor, band = self._rows
+        pointers, targets, values, all_low = self._columns
+        offset = all_low + np.rint(self.bias(step) * factor).astype(np.int64)
+        offset += band if self.tie == "high" else -band - 1
+        hold = (2 * band + 1) * (self.tie == "keep")
+        order, ends = np.arange(n), np.arange(1, n + 1)
+        if self.blocks is not None:
+            order = np.array([i for block in self.blocks for i in block])
+            ends = np.cumsum([len(block) for block in self.blocks])
+        elif self.update != "sequential":
+            ends = ends[-1:] if self.update == "synchronous" else ends[:0]
+        return Rule(pointers, targets, values, hold, offset, order, ends)
+
+    def walker(self) -> "Walker":
+        from neurodyn.kernels.automata import Walker
+
+        bits, whole = np.zeros(self.size, np.uint8), np.zeros(self.size, np.int64)
+        return Walker(bits, whole, whole.copy(), bits.copy())
+
+    def bit_weights(self) -> Any:
+        """`rule()` as one matrix W: neuron i wants to be on when (W·bits + offset)[i] >= 0."""
+        rule, n = self.rule(), self.size
+        if len(rule.values) == n * n and not len(rule.targets):
+            return rule.values.reshape(n, n).T + np.diag(rule.hold)
+        matrix = sparse.csc_array((rule.values, rule.targets, rule.pointers), shape=(n, n))
+        return matrix + sparse.diags_array(rule.hold, dtype=np.int64)

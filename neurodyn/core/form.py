@@ -1,0 +1,194 @@
+"""The state-space form that every built-in system shares.
+
+    z  = C x + D a + F u(t) + d      a = f(z)      D strictly lower triangular
+    x' = A x + B a + E u(t) + b      the derivative, or the next state
+    y  = a linear read-out of x, a and u
+
+States are rows, so everything here takes one state or a stack of them.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from neurodyn.core.activations import ACTIVATIONS
+from neurodyn.core.checks import Array
+from neurodyn.core.signals import Signal
+
+Block: TypeAlias = Any
+"""A matrix stored by its structure: None if absent, 1-D if diagonal, else 2-D or CSR."""
+
+SMALL = 200  # up to this many states, a dense Jacobian is quicker than a sparse one
+
+
+def is_dense(block: Block) -> bool:
+    return isinstance(block, np.ndarray) and block.ndim == 2
+
+
+def to_sparse(block: Block, shape: tuple[int, int]) -> Any:
+    if block is None:
+        return sparse.csr_array(shape)
+    return sparse.diags_array(block, format="csr") if block.ndim == 1 else sparse.csr_array(block)
+
+
+def to_dense(block: Block, shape: tuple[int, ...]) -> Array:
+    if block is None:
+        return np.zeros(shape)
+    if block.ndim == 1:
+        return np.diag(block)
+    return np.asarray(block.toarray() if sparse.issparse(block) else block)
+
+
+def compact(matrix: Any) -> Block:
+    """Store a matrix, dense or sparse, by the structure that it really has."""
+    filled = matrix.count_nonzero() if sparse.issparse(matrix) else np.count_nonzero(matrix)
+    height, width = matrix.shape
+    if filled == 0:
+        return None
+    if height == width and np.count_nonzero(matrix.diagonal()) == filled:
+        return np.array(matrix.diagonal())
+    if filled > height * width / 4 or height * width <= 32**2:
+        return to_dense(matrix, matrix.shape)
+    return sparse.csr_array(matrix)
+
+
+def scale_rows(block: Block, factors: Array) -> Block:
+    if block is None:
+        return None
+    if sparse.issparse(block):
+        return sparse.diags_array(factors, format="csr") @ block
+    return block * (factors if block.ndim == 1 else factors[:, None])
+
+
+def apply(block: Block, rows: Array) -> Any:
+    if block is None:
+        return 0.0
+    return rows * block if block.ndim == 1 else (block @ rows.T).T
+
+
+@dataclass(frozen=True, eq=False)
+class Affine:
+    """offset + on_x·x + on_a·a + on_u·u."""
+
+    offset: Array
+    on_x: Block = None
+    on_a: Block = None
+    on_u: Block = None
+
+    def __len__(self) -> int:
+        return len(self.offset)
+
+    def __call__(self, x: Array, a: Array, u: Array) -> Array:
+        total: Array = self.offset + apply(self.on_x, x) + apply(self.on_a, a) + apply(self.on_u, u)
+        if total.ndim < x.ndim:
+            return np.tile(total, (len(x), 1))
+        return total
+
+    def holding(self, u: Array) -> "Affine":
+        return Affine(self.offset + apply(self.on_u, u), self.on_x, self.on_a)
+
+    def scaled(self, factors: Array) -> "Affine":
+        blocks = (scale_rows(block, factors) for block in (self.on_x, self.on_a, self.on_u))
+        return Affine(self.offset * factors, *blocks)
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """`drive` gives z, `rate` gives x', and `readout` gives y (the states, if it is absent)."""
+
+    drive: Affine
+    activations: tuple[str, ...]
+    rate: Affine
+    inputs: tuple[Signal, ...] = ()
+    readout: Affine | None = None
+
+    @cached_property
+    def depth(self) -> int:
+        """The longest chain of units that feed one another through D."""
+        if self.drive.on_a is None:
+            return 1
+        feeds = abs(self.drive.on_a)
+        reached, depth = np.ones(len(self.drive)), 0
+        while reached.any():
+            reached, depth = 1.0 * (apply(feeds, reached) > 0), depth + 1
+        return depth
+
+    @cached_property
+    def _groups(self) -> dict[str, Array]:
+        kinds = np.array(self.activations)
+        return {kind: np.flatnonzero(kinds == kind) for kind in set(self.activations)}
+
+    @property
+    def jumps(self) -> bool:
+        return any(ACTIVATIONS[kind].jumps for kind in self._groups)
+
+    def each(self, aspect: str, z: Array) -> Array:
+        """Every unit's "value" or "slope" at z."""
+        if len(self._groups) == 1:
+            return np.asarray(getattr(ACTIVATIONS[self.activations[0]], aspect)(z))
+        result = np.empty_like(z)
+        for kind, units in self._groups.items():
+            result[..., units] = getattr(ACTIVATIONS[kind], aspect)(z[..., units])
+        return result
+
+    def inputs_at(self, time: Any) -> Array:
+        return np.array([source(time) for source in self.inputs], dtype=float).T
+
+    def units(self, x: Array, u: Array) -> tuple[Array, Array]:
+        """z and a. Each pass through D makes one more layer exact."""
+        outside = z = self.drive(x, np.zeros(len(self.drive)), u)
+        a = self.each("value", z)
+        for _ in range(self.depth - 1):
+            z = outside + apply(self.drive.on_a, a)
+            a = self.each("value", z)
+        return z, a
+
+    def __call__(self, time: Any, x: Array) -> Array:
+        u = self.inputs_at(time)
+        return self.rate(x, self.units(x, u)[1], u)
+
+    def read(self, time: Any, x: Array) -> Array:
+        if self.readout is None:
+            return x
+        u = self.inputs_at(time)
+        return self.readout(x, self.units(x, u)[1], u)
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        n = len(self.rate)
+        blocks = (self.drive.on_x, self.rate.on_x, self.rate.on_a)
+        return n > SMALL and not any(is_dense(block) and block.size > n * n / 4 for block in blocks)
+
+    def unit_slopes(self, slopes: Array, direct: Any) -> Any:
+        """The derivative of a, given the derivative `direct` of z with a held."""
+        through = scale_rows(direct, slopes)
+        for _ in range(self.depth - 1):
+            through = scale_rows(direct + self._matrices[3] @ through, slopes)
+        return through
+
+    @cached_property
+    def _matrices(self) -> tuple[Any, Any, Any, Any]:
+        n, m = len(self.rate), len(self.drive)
+        convert: Any = to_sparse if self.is_sparse else to_dense
+        return (
+            convert(self.rate.on_x, (n, n)),
+            convert(self.rate.on_a, (n, m)),
+            convert(self.drive.on_x, (m, n)),
+            to_sparse(self.drive.on_a, (m, m)),
+        )
+
+    def jacobian(self, time: float, x: Array) -> Any:
+        """∂x'/∂x at one state; sparse if `is_sparse`."""
+        a, b, c, _ = self._matrices
+        slopes = self.each("slope", self.units(x, self.inputs_at(time))[0])
+        return a + b @ self.unit_slopes(slopes, c)
+
+    def holding(self, u: Array) -> "Form":
+        """The same form with its inputs fixed at u."""
+        readout = None if self.readout is None else self.readout.holding(u)
+        return replace(
+            self, drive=self.drive.holding(u), rate=self.rate.holding(u), inputs=(), readout=readout
+        )

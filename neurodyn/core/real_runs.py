@@ -1,0 +1,122 @@
+"""One run of a flow or map, and when it settles."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from neurodyn.core import newton
+from neurodyn.core.checks import Array
+from neurodyn.core.resources import progress, require_memory
+from neurodyn.core.scales import time_constants
+from neurodyn.core.signals import Signal, Sine
+from neurodyn.core.systems import Flow, Map, RealSystem
+from neurodyn.core.trajectory import Trajectory
+
+_MOST_EIGENVALUES = 1500  # states, beyond which stability is not computed for a single run
+
+
+def run_map(system: Map, x: Array, until: int) -> Trajectory:
+    require_memory(24 * until * system.size, "until", f"= {until:,}", "shorten the run")
+    states = np.full((until + 1, system.size), np.nan)
+    states[0] = x
+    with np.errstate(all="ignore"):
+        for k in range(until):
+            states[k + 1] = system(k * system.step, states[k])
+            if not np.abs(states[k + 1]).max() < 1e150:
+                states[k + 1] = np.nan
+                return Trajectory(system, np.arange(until + 1), states, diverged=True)
+            if k % 1000 == 999:
+                progress.get()("Stepping", k / until)
+    return Trajectory(system, np.arange(until + 1), states)
+
+
+def run_flow(flow: Flow, x: Array, until: float, asked: Array | None) -> Trajectory:
+    from neurodyn.core.integrate import integrate
+
+    wanted = np.union1d(np.linspace(0, until, 501), [] if asked is None else asked)
+    require_memory(24 * len(wanted) * flow.size, "times", f"of {len(wanted):,}", "ask for fewer")
+    return Trajectory(flow, *integrate(flow, x, wanted))
+
+
+def with_settling(run: Trajectory, band: float) -> Trajectory:
+    """Add the equilibrium that the run ends near, if that is stable and the inputs are done."""
+    system, times, states = run.system, run.all_times, run.all_states
+    assert isinstance(system, RealSystem)
+    end = times[-1] * (system.step if isinstance(system, Map) else 1)
+    finals = [source.final for source in system.inputs]
+    to_come = any(_still_to_act(source, end) for source in system.inputs)
+    if run.diverged or not 0 < system.size <= _MOST_EIGENVALUES or None in finals or to_come:
+        return run
+    held = system.holding(np.array(finals))
+    peak = np.abs(states).max(axis=0)
+    scale = np.where(peak > 1e-9 * peak.max(), peak, peak.max() or 1.0)
+    rest = newton.polish(held, states[-1], scale)
+    if rest is None or depends_on_time(held, rest + 0.1 * scale, end or 1.0):
+        return run
+    distance = np.linalg.norm(states - rest, axis=1)
+    # A run that starts at rest and is pushed away has no initial distance, so its largest serves.
+    radius = band * (distance[0] if distance[0] > band * distance.max() else distance.max())
+    radius = max(radius, 1e-9 * np.linalg.norm(scale))
+    if distance[-1] > radius:
+        return run
+    slow = time_constants(held, rest[None], scale)[0]
+    verdict = newton.stability(held, newton.spectrum(held, rest, scale), slow)
+    if verdict == "unstable":
+        note = "It sits at an unstable equilibrium, which any disturbance would make it leave."
+        return replace(run, notes=(note,))
+    outside = np.flatnonzero(distance > radius)
+    last = outside[-1] if len(outside) else -1
+    if verdict == "marginal" and np.linalg.norm(states[-1] - rest) > radius / 100:
+        return run
+    if last >= 0 and distance[-1] > radius / 100 and not _stays_inside(held, run, rest, radius):
+        return run
+    settled = float(times[last + 1])
+    if last >= 0 and isinstance(system, Flow):
+        settled = _crossing(system, times[last], settled, states[last], rest, radius, scale)
+    return replace(run, settling_time=settled, attractor=rest[None])
+
+
+def _still_to_act(source: Signal, time: float) -> bool:
+    if isinstance(source, Sine):
+        return source.damping * (time - source.start) < 7  # above a thousandth of its amplitude
+    return source.steady_from > time
+
+
+def depends_on_time(system: RealSystem, x: Array, span: float) -> bool:
+    """Whether a Python rule gives different rates at different times."""
+    if system.form or isinstance(system, Map):
+        return False
+    with np.errstate(all="ignore"):
+        rates = [system(time, x) for time in (0.0, *span * np.geomspace(1e-3, 1e3, 25) / np.e)]
+    return not all(np.array_equal(rate, rates[0], equal_nan=True) for rate in rates)
+
+
+def _stays_inside(held: RealSystem, run: Trajectory, rest: Array, radius: float) -> bool:
+    """Follow the run for as long again: a ringing state may be only passing through the band."""
+    end = run.all_times[-1]
+    if isinstance(held, Flow):
+        beyond = run_flow(held, run.final, end, None)
+    else:
+        assert isinstance(held, Map)
+        beyond = run_map(held, run.final, int(end))
+    return bool(np.all(np.linalg.norm(beyond.all_states - rest, axis=1) <= radius))
+
+
+def _crossing(
+    flow: Flow, begin: float, end: float, x: Array, rest: Array, radius: float, scale: Array
+) -> float:
+    """When, within one recorded interval, the state last enters the band."""
+    from neurodyn.core.integrate import steps
+
+    grid = np.linspace(begin, end, 129)
+    distance = np.full(len(grid), np.linalg.norm(x - rest))
+    passed = 1
+    for step in steps(flow, x, begin, end, scale):
+        reached = int(grid.searchsorted(step.time, side="right"))
+        if reached > passed:
+            distance[passed:reached] = np.linalg.norm(
+                step.states_at(grid[passed:reached]) - rest, axis=1
+            )
+            passed = reached
+    last = min(np.flatnonzero(distance > radius)[-1], len(grid) - 2)
+    return float(np.interp(-radius, -distance[last : last + 2], grid[last : last + 2]))

@@ -1,0 +1,107 @@
+"""What every result offers: findings in words, a table, a summary, data and pictures."""
+
+import html
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from neurodyn.core.automaton import Automaton
+from neurodyn.core.checks import Array
+from neurodyn.core.systems import Flow, System
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Columns = Mapping[str, Any] | Sequence[tuple[str, Any]]
+"""Named columns of equal length; as pairs where users' names could collide with ours."""
+
+LONGEST_LIST = 100  # in a summary; longer ones go to data files
+
+
+class Whole(list[Any]):
+    """A list that stays in the summary however long it is."""
+
+
+class Result:
+    def findings(self) -> list[str]:
+        """The result in plain sentences."""
+        raise NotImplementedError
+
+    def summary(self) -> dict[str, Any]:
+        """What `summary.json` holds for it."""
+        raise NotImplementedError
+
+    def table(self) -> list[list[str]]:
+        """A short table of text with its header first, or nothing."""
+        return []
+
+    def data(self) -> dict[str, Columns]:
+        """Full tables, by the name of the file that each goes to."""
+        return {}
+
+    def write_files(self, folder: Path) -> dict[str, str]:
+        """Write any files that are not tables, and return their names by what they hold."""
+        return {}
+
+    def plot(self, view: str | None = None, ax: "Axes | None" = None) -> "Axes":
+        """Draw the main picture, or the one named `view`, and return its axes."""
+        from neurodyn.plots.views import plot
+
+        return plot(self, view, ax)
+
+    def __repr__(self) -> str:
+        rows = self.table()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n".join([*self.findings(), *([""] if lines else []), *lines])
+
+    def _repr_html_(self) -> str:
+        rows = "".join(
+            f"<tr>{''.join(f'<{tag}>{html.escape(cell)}</{tag}>' for cell in row)}</tr>"
+            for i, row in enumerate(self.table())
+            for tag in ["td" if i else "th"]
+        )
+        sentences = "".join(f"<p>{html.escape(text)}</p>" for text in self.findings())
+        return sentences + (f"<table>{rows}</table>" if rows else "")
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(items: Iterable[str], most: int = 12) -> str:
+    words = list(items)
+    if len(words) > most:
+        words = [*words[: most - 1], f"{len(words) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def percent(share: float) -> str:
+    """Three figures, but never 100% for less than all."""
+    return ">99.9%" if 0.999 < share < 1 - 1e-9 else f"{100 * share:.3g}%"
+
+
+def measured(value: float, unit: str = "", digits: int = 4) -> str:
+    """A number, with an SI prefix if it has a physical unit."""
+    if unit not in ("s", "V", "A", "W", "J", "Hz", "F", "Ω") or not 1e-18 <= abs(value) < 1e15:
+        shown = unit.removesuffix("s") if unit == "steps" and value == 1 else unit
+        whole = unit == "steps" and value == int(value)
+        return f"{f'{int(value):,}' if whole else f'{value:.{digits}g}'} {shown}".strip()
+    value = float(f"{value:.{digits}g}")
+    power = int(np.floor(np.log10(abs(value)) / 3))
+    return f"{value / 1000.0**power:.{digits}g} {'afpnµm kMGT'[power + 6].strip()}{unit}"
+
+
+def time_unit(system: System) -> str:
+    return system.time_unit if isinstance(system, Flow) else "steps"
+
+
+def state_text(system: System, state: Array, scale: float = 0.0) -> str:
+    """An automaton's state as a row of signs or digits, and a real one as a tuple."""
+    if isinstance(system, Automaton):
+        off, on = "-+" if system.low else "01"
+        return "".join(np.where(state[:40] == 1, on, off)) + "…" * (len(state) > 40)
+    tidy = np.where(np.abs(state) <= 1e-9 * max(scale, np.abs(state).max(initial=0)), 0, state)
+    return "(" + ", ".join([f"{value:.4g}" for value in tidy[:6]] + ["…"] * (len(state) > 6)) + ")"

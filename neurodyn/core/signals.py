@@ -1,0 +1,318 @@
+"""Input signals: functions of time that also say where they are not smooth."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from neurodyn.core import checks
+from neurodyn.core.checks import Array, Values
+from neurodyn.core.errors import InputError
+
+MOST_EDGES = 1_000_000
+
+
+class Signal(ABC):
+    """A signal is continuous from the right, and smooth between its edges."""
+
+    @abstractmethod
+    def __call__(self, time: Any) -> Any:
+        """The value at one time or at an array of times."""
+
+    @abstractmethod
+    def edges(self, until: float) -> Array:
+        """The times of its jumps and corners, at least up to `until`."""
+
+    @property
+    @abstractmethod
+    def extremes(self) -> tuple[float, float]:
+        """The lowest and highest value that it can take."""
+
+    @property
+    @abstractmethod
+    def steady_from(self) -> float:
+        """The time from which it no longer changes; infinite if there is none."""
+
+    @property
+    def period(self) -> float | None:
+        return None
+
+    @property
+    def final(self) -> float | None:
+        """The value it tends to, if any."""
+        return float(self(max(self.steady_from, 0))) if self.steady_from < math.inf else None
+
+    def _check_numbers(self, *positive: str, least_zero: tuple[str, ...] = ()) -> None:
+        for field in fields(self):  # type: ignore[arg-type]
+            if (value := getattr(self, field.name)) is not None:
+                least = 0 if field.name in least_zero else -math.inf
+                value = checks.number(
+                    field.name, value, positive=field.name in positive, least=least
+                )
+                object.__setattr__(self, field.name, value)
+
+
+@dataclass(frozen=True)
+class Step(Signal):
+    """`offset`, and from `start` on `offset + amplitude`."""
+
+    start: float = 0.0
+    amplitude: float = 1.0
+    offset: float = 0.0
+
+    def __post_init__(self) -> None:
+        self._check_numbers()
+
+    def __call__(self, time: Any) -> Any:
+        return self.offset + self.amplitude * (time >= self.start)
+
+    def edges(self, until: float) -> Array:
+        return np.array([self.start])
+
+    @property
+    def extremes(self) -> tuple[float, float]:
+        return self.offset + min(self.amplitude, 0), self.offset + max(self.amplitude, 0)
+
+    @property
+    def steady_from(self) -> float:
+        return self.start if self.amplitude else 0.0
+
+
+def Constant(value: float) -> Step:
+    """The same value at all times."""
+    return Step(amplitude=0.0, offset=checks.number("value", value))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pulse(Signal):
+    """Rises by `amplitude` at `start`, stays for `width`, and falls back to `offset`.
+
+    With `every` it repeats at that interval, `count` times or for ever.
+    """
+
+    width: float
+    start: float = 0.0
+    amplitude: float = 1.0
+    offset: float = 0.0
+    rise: float = 0.0
+    fall: float = 0.0
+    every: float | None = None
+    count: int | None = None
+
+    def __post_init__(self) -> None:
+        self._check_numbers("every", least_zero=("width", "rise", "fall"))
+        if self.count is not None:
+            object.__setattr__(self, "count", checks.count("count", self.count))
+            if self.every is None and self.count > 1:
+                raise InputError("count", f"= {self.count} needs `every`; add the interval.")
+        if self.every is not None and self.every < self._corners[-1] * (1 - 1e-12):
+            raise InputError(
+                "every",
+                f"= {self.every:g} is shorter than the pulse, {self._corners[-1]:g}; raise it.",
+            )
+
+    @property
+    def _corners(self) -> Array:
+        return np.cumsum([0, self.rise, self.width, self.fall])
+
+    @property
+    def _pulses(self) -> float:
+        return 1 if self.every is None else self.count or math.inf
+
+    def __call__(self, time: Any) -> Any:
+        since = time - self.start
+        if self.every is not None:
+            since = since - self.every * np.clip(since // self.every, 0, self._pulses - 1)
+        falling = since - self.rise - self.width
+        up = np.clip(since / self.rise, 0, 1) if self.rise else 1.0 * (since >= 0)
+        down = np.clip(falling / self.fall, 0, 1) if self.fall else 1.0 * (falling >= 0)
+        return self.offset + self.amplitude * (up - down)
+
+    def edges(self, until: float) -> Array:
+        if self.every is None:
+            return self.start + self._corners
+        pulses = min(self._pulses, max(until - self.start, 0) // self.every + 1)
+        if 4 * pulses > MOST_EDGES:
+            raise InputError(
+                "until",
+                f"= {until:g} spans {pulses:,.0f} input pulses, and the limit is "
+                f"{MOST_EDGES // 4:,}; shorten the run.",
+            )
+        return (self.start + self.every * np.arange(pulses)[:, None] + self._corners).ravel()
+
+    @property
+    def extremes(self) -> tuple[float, float]:
+        return self.offset + min(self.amplitude, 0), self.offset + max(self.amplitude, 0)
+
+    @property
+    def steady_from(self) -> float:
+        last = self.start + (self._pulses - 1) * (self.every or 0) + self._corners[-1]
+        return float(last) if self.amplitude else 0.0
+
+    @property
+    def period(self) -> float | None:
+        return self.every
+
+    @property
+    def final(self) -> float | None:
+        return self.offset if self.steady_from < math.inf else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sine(Signal):
+    """offset + amplitude·exp(−damping·s)·sin(2π·frequency·s + phase), with s = t − start.
+
+    `phase` is in degrees. Before `start` the signal holds its first value.
+    """
+
+    frequency: float
+    amplitude: float = 1.0
+    offset: float = 0.0
+    start: float = 0.0
+    damping: float = 0.0
+    phase: float = 0.0
+
+    def __post_init__(self) -> None:
+        self._check_numbers("frequency", least_zero=("damping",))
+
+    def __call__(self, time: Any) -> Any:
+        since = np.maximum(time - self.start, 0)
+        wave = np.sin(2 * np.pi * self.frequency * since + math.radians(self.phase))
+        return self.offset + self.amplitude * np.exp(-self.damping * since) * wave
+
+    def edges(self, until: float) -> Array:
+        # A solver at rest could stride over a burst that dies quickly. Its end counts as an edge.
+        return self.start + np.array([0, 40 / self.damping] if self.damping else [0])
+
+    @property
+    def extremes(self) -> tuple[float, float]:
+        return self.offset - abs(self.amplitude), self.offset + abs(self.amplitude)
+
+    @property
+    def steady_from(self) -> float:
+        if not self.amplitude:
+            return 0.0
+        return self.start + 40 / self.damping if self.damping else math.inf  # e^-40 is rounding
+
+    @property
+    def period(self) -> float | None:
+        return 1 / self.frequency
+
+
+def DampedSine(
+    *,
+    frequency: float,
+    damping: float,
+    amplitude: float = 1.0,
+    offset: float = 0.0,
+    start: float = 0.0,
+    phase: float = 0.0,
+) -> Sine:
+    """A `Sine` whose amplitude decays at the rate `damping`."""
+    return Sine(
+        frequency=frequency,
+        damping=damping,
+        amplitude=amplitude,
+        offset=offset,
+        start=start,
+        phase=phase,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class PiecewiseLinear(Signal):
+    """Straight lines through (times, values), holding the end values. A repeated time is a jump."""
+
+    times: Values
+    values: Values
+
+    def __post_init__(self) -> None:
+        times, values = checks.series("times", self.times), checks.series("values", self.values)
+        if len(times) != len(values):
+            raise InputError(
+                "values", f"has {len(values)} entries for {len(times)} times; give one for each."
+            )
+        if len(backwards := np.flatnonzero(np.diff(times) < 0)):
+            i = backwards[0] + 1
+            raise InputError(
+                f"times[{i}]", f"= {times[i]:g} comes before {times[i - 1]:g}; put them in order."
+            )
+        object.__setattr__(self, "times", times)
+        object.__setattr__(self, "values", values)
+
+    def __call__(self, time: Any) -> Any:
+        passed = self.times.searchsorted(time, side="right")
+        left, right = np.maximum(passed - 1, 0), np.minimum(passed, len(self.times) - 1)
+        span = self.times[right] - self.times[left]
+        share = (time - self.times[left]) / (span + (span == 0))
+        return self.values[left] + share * (self.values[right] - self.values[left])
+
+    def edges(self, until: float) -> Array:
+        return np.asarray(self.times)
+
+    @property
+    def extremes(self) -> tuple[float, float]:
+        return float(self.values.min()), float(self.values.max())
+
+    @property
+    def steady_from(self) -> float:
+        changes = np.flatnonzero(self.values != self.values[-1])
+        return float(self.times[changes[-1] + 1]) if len(changes) else 0.0
+
+
+def Sampled(
+    values: Values, step: float, *, start: float = 0.0, hold: bool = True
+) -> PiecewiseLinear:
+    """Samples `step` apart, each held until the next, or joined by lines if `hold` is false."""
+    samples = checks.series("values", values)
+    step = checks.number("step", step, positive=True)
+    times = checks.number("start", start) + step * np.arange(len(samples))
+    if checks.flag("hold", hold):
+        return PiecewiseLinear(np.repeat(times, 2)[1:], np.repeat(samples, 2)[:-1])
+    return PiecewiseLinear(times, samples)
+
+
+KINDS: dict[str, Any] = {
+    "constant": Constant,
+    "step": Step,
+    "pulse": Pulse,
+    "sine": Sine,
+    "damped_sine": DampedSine,
+    "piecewise_linear": PiecewiseLinear,
+    "sampled": Sampled,
+}
+
+
+def signal(key: str, value: Any) -> Signal:
+    """A signal from a number, a signal, or a table such as {kind = "step", start = 1}."""
+    if isinstance(value, Signal):
+        return value
+    if not isinstance(value, Mapping):
+        return Constant(checks.number(key, value))
+    options = dict(value)
+    build = KINDS[checks.choice(f"{key}.kind", options.pop("kind", None), KINDS)]
+    try:
+        checks.keywords(build, options)
+        built: Signal = build(**options)
+    except InputError as error:
+        raise InputError(f"{key}.{error.key}", error.problem) from None
+    return built
+
+
+def split_inputs(key: str, value: Any, size: int) -> tuple[Array, dict[int, Signal]]:
+    """Per-neuron inputs, as their constant values and the signals that change, by neuron."""
+    changing = Signal | Mapping
+    if isinstance(value, changing):
+        value = [signal(key, value)] * size
+    if not isinstance(value, list | tuple) or not any(isinstance(v, changing) for v in value):
+        return checks.vector(key, checks.quantity(key, value), size), {}
+    if len(value) != size:
+        raise InputError(
+            key, f"needs {size} entries, got {len(value)}; give one for each neuron, 0 for none."
+        )
+    signals = [signal(f"{key}[{i}]", item) for i, item in enumerate(value)]
+    constant = np.array([item(0.0) if item.steady_from <= 0 else 0.0 for item in signals])
+    return constant, {i: item for i, item in enumerate(signals) if item.steady_from > 0}

@@ -1,0 +1,199 @@
+"""Many trajectories of a flow or map with constant inputs, on the compiled path where possible."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from neurodyn.core.checks import Array
+from neurodyn.core.errors import SolverError
+from neurodyn.core.form import Affine, Form, is_dense, to_dense, to_sparse
+from neurodyn.core.resources import for_chunks, progress, thread_count
+from neurodyn.core.scales import Scales
+from neurodyn.core.systems import Flow, RealSystem
+from neurodyn.kernels import activations, batch, simd
+from neurodyn.kernels.batch import ARRIVED, ESCAPED, FAILED, OUT_OF_STEPS, RESTING, RUNNING, STIFF
+from neurodyn.kernels.equations import Equations, Rows
+from neurodyn.kernels.steppers import Work
+
+__all__ = ["ARRIVED", "ESCAPED", "FAILED", "OUT_OF_STEPS", "RESTING", "Follower", "Swarm"]
+
+ESCAPE = 1e12  # scales from the centre at which a trajectory has diverged
+MOST_IMPLICIT = 256  # states; stiff trajectories of larger systems go to SciPy
+
+
+def _pack_rows(affine: Affine, n: int, m: int, units_in_turn: bool) -> Rows:
+    height = len(affine)
+    dense, scattered, first = [np.empty((height, 0))], [], n
+    for block, begin, width in ((affine.on_x, 0, n), (affine.on_a, n, m)):
+        if is_dense(block) and not (units_in_turn and begin) and np.mean(block != 0) > 0.3:
+            dense.append(block)
+            first, block = min(first, begin), None
+        scattered.append(to_sparse(block, (height, width)))
+    rest = sparse.hstack(scattered, format="csr")
+    return Rows(
+        np.array(affine.offset, dtype=float),
+        np.ascontiguousarray(np.hstack(dense)),
+        first,
+        rest.indptr.astype(np.uint32),
+        rest.indices.astype(np.uint32),
+        rest.data.astype(float),
+    )
+
+
+def pack(form: Form) -> Equations:
+    n, m = len(form.rate), len(form.drive)
+    codes = np.array([activations.NAMES.index(kind) for kind in form.activations], dtype=np.int64)
+    return Equations(_pack_rows(form.drive, n, m, True), codes, _pack_rows(form.rate, n, m, False))
+
+
+@dataclass
+class Swarm:
+    """Where each trajectory has got to, and how it is best continued."""
+
+    states: Array
+    time: Array
+    step: Array
+    stiff: Array
+    status: Array  # why its last stretch ended
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __getitem__(self, chosen: Array) -> "Swarm":
+        parts = (self.states, self.time, self.step, self.stiff, self.status)
+        return Swarm(*(part[chosen] for part in parts))
+
+
+@dataclass(frozen=True, eq=False)
+class Follower:
+    """Advances swarms of one system. A trajectory's result never depends on the others."""
+
+    system: RealSystem
+    scales: Scales
+
+    @cached_property
+    def _equations(self) -> Equations:
+        assert self.system.form
+        return pack(self.system.form)
+
+    @property
+    def is_flow(self) -> bool:
+        return isinstance(self.system, Flow)
+
+    def jacobian(self, x: Array) -> Array:
+        return to_dense(self.system.jacobian(0.0, x, self.scales.at(x)), ())
+
+    def launch(self, starts: Array) -> Swarm:
+        count = len(starts)
+        step = np.full(count, 0.1 * self.scales.fast if self.is_flow else 1.0)
+        states = np.array(starts, dtype=float, order="C")
+        return Swarm(states, np.zeros(count), step, np.zeros(count, bool), np.zeros(count, int))
+
+    def ends(self, starts: Array, duration: float, tolerance: float) -> Array:
+        """The states after `duration`; NaN for a run that did not get that far."""
+        swarm = self.launch(starts)
+        self.advance(swarm, duration, tolerance)
+        return np.where((swarm.status == ARRIVED)[:, None], swarm.states, np.nan)
+
+    def advance(
+        self,
+        swarm: Swarm,
+        duration: float | Array,
+        tolerance: float,
+        *,
+        rest: float = 0.0,
+        steps: int | None = None,
+        record: bool = False,
+        task: str = "Following starts",
+    ) -> tuple[Array, Array]:
+        """Move the swarm on, each for `duration`, `steps` steps, or until slower than `rest`.
+
+        With `record`, returns times [start, step] and states [start, step, state]. They begin
+        where the swarm was, and a run that ends early repeats its last entry.
+        """
+        count, n = swarm.states.shape
+        form = self.system.form
+        # Chatter on a jump never ends, and a Python rule is a thousand times slower.
+        steps = steps or (2_000_000 if form and not (form.jumps and self.is_flow) else 50_000)
+        left = np.array(
+            np.broadcast_to(duration if self.is_flow else np.ceil(duration), count), float
+        )
+        end_time = swarm.time + left
+        kept = np.empty((count, steps + 1 if record else 0, n + 1))
+        if record:
+            kept[:, 0, 0], kept[:, 0, 1:] = 0.0, swarm.states
+        swarm.status = np.where(swarm.stiff, STIFF, RUNNING)
+        runs = batch.Runs(swarm.states, left, swarm.step, np.zeros(count, int), swarm.status, kept)
+        limits = batch.Limits(tolerance, rest / self.scales.slow, ESCAPE, steps, 300.0 + n * n / 2)
+
+        if form:
+            self._run_kernel(runs, limits, batch.EXPLICIT if self.is_flow else batch.ITERATE, task)
+        swarm.stiff = swarm.status == STIFF
+        swarm.status[swarm.stiff] = RUNNING
+        if swarm.stiff.any() and n <= MOST_IMPLICIT:
+            self._run_kernel(runs, limits, batch.IMPLICIT, task)
+        remaining = np.flatnonzero(swarm.status == RUNNING)
+        for done, start in enumerate(remaining):
+            progress.get()(task, done / len(remaining))
+            self._run_python(runs, limits, int(start))
+
+        began, swarm.time = swarm.time, end_time - left
+        if not record:
+            return np.empty(0), np.empty(0)
+        kept[:, 0, 0] = end_time - began
+        rows = np.minimum(np.arange(runs.taken.max() + 1), runs.taken[:, None])
+        kept = kept[np.arange(count)[:, None], rows]
+        return end_time[:, None] - kept[:, :, 0], kept[:, :, 1:]
+
+    def _run_kernel(self, runs: batch.Runs, limits: batch.Limits, method: int, task: str) -> None:
+        system, centre, size = self._equations, self.scales.centre, np.array(self.scales.size)
+        n, m, implicit = self.system.size, len(system.codes), method == batch.IMPLICIT
+
+        def work(chunk: slice, stop: Array) -> None:
+            heights = (n, n + m, 7 * n, m * implicit, n * n * implicit)
+            x, v, stages, slopes, matrix = map(simd.rows, heights)
+            space = Work(x, v, stages, slopes, matrix, centre, size)
+            part = batch.Runs(*(column[chunk] for column in runs))
+            batch.follow(system, part, limits, method, space, simd.rows(batch.CONTROL_ROWS), stop)
+
+        count = len(runs.status)
+        share = -(-count // (4 * thread_count() * simd.LANES))
+        for_chunks(task, work, count, simd.LANES * max(1, min(share, 128)))
+
+    def _run_python(self, runs: batch.Runs, limits: batch.Limits, start: int) -> None:
+        from neurodyn.core.integrate import steps
+
+        system, scales, duration = self.system, self.scales, runs.left[start]
+
+        def arrive(state: Array, left: float) -> int:
+            moved = (state - runs.states[start]) / scales.at(state)
+            elapsed = runs.left[start] - left
+            runs.states[start], runs.left[start] = state, left
+            runs.taken[start] += 1
+            if runs.record.shape[1]:
+                runs.record[start, runs.taken[start]] = [left, *state]
+            distance = np.linalg.norm((state - scales.centre) / scales.size)
+            if not distance < limits.escape:
+                return FAILED if np.isnan(distance) else ESCAPED
+            if left <= 0:
+                return ARRIVED
+            if np.linalg.norm(moved) < limits.rest * elapsed:
+                return RESTING
+            return OUT_OF_STEPS if runs.taken[start] >= limits.steps else RUNNING
+
+        status, x = RUNNING, runs.states[start].copy()
+        with np.errstate(all="ignore"):
+            if isinstance(system, Flow):
+                try:
+                    # LSODA's error per step is nearer its tolerance than a Runge–Kutta pair's.
+                    tolerance = max(limits.tolerance / 100, 1e-13)
+                    for step in steps(system, x, 0.0, duration, scales.size, tolerance):
+                        if (status := arrive(step.state, duration - step.time)) != RUNNING:
+                            break
+                except SolverError:
+                    status = FAILED
+            while status == RUNNING:
+                status = arrive(system(0.0, runs.states[start]), runs.left[start] - 1)
+        runs.status[start] = status

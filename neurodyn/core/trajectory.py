@@ -1,0 +1,125 @@
+"""The result of one run."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from neurodyn.core import checks
+from neurodyn.core.automaton import Automaton
+from neurodyn.core.checks import Array
+from neurodyn.core.results import Columns, Result, Whole, measured, state_text, time_unit
+from neurodyn.core.systems import Map, System
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trajectory(Result):
+    """One run. `run["x1"]` is a signal at `run.times`, and `run.states` has a row per time.
+
+    `all_times` and `all_states` are the finer record behind the plots, and `asked` picks `times`
+    out of it. `settling_time` is None unless the run was seen to reach an attractor.
+    """
+
+    system: System
+    all_times: Array
+    all_states: Array
+    asked: Array | None = None
+    settling_time: float | None = None
+    attractor: Array | None = None  # its states, as rows
+    diverged: bool = False
+    notes: tuple[str, ...] = ()
+    stepped: list["Trajectory"] = field(default_factory=list)  # finite-step runs, if asked for
+    largest_stable_step: float | None = None
+
+    @property
+    def times(self) -> Array:
+        return self.all_times if self.asked is None else self.all_times[self.asked]
+
+    @property
+    def states(self) -> Array:
+        return self.all_states if self.asked is None else self.all_states[self.asked]
+
+    @property
+    def final(self) -> Array:
+        return np.asarray(self.all_states[-1])
+
+    def read(self, times: Array, states: Array) -> Array:
+        """Every signal, a column each."""
+        system = self.system
+        if isinstance(system, Automaton):
+            return states
+        return system.read(times * system.step if isinstance(system, Map) else times, states)
+
+    @property
+    def signals(self) -> dict[str, Array]:
+        return dict(zip(self.system.signals, self.read(self.times, self.states).T, strict=True))
+
+    def __getitem__(self, name: str) -> Array:
+        return self.signals[checks.choice("signal", name, self.system.signals)]
+
+    @property
+    def energy(self) -> Array | None:
+        """The energy at `all_times`, if the model has one."""
+        system = self.system
+        if system.energy is None or (isinstance(system, Automaton) and not system.symmetric):
+            return None
+        return system.energy(self.all_states)
+
+    def _outcome(self) -> str:
+        unit = time_unit(self.system)
+        if self.diverged:
+            return "diverges"
+        if self.attractor is None or self.settling_time is None:
+            end = state_text(self.system, self.final)
+            return f"is at {end} after {_duration(self.all_times[-1], unit)}, not known to have settled"
+        after = _duration(self.settling_time, unit)
+        if len(self.attractor) > 1:
+            return f"enters a cycle of period {len(self.attractor):,} after {after}"
+        scale = float(np.abs(self.all_states).max(initial=0))
+        return f"settles to {state_text(self.system, self.attractor[0], scale)} after {after}"
+
+    def findings(self) -> list[str]:
+        said = list(self.notes)
+        if self.system.size:
+            start = state_text(self.system, self.all_states[0])
+            said.insert(0, f"From {start} the state {self._outcome()}.")
+        if self.largest_stable_step is not None:
+            limit = measured(self.largest_stable_step, time_unit(self.system))
+            said.append(f"That equilibrium is stable for finite steps below {limit}.")
+        for run in self.stepped:
+            assert isinstance(run.system, Map)
+            step = measured(run.system.step, time_unit(self.system))
+            said.append(f"In steps of {step} the state {run._outcome()}.")
+        return said
+
+    def summary(self) -> dict[str, Any]:
+        summary: dict[str, Any] = {"settling_time": self.settling_time, "diverged": self.diverged}
+        shown = [-1] if self.asked is None else self.asked
+        times, states = self.all_times[shown], self.all_states[shown]
+        values = self.read(times, states).T.tolist()
+        summary["times"] = Whole(times.tolist())
+        summary["signals"] = dict(zip(self.system.signals, map(Whole, values), strict=True))
+        summary["final"] = self.final
+        if isinstance(self.system, Map) and self.system.step != 1:
+            summary["step"] = self.system.step
+        if self.stepped:
+            summary["largest_stable_step"] = self.largest_stable_step
+            summary["stepped"] = [run.summary() for run in self.stepped]
+        return summary
+
+    def data(self) -> dict[str, Columns]:
+        # Every signal at every time would be too much for the largest systems.
+        stride = len(self.all_times) * len(self.system.signals) // 2_000_000 + 1
+        kept = np.unique([*range(0, len(self.all_times), stride), len(self.all_times) - 1])
+        values = self.read(self.all_times[kept], self.all_states[kept]).T
+        columns = [("time", self.all_times[kept]), *zip(self.system.signals, values, strict=True)]
+        if (energy := self.energy) is not None:
+            columns.append(("energy", energy[kept]))
+        files: dict[str, Columns] = {"trajectory": columns}
+        for i, run in enumerate(self.stepped, 1):
+            files[f"stepped_{i}"] = run.data()["trajectory"]
+        return files
+
+
+def _duration(time: float, unit: str) -> str:
+    return measured(time, unit) if unit else f"a time of {time:.4g}"

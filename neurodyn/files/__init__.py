@@ -1,0 +1,1 @@
+"""Read the files that people save their data in."""

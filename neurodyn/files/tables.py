@@ -1,0 +1,261 @@
+"""One reader for weights, patterns, signals and training tables."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from neurodyn.core.checks import Array, shown, suggestion
+from neurodyn.core.errors import InputError
+from neurodyn.core.labelled import Labelled, fold, from_edges
+from neurodyn.core.quantities import parse_quantity
+from neurodyn.files.binary import BINARY_SUFFIXES, read_binary
+from neurodyn.files.cells import read_cells
+
+_NUMERIC = re.compile(r"[-+−]?(\.?\d[\d.,]*([eE][-+−]?\d+)?|inf(inity)?|nan)", re.IGNORECASE)
+_MISSING = {"", "na", "n/a", "#n/a", "null", "none", "?", "-"}
+_GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
+_EDGE_ENDS = (
+    ("source", "target"),
+    ("from", "to"),
+    ("pre", "post"),
+    ("src", "dst"),
+    ("presynaptic", "postsynaptic"),
+)
+
+
+def _is_number(cell: str) -> bool:
+    return _NUMERIC.fullmatch(cell) is not None
+
+
+def _is_word(cell: str) -> bool:
+    return not _is_number(cell) and cell.lower() not in _MISSING
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """The cells of a table below its title and header, as text."""
+
+    path: Path
+    cells: Array
+    header: list[str] | None
+    row_numbers: list[int]
+    column_numbers: Array
+
+    def place(self, row: int, column: int) -> str:
+        name = f" ({self.header[column]})" if self.header and self.header[column] else ""
+        return (
+            f"{self.path}, row {self.row_numbers[row]}, column {self.column_numbers[column]}{name}"
+        )
+
+    def find(self, key: str, name: str) -> int:
+        """The column with this heading."""
+        if not self.header:
+            raise InputError(
+                key, f"= {name!r} needs a header row, and {self.path} has none; add it."
+            )
+        for spell in (str, fold):
+            places = [i for i, heading in enumerate(self.header) if spell(heading) == spell(name)]
+            if len(places) > 1:
+                raise InputError(
+                    key, f"= {name!r} heads {len(places)} columns of {self.path}; rename."
+                )
+            if places:
+                return places[0]
+        raise InputError(
+            key, f"= {name!r} is not a column of {self.path}; {suggestion(name, self.header)}"
+        )
+
+    def is_text(self, column: int) -> bool:
+        return not any(map(_is_number, self.cells[:, column]))
+
+    @cached_property
+    def _decimal_comma(self) -> bool:
+        numbers = [(i, cell) for i, cell in enumerate(self.cells.flat) if _is_number(cell)]
+        commas = [(i, cell) for i, cell in numbers if "," in cell]
+        if commas and (
+            any("." in cell for _, cell in numbers)
+            or any(cell.count(",") > 1 for _, cell in commas)
+            or all(_GROUPED.fullmatch(cell) for _, cell in commas)
+        ):
+            i, cell = commas[0]
+            raise InputError(
+                "",
+                f"{self.place(*divmod(i, self.cells.shape[1]))}: the comma in {cell!r} could mark "
+                "decimals or thousands; save the numbers with a decimal point and no grouping.",
+            )
+        return bool(commas)
+
+    def numbers(self, columns: list[int], units: bool = False) -> Array:
+        """Those columns as floats. With `units`, a cell may be typed like "10k", or "inf"."""
+        cells = self.cells[:, columns]
+        try:
+            values = cells.astype(float)
+            if np.isfinite(values).all() and "_" not in "".join(cells.flat):
+                return values
+        except ValueError:
+            pass
+        values = np.empty(cells.shape)
+        for (row, k), cell in np.ndenumerate(cells):
+            text = cell.replace("−", "-")
+            text = text.replace(",", ".") if self._decimal_comma else text
+            try:
+                value = float(text) if _is_number(text) else parse_quantity(text) if units else None
+            except ValueError:
+                value = None
+            if value is None or np.isnan(value) or (np.isinf(value) and not units):
+                what = f"holds {shown(cell)}, not a finite number" if cell else "is empty"
+                raise InputError("", f"{self.place(row, columns[k])} {what}; enter a number there.")
+            values[row, k] = value
+        return values
+
+
+def _has_header(first: list[str], second: list[str] | None) -> bool:
+    if second is None:
+        return False
+    # Over a numeric column a heading is a word. One stray word among numbers is a typing error.
+    above_numbers = [a for a, b in zip(first, second, strict=True) if a and _is_number(b)]
+    if not above_numbers:
+        return any(map(_is_number, second)) or tuple(map(fold, first[:2])) in _EDGE_ENDS
+    words = sum(_is_word(cell) and not cell[0].isdigit() for cell in above_numbers)
+    return 2 * words > len(above_numbers) or (words > 0 and not any(map(_is_number, above_numbers)))
+
+
+def read_sheet(path: Path) -> Sheet:
+    """Find the table in a file: past titles, empty rows and empty columns, below its header."""
+    rows, _ = read_cells(path)
+    remark = rows.pop(0)[1] if rows and rows[0][0] == 0 else None
+    if not rows:
+        raise InputError("", f"{path} holds no table; put the numbers in it.")
+
+    def reach(row: list[str]) -> int:
+        return next(i for i in range(len(row), 0, -1) if row[i - 1])
+
+    numeric = [
+        i
+        for i, (_, row) in enumerate(rows[:50])
+        if 2 * sum(map(_is_number, row)) >= sum(map(bool, row))
+    ]
+    widths = Counter(reach(row) for _, row in rows[numeric[0] if numeric else 0 :])
+    width = max(widths, key=lambda w: (widths[w], w))
+    filled = sum(map(bool, max((row for _, row in rows[-20:]), key=lambda r: sum(map(bool, r)))))
+
+    def is_title(row: list[str], below: list[str]) -> bool:
+        cells = [cell for cell in row if cell]
+        if not _is_word(cells[0]) or cells[0][0].isdigit():
+            return False
+        fits = len(cells) >= max(filled - 1, min(filled, 2)) and reach(row) <= width
+        return not fits or not any(map(_is_number, row + below))
+
+    while (
+        len(rows) > 2
+        and is_title(rows[0][1], rows[1][1])
+        and any(any(map(_is_number, row)) for _, row in rows[1:20])
+    ):
+        if (
+            any(map(_is_number, rows[0][1]))
+            and len(rows[0][1]) >= width - 1 > 1
+            and _is_word(rows[1][1][0])
+            and any(map(_is_number, rows[1][1]))
+        ):
+            break  # a labelled row that lacks a value
+        rows.pop(0)
+    if len(rows) > 1 and len(rows[0][1]) == width - 1 and not any(map(_is_number, rows[0][1])):
+        rows[0][1].insert(0, "")  # R and aligned text leave out the corner
+    width = max(width, reach(rows[0][1])) if not any(map(_is_number, rows[0][1])) else width
+    for number, row in rows:
+        if reach(row) > width or len(row) < width:
+            raise InputError(
+                "",
+                f"{path}, row {number} has {reach(row)} cells where the table has {width}; "
+                "complete the row, or remove it if it is a note.",
+            )
+    cells = np.array([row[:width] for _, row in rows], dtype=object)
+    used = np.flatnonzero((cells != "").any(axis=0))
+    used = np.arange(used[0], width)  # an empty column inside the table is missing data
+    cells, numbers = cells[:, used], [number for number, _ in rows]
+    first = list(cells[0])
+    counting = any(first[1:] == [str(i + k) for i in range(len(first) - 1)] for k in (0, 1))
+    if len(cells) > 1 and (
+        _has_header(first, list(cells[1]))
+        or (not _is_number(first[0]) and len(first) > 1 and first[1:] == list(cells[1:, 0]))
+        or (first[0] == "" and len(first) > 1 and counting)
+    ):
+        return Sheet(path, cells[1:], first, numbers[1:], used + 1)
+    named = remark is not None and len(remark) == len(used) > 1 and all(map(_is_word, remark))
+    return Sheet(path, cells, remark if named else None, numbers, used + 1)
+
+
+def _labelled(sheet: Sheet, units: bool = False) -> Labelled:
+    header, width = sheet.header, sheet.cells.shape[1]
+    first = list(sheet.cells[:, 0])
+    words = all(_is_word(cell) and not (units and cell[0] in "+-.0123456789") for cell in first)
+    if width > 1 and (words or (header and (not header[0] or header[1:] == first))):
+        values = sheet.numbers(list(range(1, width)), units)
+        return Labelled(values, first, header and header[1:], header[0] if header else "")
+    return Labelled(sheet.numbers(list(range(width)), units), None, header)
+
+
+def read_table(path: str | PathLike[str], *, units: bool = False) -> Labelled:
+    """The numbers in a CSV, TSV, text, .xlsx, .npy, .npz, .mat or Matrix Market file."""
+    path = Path(path)
+    if path.suffix.lower() in BINARY_SUFFIXES:
+        return Labelled(read_binary(path))
+    return _labelled(read_sheet(path), units)
+
+
+def _edge_columns(sheet: Sheet) -> tuple[int, int] | None:
+    headings = [fold(heading) for heading in sheet.header or ()]
+    for source, target in _EDGE_ENDS:
+        if source in headings and target in headings:
+            return headings.index(source), headings.index(target)
+    two_names = sheet.cells.shape[1] > 1 and all(map(_is_word, sheet.cells[:, :2].flat))
+    return (
+        (0, 1) if two_names and not any(cell[0].isdigit() for cell in sheet.cells[:, 1]) else None
+    )
+
+
+def _edge_list(sheet: Sheet, ends: tuple[int, int]) -> Labelled:
+    others = [i for i in range(sheet.cells.shape[1]) if i not in ends and not sheet.is_text(i)]
+    if sheet.header:
+        others = [i for i in others if sheet.header[i]]
+        others = [i for i in others if fold(sheet.header[i]) == "weight"] or others
+    if len(others) > 1:
+        raise InputError(
+            "", f"{sheet.path} has several numeric columns; head the one to use with 'weight'."
+        )
+    weights = sheet.numbers(others)[:, 0] if others else np.ones(len(sheet.cells))
+    spelling: dict[str, str] = {}
+    for (row, k), cell in np.ndenumerate(sheet.cells[:, ends]):
+        if not cell:
+            raise InputError("", f"{sheet.place(row, ends[k])} is empty; name the neuron.")
+        spelling.setdefault(fold(cell), cell)
+    sources, targets = ([spelling[fold(cell)] for cell in sheet.cells[:, end]] for end in ends)
+    nodes = list(spelling.values())
+    if all(node.isascii() and node.isdecimal() for node in nodes):
+        nodes.sort(key=int)
+    return from_edges(sources, targets, weights, nodes)
+
+
+def read_weights(path: str | PathLike[str], *, units: bool = False) -> Any:
+    """A weight table or an edge list, with its neurons' names, ready to be a model's `weights`."""
+    path = Path(path)
+    if path.suffix.lower() in BINARY_SUFFIXES:
+        return read_binary(path)
+    sheet = read_sheet(path)
+    if ends := _edge_columns(sheet):
+        return _edge_list(sheet, ends)
+    table = _labelled(sheet, units)
+    height, width = table.values.shape
+    if (
+        height == width + 1
+        and table.values[0, 0] in (0, 1)
+        and np.all(np.diff(table.values[0]) == 1)
+    ):
+        return table.values[1:]  # a header that only counts the columns
+    return table

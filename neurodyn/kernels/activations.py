@@ -1,0 +1,132 @@
+"""Activations and their slopes on whole vectors, with no branch on the data.
+
+libm's tanh, exp and atan take one number at a time. These agree with them to about 1e-15, and
+pass NaN through.
+"""
+
+import math
+
+import numpy as np
+
+from neurodyn.kernels.compiler import inline
+from neurodyn.kernels.simd import (
+    Lanes,
+    copy_sign,
+    if_less,
+    magnitude,
+    power_of_two,
+    spread,
+    square_root,
+)
+
+NAMES = (
+    *("tanh", "bipolar", "unipolar", "arctan", "relu", "clip", "linear", "sign", "step"),
+    *("square", "exp", "sqrt", "rsqrt"),
+)
+TANH, BIPOLAR, UNIPOLAR, ARCTAN, RELU, CLIP, LINEAR, SIGN, STEP, SQUARE, EXP, SQRT, RSQRT = range(
+    len(NAMES)
+)
+
+_ROUNDER = 1.5 * 2.0**52  # adding and subtracting it rounds to a whole number
+_LN2 = math.log(2)
+_EXPM1_SERIES = np.array([1 / math.factorial(k) for k in range(12, 0, -1)])
+_TAN_EIGHTH = math.tan(math.pi / 8)
+_TAN_THREE_EIGHTHS = math.tan(3 * math.pi / 8)
+# atan(t)/t as a polynomial in t², for |t| <= tan(π/8).
+_ATAN_SERIES = (
+    np.polynomial.Chebyshev.interpolate(
+        lambda s: np.arctan(np.sqrt(s)) / np.sqrt(s), 9, domain=[0, _TAN_EIGHTH**2]
+    )
+    .convert(kind=np.polynomial.Polynomial)
+    .coef[::-1]
+    .copy()
+)
+
+
+@inline
+def clamp(x: Lanes, low: float, high: float) -> Lanes:
+    return if_less(x, low, low, if_less(high, x, high, x))
+
+
+@inline
+def _split_exp(x: Lanes) -> tuple[Lanes, Lanes]:
+    """(s, p) with exp(x) = s·(1 + p) and s a power of two, for |x| < 708."""
+    k = (x * (1 / _LN2) + _ROUNDER) - _ROUNDER
+    r = x - k * _LN2
+    p = spread(_EXPM1_SERIES[0])
+    for i in range(1, 12):
+        p = p * r + _EXPM1_SERIES[i]
+    return power_of_two(k), p * r
+
+
+@inline
+def _exp(x: Lanes) -> Lanes:
+    s, p = _split_exp(clamp(x, -700.0, 700.0))
+    return if_less(700.0, x, math.inf, s + s * p)
+
+
+@inline
+def _tanh(x: Lanes) -> Lanes:
+    size = magnitude(x)
+    s, p = _split_exp(if_less(20.0, size, 40.0, size + size))
+    expm1 = s * p + (s - 1.0)
+    return copy_sign(expm1 / (expm1 + 2.0), x)
+
+
+@inline
+def _atan(x: Lanes) -> Lanes:
+    size = magnitude(x)
+    top = if_less(size, _TAN_EIGHTH, size, if_less(size, _TAN_THREE_EIGHTHS, size - 1.0, -1.0))
+    bottom = if_less(size, _TAN_EIGHTH, 1.0, if_less(size, _TAN_THREE_EIGHTHS, size + 1.0, size))
+    base = if_less(size, _TAN_THREE_EIGHTHS, math.pi / 4, math.pi / 2)
+    t = top / bottom
+    p = spread(_ATAN_SERIES[0])
+    for i in range(1, 10):
+        p = p * (t * t) + _ATAN_SERIES[i]
+    return copy_sign(if_less(size, _TAN_EIGHTH, 0.0, base) + p * t, x)
+
+
+@inline
+def activate(code: int, z: Lanes) -> Lanes:
+    if code <= BIPOLAR:
+        return _tanh(z if code == TANH else 0.5 * z)
+    if code in (UNIPOLAR, EXP):
+        grown = _exp(z if code == EXP else 0.0 - z)
+        return grown if code == EXP else 1.0 / (1.0 + grown)
+    if code == ARCTAN:
+        return (2 / math.pi) * _atan((math.pi / 2) * z)
+    if code == RELU:
+        return if_less(z, 0.0, 0.0, z)
+    if code == CLIP:
+        return clamp(z, -1.0, 1.0)
+    if code == SIGN:
+        return if_less(0.0, z, 1.0, if_less(z, 0.0, -1.0, z))
+    if code == STEP:
+        return if_less(0.0, z, 1.0, if_less(z, 0.0, 0.0, z + 0.5))
+    if code == SQUARE:
+        return z * z
+    if code >= SQRT:
+        return square_root(z) if code == SQRT else 1.0 / square_root(z)
+    return z
+
+
+@inline
+def slope(code: int, z: Lanes, a: Lanes) -> Lanes:
+    """f'(z), given a = f(z). A kink takes its flat side."""
+    if code <= BIPOLAR:
+        return (1.0 if code == TANH else 0.5) * (1.0 - a * a)
+    if code == UNIPOLAR:
+        return a * (1.0 - a)
+    if code == ARCTAN:
+        return 1.0 / (1.0 + (math.pi / 2) ** 2 * z * z)
+    if code == RELU:
+        return if_less(0.0, z, 1.0, 0.0)
+    if code == CLIP:
+        return if_less(magnitude(z), 1.0, 1.0, 0.0)
+    if code == SQUARE:
+        return z + z
+    if code == EXP:
+        return a
+    if code >= SQRT:
+        return 0.5 / a if code == SQRT else -0.5 * a * a * a
+    return spread(1.0 if code == LINEAR else 0.0)

@@ -1,0 +1,150 @@
+"""Follow many starts of a flow or map, refilling each lane as its trajectory ends."""
+
+from typing import NamedTuple
+
+from neurodyn.kernels.activations import clamp
+from neurodyn.kernels.compiler import Array, inline, kernel, part
+from neurodyn.kernels.equations import Equations
+from neurodyn.kernels.simd import LANES, if_less, load, rough_power, spread, store
+from neurodyn.kernels.steppers import Work, explicit_step, implicit_step, map_step
+
+EXPLICIT, IMPLICIT, ITERATE = range(3)
+RUNNING, ARRIVED, RESTING, ESCAPED, OUT_OF_STEPS, FAILED, STIFF = range(7)
+
+# Rows of the control array, which has one column per lane.
+_OWNER, _LEFT, _STEP, _MOVING, _TAKEN, _STIFFNESS, _ACCEPTED, _STATUS = range(8)
+CONTROL_ROWS = 8
+
+_STABILITY_EDGE = 2.5**2  # (h·λ)² near which stability, not accuracy, limits the explicit step
+_STIFF_STEPS = 20.0
+
+
+class Limits(NamedTuple):
+    tolerance: float
+    rest: float  # stop below this speed, in scales per unit time
+    escape: float  # stop beyond this distance, in scales
+    steps: int  # stop after this many accepted steps
+    stiff_beyond: float  # give up on the explicit method with this many short steps to go
+
+
+class Runs(NamedTuple):
+    """One row per start, updated in place. Only those with status RUNNING are followed."""
+
+    states: Array
+    left: Array  # time still to go
+    step: Array
+    taken: Array
+    status: Array
+    record: Array  # [start, step] = (time left, state) after each step; may have no steps
+
+
+@part
+def _refill(runs: Runs, work: Work, control: Array, lane: int, start: int, method: int) -> int:
+    """Give the lane the next running start, or idle it. Returns the start to look at next."""
+    while start < len(runs.status) and runs.status[start] != RUNNING:
+        start += 1
+    idle = start >= len(runs.status)
+    for i in range(len(work.x)):
+        work.x[i, lane] = work.centre[i] if idle else runs.states[start, i]
+        work.stages[i, lane] = 0.0
+    control[_OWNER, lane] = -1 if idle else start
+    control[_LEFT, lane] = 1.0 if idle else runs.left[start]
+    control[_STEP, lane] = 1.0 if idle else runs.step[start]
+    control[_TAKEN, lane] = 0 if idle else runs.taken[start]
+    control[_STIFFNESS, lane] = 0.0
+    # The explicit method needs x' before it can move, and gets it from a step of length zero.
+    control[_MOVING, lane] = 0.0 if method == EXPLICIT else 1.0
+    return start + 1
+
+
+@inline
+def _attempt(system: Equations, work: Work, control: Array, limits: Limits, method: int) -> None:
+    """Try one step in every lane, keep the good ones, and set each lane's status."""
+    n = len(work.x)
+    left, step, moving = load(control, _LEFT), load(control, _STEP), load(control, _MOVING)
+    h = if_less(step, left, step, left) * moving
+    error = stiffness = spread(0.0)
+    speed = spread(limits.rest**2)
+    if method == EXPLICIT:
+        error, speed, stiffness = explicit_step(system, work, h, limits.tolerance)
+    elif method == IMPLICIT:
+        error = implicit_step(system, work, h, limits.tolerance)
+    else:
+        speed = map_step(system, work)
+    distance = spread(0.0)
+    for i in range(n):
+        x = if_less(error, 1.0, load(work.v, i), load(work.x, i))
+        store(work.x, i, x)
+        first, last = load(work.stages, i), load(work.stages, 6 * n + i)
+        store(work.stages, i, if_less(error, 1.0, last, first))
+        offset = (x - work.centre[i]) * (1 / work.scale[i])
+        distance += offset * offset
+
+    accepted = if_less(error, 1.0, moving, 0.0)
+    left -= accepted * h
+    if method != ITERATE:
+        growth = 0.88 * rough_power(error, -0.1 if method == EXPLICIT else -0.125)
+        growth = if_less(error, 1e12, clamp(growth, 0.1, 6.0), 0.1)
+        step = if_less(0.0, h, h * growth, step)
+    taken = load(control, _TAKEN) + accepted
+    vote = if_less(_STABILITY_EDGE, stiffness, 1.0, -0.5) * accepted
+    votes = clamp(load(control, _STIFFNESS) + vote, 0.0, 2 * _STIFF_STEPS)
+
+    # Later verdicts override earlier ones.
+    status = if_less(limits.stiff_beyond * step, left, STIFF, RUNNING)
+    status = if_less(_STIFF_STEPS, votes, status, RUNNING)
+    status = if_less(left * 1e-40, step, status, FAILED)
+    status = if_less(0.0, moving, status, if_less(error, 1.0, status, FAILED))
+    status = if_less(taken, limits.steps, status, OUT_OF_STEPS)
+    status = if_less(if_less(0.0, accepted, speed, 1e300), limits.rest**2, RESTING, status)
+    status = if_less(0.0, left, status, ARRIVED)
+    beyond = if_less(0.0, distance, ESCAPED, FAILED)  # FAILED is reached by NaN alone
+    status = if_less(distance, limits.escape**2, status, beyond)
+    store(control, _LEFT, left)
+    store(control, _STEP, step)
+    store(control, _MOVING, 1.0)
+    store(control, _TAKEN, taken)
+    store(control, _STIFFNESS, votes)
+    store(control, _ACCEPTED, accepted)
+    store(control, _STATUS, status)
+
+
+@kernel
+def follow(
+    system: Equations,
+    runs: Runs,
+    limits: Limits,
+    method: int,
+    work: Work,
+    control: Array,
+    stop: Array,
+) -> None:
+    """Advance every running start until its status changes, or until stop[0] is set."""
+    n = len(work.x)
+    recording = runs.record.shape[1] > 0
+    waiting = busy = 0
+    for lane in range(LANES):
+        waiting = _refill(runs, work, control, lane, waiting, method)
+        busy += control[_OWNER, lane] >= 0
+    while busy and not stop[0]:
+        _attempt(system, work, control, limits, method)
+        for lane in range(LANES):
+            if control[_STATUS, lane] == RUNNING and not recording:
+                continue
+            start = int(control[_OWNER, lane])
+            if start < 0:
+                continue
+            if recording and control[_ACCEPTED, lane]:
+                row = int(control[_TAKEN, lane])
+                runs.record[start, row, 0] = control[_LEFT, lane]
+                for i in range(n):
+                    runs.record[start, row, i + 1] = work.x[i, lane]
+            if control[_STATUS, lane] != RUNNING:
+                for i in range(n):
+                    runs.states[start, i] = work.x[i, lane]
+                runs.left[start] = control[_LEFT, lane]
+                runs.step[start] = control[_STEP, lane]
+                runs.taken[start] = control[_TAKEN, lane]
+                runs.status[start] = control[_STATUS, lane]
+                waiting = _refill(runs, work, control, lane, waiting, method)
+                busy -= control[_OWNER, lane] < 0

@@ -1,0 +1,92 @@
+"""The state-space form and its derivative, evaluated for LANES states at once.
+
+Both linear maps act on one stacked array v = [x; a].
+"""
+
+from typing import NamedTuple
+
+from neurodyn.kernels.activations import activate, slope
+from neurodyn.kernels.compiler import Array, inline, part
+from neurodyn.kernels.simd import Lanes, load, spread, store
+
+
+class Rows(NamedTuple):
+    """offset + dense @ v[first:] + sparse @ v. `dense` has no columns when it is unused."""
+
+    offset: Array
+    dense: Array
+    first: int
+    pointers: Array
+    columns: Array
+    values: Array
+
+
+class Equations(NamedTuple):
+    """a = f(drive(v)) one unit after another, then x' = rate(v)."""
+
+    drive: Rows
+    codes: Array
+    rate: Rows
+
+
+@part
+def _dense_product(rows: Rows, v: Array, out: Array, at: int) -> None:
+    """Four rows at a time, so that each vector loaded serves four sums held in registers."""
+    matrix = rows.dense
+    height, width = matrix.shape
+    for i in range(0, height, 4):
+        i1, i2, i3 = min(i + 1, height - 1), min(i + 2, height - 1), min(i + 3, height - 1)
+        s0 = s1 = s2 = s3 = spread(0.0)
+        for j in range(width):
+            x = load(v, rows.first + j)
+            s0 += matrix[i, j] * x
+            s1 += matrix[i1, j] * x
+            s2 += matrix[i2, j] * x
+            s3 += matrix[i3, j] * x
+        store(out, at + i3, s3)
+        store(out, at + i2, s2)
+        store(out, at + i1, s1)
+        store(out, at + i, s0)
+
+
+@inline
+def _finish_row(rows: Rows, i: int, v: Array, out: Array, at: int) -> Lanes:
+    """Row i without its offset, once the dense product is in `out`."""
+    total = load(out, at + i) if rows.dense.shape[1] else spread(0.0)
+    for entry in range(rows.pointers[i], rows.pointers[i + 1]):
+        total += rows.values[entry] * load(v, rows.columns[entry])
+    return total
+
+
+@part
+def evaluate(system: Equations, v: Array, out: Array, at: int, slopes: Array) -> None:
+    """Write x' to out[at:], and f'(z) to `slopes` unless that has no rows."""
+    drive, rate = system.drive, system.rate
+    n = len(rate.offset)
+    if drive.dense.shape[1]:
+        _dense_product(drive, v, v, n)
+    for k in range(len(drive.offset)):
+        z = _finish_row(drive, k, v, v, n) + drive.offset[k]
+        a = activate(system.codes[k], z)
+        store(v, n + k, a)
+        if len(slopes):
+            store(slopes, k, slope(system.codes[k], z, a))
+    if rate.dense.shape[1]:
+        _dense_product(rate, v, out, at)
+    for i in range(n):
+        store(out, at + i, _finish_row(rate, i, v, out, at) + rate.offset[i])
+
+
+@part
+def push_tangent(system: Equations, v: Array, out: Array, at: int, slopes: Array) -> None:
+    """Write J·v[:n] to out[at:], with J taken where `slopes` were evaluated."""
+    drive, rate = system.drive, system.rate
+    n = len(rate.offset)
+    if drive.dense.shape[1]:
+        _dense_product(drive, v, v, n)
+    for k in range(len(drive.offset)):
+        store(v, n + k, load(slopes, k) * _finish_row(drive, k, v, v, n))
+    if rate.dense.shape[1]:
+        _dense_product(rate, v, out, at)
+    for i in range(n):
+        store(out, at + i, _finish_row(rate, i, v, out, at))

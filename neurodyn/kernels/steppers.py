@@ -1,0 +1,186 @@
+"""One trial step for LANES trajectories, each with a step size of its own.
+
+A stepper leaves the trial state in work.v[:n] and returns the squared error, in units of the
+tolerance. The explicit method is the Dormand–Prince pair of orders 5 and 4; the implicit one is
+Hairer and Wanner's L-stable Rosenbrock method RODAS, of orders 4 and 3.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from neurodyn.kernels.compiler import Array, inline, part
+from neurodyn.kernels.equations import Equations, evaluate, push_tangent
+from neurodyn.kernels.simd import Lanes, load, magnitude, spread, store
+
+
+def _triangle(*rows: list[float]) -> Array:
+    return np.array([row + [0.0] * (len(rows) - len(row)) for row in rows])
+
+
+DP_STAGES = _triangle(
+    [],
+    [1 / 5],
+    [3 / 40, 9 / 40],
+    [44 / 45, -56 / 15, 32 / 9],
+    [19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729],
+    [9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656],
+    [35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84],
+)
+DP_ERROR = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40])
+_DP_LAST_GAP = DP_STAGES[6] - DP_STAGES[5]
+
+_RODAS_GAMMA = 0.25
+_RODAS_FIFTH = [1.221224509226641, 6.019134481288629, 12.53708332932087, -0.687886036105895]
+_RODAS_STAGES = _triangle(
+    [],
+    [1.544],
+    [0.9466785280815826, 0.2557011698983284],
+    [3.314825187068521, 2.896124015972201, 0.9986419139977817],
+    _RODAS_FIFTH,
+    [*_RODAS_FIFTH, 1.0],
+)
+_RODAS_COUPLING = _triangle(
+    [],
+    [-5.6688],
+    [-2.430093356833875, -0.2063599157091915],
+    [-0.1073529058151375, -9.594562251023355, -20.47028614809616],
+    [7.496443313967647, -10.24680431464352, -33.99990352819905, 11.7089089320616],
+    [
+        8.083246795921522,
+        -7.981132988064893,
+        -31.52159432874371,
+        16.31930543123136,
+        -6.058818238834054,
+    ],
+)
+
+
+class Work(NamedTuple):
+    """Scratch space. Every array but the last two has LANES columns."""
+
+    x: Array  # n rows
+    v: Array  # n + m rows
+    stages: Array  # 7n rows
+    slopes: Array  # m rows for the implicit method, else none
+    matrix: Array  # n² rows for the implicit method, else none
+    centre: Array
+    scale: Array
+
+
+@inline
+def _yardstick(work: Work, i: int) -> Lanes:
+    """What an error in state i is measured against."""
+    return work.scale[i] + magnitude(load(work.x, i) - work.centre[i])
+
+
+@inline
+def _combine(work: Work, weights: Array, count: int, i: int) -> Lanes:
+    n = len(work.x)
+    total = spread(0.0)
+    for stage in range(count):
+        total += weights[stage] * load(work.stages, stage * n + i)
+    return total
+
+
+@part
+def explicit_step(
+    system: Equations, work: Work, h: Lanes, tolerance: float
+) -> tuple[Lanes, Lanes, Lanes]:
+    """Squared error, squared speed at the trial state, and an estimate of (h·λ)².
+
+    The first stage must hold x' at x. The last one ends up holding x' at the trial state.
+    """
+    n = len(work.x)
+    for stage in range(1, 7):
+        for i in range(n):
+            store(work.v, i, load(work.x, i) + h * _combine(work, DP_STAGES[stage], stage, i))
+        evaluate(system, work.v, work.stages, stage * n, work.slopes)
+    error = speed = rate_gap = state_gap = spread(0.0)
+    for i in range(n):
+        weight = 1.0 / _yardstick(work, i)
+        last = load(work.stages, 6 * n + i) * weight
+        local = _combine(work, DP_ERROR, 7, i) * weight
+        # The last two stages are taken at the same time, so their gap measures the fastest rate.
+        rates = last - load(work.stages, 5 * n + i) * weight
+        states = _combine(work, _DP_LAST_GAP, 6, i) * weight
+        error += local * local
+        speed += last * last
+        rate_gap += rates * rates
+        state_gap += states * states
+    return error * h * h * (1 / (n * tolerance**2)), speed, rate_gap / state_gap
+
+
+@part
+def _factorise(system: Equations, work: Work, diagonal: Lanes) -> None:
+    """LU factors of diagonal·I − J by columns, with the pivots stored as reciprocals.
+
+    Lanes cannot swap rows independently, so there is no pivoting. A poor pivot spoils the error
+    estimate, and the shorter step that follows makes the diagonal dominate.
+    """
+    n, lu = len(work.x), work.matrix
+    for j in range(n):
+        for i in range(n):
+            store(work.v, i, -1.0 if i == j else 0.0)
+        push_tangent(system, work.v, lu, j * n, work.slopes)
+        store(lu, j * n + j, load(lu, j * n + j) + diagonal)
+        for k in range(j):
+            upper = load(lu, j * n + k)
+            for i in range(k + 1, n):
+                store(lu, j * n + i, load(lu, j * n + i) - upper * load(lu, k * n + i))
+        reciprocal = 1.0 / load(lu, j * n + j)
+        store(lu, j * n + j, reciprocal)
+        for i in range(j + 1, n):
+            store(lu, j * n + i, load(lu, j * n + i) * reciprocal)
+
+
+@part
+def _solve(lu: Array, n: int, b: Array, at: int) -> None:
+    for k in range(n):
+        known = load(b, at + k)
+        for i in range(k + 1, n):
+            store(b, at + i, load(b, at + i) - known * load(lu, k * n + i))
+    for k in range(n - 1, -1, -1):
+        known = load(b, at + k) * load(lu, k * n + k)
+        store(b, at + k, known)
+        for i in range(k):
+            store(b, at + i, load(b, at + i) - known * load(lu, k * n + i))
+
+
+@part
+def implicit_step(system: Equations, work: Work, h: Lanes, tolerance: float) -> Lanes:
+    n = len(work.x)
+    per_h = 1.0 / h
+    for stage in range(6):
+        for i in range(n):
+            store(work.v, i, load(work.x, i) + _combine(work, _RODAS_STAGES[stage], stage, i))
+        evaluate(system, work.v, work.stages, stage * n, work.slopes)
+        if stage == 0:
+            _factorise(system, work, per_h * (1 / _RODAS_GAMMA))
+        for i in range(n):
+            memory = per_h * _combine(work, _RODAS_COUPLING[stage], stage, i)
+            store(work.stages, stage * n + i, load(work.stages, stage * n + i) + memory)
+        _solve(work.matrix, n, work.stages, stage * n)
+    error = spread(0.0)
+    for i in range(n):
+        last = load(work.stages, 5 * n + i)
+        store(work.v, i, load(work.v, i) + last)
+        local = last / _yardstick(work, i)
+        error += local * local
+    return error * (1 / (n * tolerance**2))
+
+
+@part
+def map_step(system: Equations, work: Work) -> Lanes:
+    """One iteration of a map. Returns the squared distance moved."""
+    n = len(work.x)
+    for i in range(n):
+        store(work.v, i, load(work.x, i))
+    evaluate(system, work.v, work.stages, n, work.slopes)
+    speed = spread(0.0)
+    for i in range(n):
+        following = load(work.stages, n + i)
+        moved = (following - load(work.x, i)) / _yardstick(work, i)
+        speed += moved * moved
+        store(work.v, i, following)
+    return speed

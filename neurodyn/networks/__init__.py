@@ -1,0 +1,1 @@
+"""Network models, stated in weights, gains and time constants."""

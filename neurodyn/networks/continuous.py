@@ -1,0 +1,118 @@
+"""Networks of graded neurons, each with a lag."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from neurodyn.core import checks
+from neurodyn.core.activations import NEURON_ACTIVATIONS
+from neurodyn.core.checks import Array, Values
+from neurodyn.core.errors import InputError
+from neurodyn.core.form import Affine, Form, compact, scale_rows
+from neurodyn.core.signals import split_inputs
+from neurodyn.core.labelled import by_name, per_neuron, weights_and_names
+from neurodyn.core.systems import Flow, Model
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Continuous(Model):
+    """A Hopfield network, CTRNN or rate model, in one of two forms:
+
+        voltage:  tau u' = −u + W f(gain (u + bias)) + input
+        rate:     tau x' = −x + f(gain (W x + bias)) + input
+
+    weights[i][j] runs from neuron j to neuron i. `gain`, `bias`, `tau` and `input` are one value
+    or one per neuron, and an input may be a signal such as `Pulse`.
+
+    >>> latch = Continuous([[0, 1], [1, 0]], activation="tanh", gain=2)
+    """
+
+    weights: Values
+    activation: str = "tanh"
+    gain: Values = 1.0
+    bias: Values = 0.0
+    input: Values = 0.0
+    tau: Values = 1.0
+    form: str = "voltage"
+    names: Any = None
+
+    def __post_init__(self) -> None:
+        weights, names = weights_and_names("weights", self.weights, self.names)
+        n = weights.shape[0]
+        checks.choice("activation", self.activation, NEURON_ACTIVATIONS)
+        checks.choice("form", self.form, ("voltage", "rate"))
+        constant, changing = split_inputs("input", by_name("input", self.input, names), n)
+        self._keep(
+            weights=weights,
+            gain=per_neuron("gain", self.gain, names),
+            bias=per_neuron("bias", self.bias, names),
+            input=tuple(changing.get(i, constant[i]) for i in range(n)) if changing else constant,
+            tau=per_neuron("tau", self.tau, names, positive=True),
+            names=names,
+        )
+
+    def __repr__(self) -> str:
+        return f"Continuous({len(self.tau)} {self.activation} neurons, {self.form} form)"
+
+    def system(self) -> Flow:
+        n, weights = len(self.tau), compact(self.weights)
+        constant, changing = split_inputs("input", self.input, n)
+        if self.form == "voltage":
+            into, out_of = self.gain, weights
+        else:
+            into, out_of = scale_rows(weights, self.gain), np.ones(n)
+        sources = {id(source): source for source in changing.values()}
+        columns = {key: column for column, key in enumerate(sources)}
+        places = (list(changing), [columns[id(source)] for source in changing.values()])
+        fan_out = None
+        if changing:
+            fan_out = sparse.csr_array((np.ones(len(changing)), places), shape=(n, len(sources)))
+            fan_out = compact(fan_out)
+        form = Form(
+            drive=Affine(self.gain * self.bias, on_x=into),
+            activations=(self.activation,) * n,
+            rate=Affine(constant, -np.ones(n), out_of, fan_out).scaled(1 / self.tau),
+            inputs=tuple(sources.values()),
+        )
+        energy: Callable[[Array], Array] | None = None if self._why_no_energy() else self.energy
+        return Flow(form, names=self.names, energy=energy)
+
+    def _why_no_energy(self) -> InputError | None:
+        if abs(self.weights - self.weights.T).max() > 1e-12 * abs(self.weights).max():
+            return InputError("weights", "are not symmetric, so there is no energy.")
+        if np.any(self.gain <= 0):
+            return InputError("gain", "is not above 0, so there is no energy.")
+        if isinstance(self.input, tuple):
+            return InputError("input", "changes with time, so there is no energy.")
+        return None
+
+    def outputs(self, states: Values) -> Array:
+        """What each neuron sends to the others: f(gain (u + bias)), or x in rate form."""
+        x = np.asarray(states, dtype=float)
+        if self.form == "rate":
+            return x
+        return NEURON_ACTIVATIONS[self.activation].value(self.gain * (x + self.bias))
+
+    def energy(self, states: Values) -> Array:
+        """The function that no trajectory of a symmetric network raises.
+
+            voltage:  −½ oᵀWo − (input + bias)ᵀo + Σ (1/gain) ∫₀^o f⁻¹,   o the outputs
+            rate:     −½ xᵀWx − biasᵀx + Σ (1/gain) ∫₀^(x − input) f⁻¹
+
+        In rate form it is NaN where x − input is outside the range of f.
+        """
+        if problem := self._why_no_energy():
+            raise problem
+        activation = NEURON_ACTIVATIONS[self.activation]
+        assert activation.stored
+        o = self.outputs(states)
+        level, pull = (
+            (o - self.input, self.bias) if self.form == "rate" else (o, self.input + self.bias)
+        )
+        inside = np.clip(level, activation.low, activation.high)
+        stored = np.where(np.abs(level - inside) < 1e-9, activation.stored(inside), np.nan)
+        terms = stored / self.gain - 0.5 * o * (self.weights @ o.T).T - pull * o
+        return np.asarray(terms.sum(axis=-1))

@@ -1,0 +1,1 @@
+"""Matplotlib views of results. Every drawing function takes axes and returns them."""

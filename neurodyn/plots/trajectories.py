@@ -1,0 +1,143 @@
+"""Pictures of one run."""
+
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+
+from neurodyn.core.automaton import Automaton
+from neurodyn.core.systems import Map, RealSystem
+from neurodyn.core.trajectory import Trajectory
+from neurodyn.plots import style
+from neurodyn.plots.style import INK, View
+
+_MOST_LINES = 40
+
+
+def _mark_settling(run: Trajectory, ax: Axes) -> None:
+    if run.settling_time:
+        ax.axvline(run.settling_time, color="0.55", linewidth=1, linestyle=":", label="settled")
+
+
+def signals(run: Trajectory, ax: Axes) -> Axes:
+    system = run.system
+    assert isinstance(system, RealSystem)
+    values = run.read(run.all_times, run.all_states)
+    shown = np.unique(np.linspace(0, values.shape[1] - 1, _MOST_LINES).astype(int))
+    for k, i in enumerate(shown):
+        name = style.literal(system.signals[i]) if len(shown) <= 12 else None
+        marker = "." if isinstance(system, Map) and len(values) <= 200 else None
+        ax.plot(
+            run.all_times,
+            values[:, i],
+            label=name,
+            marker=marker,
+            **style.line_style(k, len(shown)),
+        )
+    if not system.state_unit:  # a circuit's sources are among its signals already
+        times = run.all_times * (system.step if isinstance(system, Map) else 1)
+        for k, source in enumerate(system.inputs[:4]):
+            ax.plot(
+                run.all_times, source(times), color="0.6", linewidth=1, label=None if k else "input"
+            )
+    _mark_settling(run, ax)
+    style.time_axis(ax, system)
+    ax.set_ylabel("voltage (V)" if system.state_unit == "V" else "state")
+    some = f" ({len(shown)} of {values.shape[1]:,} signals)" * (len(shown) < values.shape[1])
+    ax.set_title("Trajectory" + some)
+    style.legend(ax)
+    return ax
+
+
+def raster(run: Trajectory, ax: Axes) -> Axes:
+    automaton = run.system
+    assert isinstance(automaton, Automaton)
+    steps = np.unique(np.linspace(0, len(run.all_times) - 1, 1500).astype(int))
+    times, rows = run.all_times[steps], run.all_states[steps, :1000].T
+    names = list(automaton.names[:1000])
+    if automaton.input is not None:
+        inputs = automaton.input[np.minimum(times, len(automaton.input) - 1)].T
+        rows, names = np.vstack([inputs, rows]), [*automaton.input_names, *names]
+        ax.axhline(len(inputs) - 0.5, color="0.4", linewidth=3)
+    fine = len(times) <= 80 and len(rows) <= 40
+    ax.pcolormesh(
+        np.append(times, times[-1] + 1) - 0.5,
+        np.arange(len(rows) + 1) - 0.5,
+        rows > 0,
+        cmap=ListedColormap(["#EEEEEE", INK]),
+        vmin=0,
+        vmax=1,
+        edgecolors="white" if fine else "none",
+        linewidth=0.5,
+    )
+    ax.set_ylim(len(rows) - 0.5, -0.5)
+    style.name_rows(ax, names)
+    style.time_axis(ax, automaton)
+    ax.set_title("State raster")
+    return ax
+
+
+def energy(run: Trajectory, ax: Axes) -> Axes:
+    values = run.energy
+    assert values is not None
+    drawstyle = "steps-post" if isinstance(run.system, Automaton) else "default"
+    ax.plot(run.all_times, values, color=INK, drawstyle=drawstyle)
+    style.time_axis(ax, run.system)
+    ax.set(ylabel="energy", title="Energy")
+    return ax
+
+
+def distance(run: Trajectory, ax: Axes) -> Axes:
+    assert run.attractor is not None
+    if isinstance(run.system, Automaton):
+        gaps = [np.sum(run.all_states != state, axis=1) for state in run.attractor[:500]]
+        ax.step(run.all_times, np.min(gaps, axis=0), where="post", color=INK)
+        ax.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+        ax.set_ylabel("distance (neurons that differ)")
+    else:
+        gap = np.linalg.norm(run.all_states - run.attractor[0], axis=1)
+        ax.semilogy(run.all_times, np.where(gap > 1e-8 * gap.max(), gap, np.nan), color=INK)
+        ax.set_ylabel(style.with_unit("distance", run.system.state_unit))
+    _mark_settling(run, ax)
+    style.time_axis(ax, run.system)
+    ax.set_title("Distance to the attractor")
+    style.legend(ax)
+    return ax
+
+
+def finite_steps(run: Trajectory, ax: Axes) -> Axes:
+    system = run.system
+    assert isinstance(system, RealSystem)
+    exact = run.all_states[:, 0]
+    ax.plot(run.all_times, exact, color=INK, linewidth=2.5, label="flow")
+    for k, coarse in enumerate(run.stepped):
+        assert isinstance(coarse.system, Map)
+        h, values = coarse.system.step, coarse.all_states[:, 0]
+        marker = "." if len(values) <= 200 else None
+        look = style.line_style(k + 1, len(run.stepped) + 1)
+        ax.plot(
+            h * coarse.all_times, values, marker=marker, linewidth=1, label=f"step {h:g}", **look
+        )
+    reach, (low, high) = 3 * (np.ptp(exact) or 1), ax.get_ylim()
+    ax.set_ylim(max(low, exact.min() - reach), min(high, exact.max() + reach))
+    style.time_axis(ax, system)
+    ax.set(ylabel=style.state_label(system, 0), title="The flow in finite steps")
+    style.legend(ax)
+    return ax
+
+
+def views(run: Trajectory) -> dict[str, View]:
+    found = {}
+    if isinstance(run.system, Automaton):
+        found["raster"] = View("Each neuron at each step; dark is on.", partial(raster, run))
+    else:
+        found["signals"] = View("The signals over time.", partial(signals, run))
+    if run.stepped:
+        caption = "The same start, followed exactly and in finite steps."
+        found["finite_steps"] = View(caption, partial(finite_steps, run))
+    if run.energy is not None and not run.diverged:
+        found["energy"] = View("The network's energy along the run.", partial(energy, run))
+    if run.attractor is not None and np.ptp(run.all_states, axis=0).any():
+        found["distance"] = View("How far the state is from where it ends.", partial(distance, run))
+    return found

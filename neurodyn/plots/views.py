@@ -1,0 +1,55 @@
+"""Which pictures each kind of result has, and how one is shown or saved."""
+
+import warnings
+from importlib import import_module
+from pathlib import Path
+
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from neurodyn.core import checks
+from neurodyn.core.errors import InputError
+from neurodyn.plots.style import View
+
+_SIZE = (7.2, 4.6)
+_WIDE = (12.0, 5.5)
+
+# A result's class, and the function that lists its views. The first view is the main one.
+_LISTS = {
+    "Trajectory": "trajectories:views",
+    "Basins": "basins:views",
+}
+
+
+def views_of(result: object) -> dict[str, View]:
+    if (entry := _LISTS.get(type(result).__name__)) is None:
+        return {}
+    module, name = entry.split(":")
+    views: dict[str, View] = getattr(import_module(f"neurodyn.plots.{module}"), name)(result)
+    return views
+
+
+def plot(result: object, name: str | None, ax: Axes | None) -> Axes:
+    if not (views := views_of(result)):
+        raise InputError("", "This result has no picture; print it instead.")
+    view = views[next(iter(views)) if name is None else checks.choice("view", name, views)]
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure(
+            figsize=_WIDE if view.wide else _SIZE, layout="constrained"
+        ).add_subplot()
+    view.draw(ax)
+    return ax
+
+
+def save_view(view: View, stem: Path) -> Path:
+    """Draw a view to a file, with no display and whatever the user's matplotlib settings."""
+    path = stem.with_name(stem.name + ".png")
+    with rc_context({"text.usetex": False, "text.parse_math": True}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure = Figure(figsize=_WIDE if view.wide else _SIZE, layout="constrained")
+        view.draw(figure.add_subplot())
+        figure.savefig(path, dpi=120, pil_kwargs={"compress_level": 3})
+    return path

@@ -1,0 +1,1 @@
+"""Scenario files, data files, reports and the command line."""

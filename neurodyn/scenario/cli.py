@@ -1,0 +1,98 @@
+"""The command line. Everything heavy is imported inside the command that needs it."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from neurodyn import __version__
+from neurodyn.bundled import bundled_files, title_of
+from neurodyn.core.errors import InputError, SolverError
+from neurodyn.scenario.terminal import say
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (InputError, SolverError, OSError, MemoryError) as error:
+        reason = "Out of memory; ask for fewer starts." if isinstance(error, MemoryError) else error
+        say(f"Error: {reason}", sys.stderr)
+        raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
+    except KeyboardInterrupt:
+        say("Interrupted. Earlier results are unchanged.", sys.stderr)
+        os._exit(130)  # without waiting for a thread that is still compiling
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        say(f"neurodyn {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Run neural networks as automata, ODEs and circuits, and find where they settle."""
+
+
+@app.command()
+def run(
+    source: Annotated[str, typer.Argument(metavar="FILE_OR_NAME")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Folder for results [default: results/NAME].")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change a value, as in model.gain=3."),
+    ] = None,
+    report: Annotated[bool, typer.Option(help="Draw the figures and write report.html.")] = True,
+) -> None:
+    """Run a scenario, print its findings and write its results."""
+    with _plain_errors():
+        from neurodyn.scenario import runner
+        from neurodyn.scenario.document import parse_setting
+        from neurodyn.scenario.folder import check_folder
+        from neurodyn.scenario.terminal import showing_progress
+
+        folder = out or Path("results", Path(source).stem[:100])
+        check_folder(folder, ["summary.json", *["report.html"] * report])
+        with showing_progress():
+            result = runner.run(source, dict(map(parse_setting, settings or [])))
+        say(f"{result}\n")
+        with showing_progress():
+            result.write(folder, report=report)
+        say(f"Wrote {folder / ('report.html' if report else 'summary.json')}")
+
+
+@app.command("list")
+def list_bundled() -> None:
+    """List what is bundled."""
+    bundled = bundled_files()
+    width = max(map(len, bundled))
+    for name, path in bundled.items():
+        say(f"{name:{width}}  {title_of(path)}")
+
+
+@app.command()
+def copy(name: str, folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path()) -> None:
+    """Copy something bundled, with its files, to edit."""
+    with _plain_errors():
+        from neurodyn.scenario.copying import copy_bundled
+
+        for path in copy_bundled(name, folder):
+            say(f"Wrote {path}")

@@ -1,0 +1,34 @@
+"""Copy a bundled scenario to where a user can edit it."""
+
+import re
+from pathlib import Path
+
+from neurodyn.bundled import bundled_files
+from neurodyn.core import checks
+from neurodyn.core.errors import InputError
+
+
+def _with_its_files(source: Path) -> list[Path]:
+    words = set(re.findall(r"[\w.]+\.\w+", source.read_text(encoding="utf-8")))
+    return [
+        source,
+        *(p for p in sorted(source.parent.iterdir()) if p.name in words and p != source),
+    ]
+
+
+def copy_bundled(name: str, folder: Path) -> list[Path]:
+    """Copy it and the files that it names, and overwrite nothing."""
+    bundled = bundled_files()
+    source = bundled[checks.choice("The name", name.removesuffix(".toml"), bundled)]
+    if folder.exists() and not folder.is_dir():
+        raise InputError("", f"{folder} is a file; name a folder to copy into.")
+    copies = {folder / path.name: path.read_bytes() for path in _with_its_files(source)}
+    for target, content in copies.items():
+        if target.exists() and (not target.is_file() or target.read_bytes() != content):
+            raise InputError(
+                "", f"{target} exists and differs; move it, or copy to another folder."
+            )
+    folder.mkdir(parents=True, exist_ok=True)
+    for target, content in copies.items():
+        target.write_bytes(content)
+    return list(copies)

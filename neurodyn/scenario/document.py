@@ -1,0 +1,219 @@
+"""Read a scenario: check its keys, load the files that it names, and change values by key."""
+
+import copy
+import re
+import tomllib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from neurodyn.bundled import bundled_files
+from neurodyn.core import checks
+from neurodyn.core.errors import InputError
+from neurodyn.core.labelled import Labelled
+from neurodyn.core.quantities import parse_quantity
+from neurodyn.files.tables import read_table, read_weights
+from neurodyn.files.text import read_text
+from neurodyn.scenario.catalog import FORMAT, MODELS, TABLES, resolve
+
+MOST_BYTES = 5_000_000
+MOST_NESTING = 32
+_TOP_KEYS = ("title", "description", "seed", "format", "model")
+_KEY = re.compile(r"([^.\[\]]+)|\[(\d+)\]")
+
+
+@contextmanager
+def inside(table: str) -> Iterator[None]:
+    """Put the table's name before the key of any InputError."""
+    try:
+        yield
+    except InputError as error:
+        key = f"{table}.{error.key}" if error.key else f"[{table}]"
+        raise InputError(key, error.problem) from None
+
+
+def _names_a_file(value: object) -> bool:
+    if not isinstance(value, str):
+        return False
+    try:
+        parse_quantity(value)
+    except ValueError:
+        return re.search(r"\.[A-Za-z]\w*$|/", value) is not None or not re.match(r"[-+.\d]", value)
+    return False
+
+
+@dataclass(frozen=True)
+class Scenario:
+    path: Path
+    document: dict[str, Any]
+    files: dict[Path, Any] = field(default_factory=dict)  # what each data file holds, once read
+
+    @property
+    def title(self) -> str:
+        return str(self.document.get("title", self.path.stem))
+
+    @property
+    def seed(self) -> int:
+        return checks.count("seed", self.document.get("seed", 0), 0)
+
+    @property
+    def tables(self) -> list[str]:
+        return [name for name in TABLES if name in self.document]
+
+    def function(self, table: str) -> Callable[..., Any]:
+        if table != "model":
+            return resolve(TABLES[table])
+        if "kind" not in self.document["model"]:
+            raise InputError("model.kind", f"is missing; {checks.suggestion('', MODELS)}")
+        return resolve(MODELS[checks.choice("model.kind", self.document["model"]["kind"], MODELS)])
+
+    def _written(self, table: str) -> dict[str, Any]:
+        return {k: v for k, v in self.document[table].items() if (table, k) != ("model", "kind")}
+
+    def check(self) -> None:
+        """Refuse unknown keys and unreadable files before any work starts."""
+        for key, value in self.document.items():
+            if key not in (*_TOP_KEYS, *TABLES):
+                hint = checks.suggestion(key, (*_TOP_KEYS, *TABLES))
+                raise InputError(key, f"is not a known table or key; {hint}")
+            if key in ("model", *TABLES) and not isinstance(value, dict):
+                raise InputError(
+                    key, f"must be one table, got {checks.shown(value)}; write [{key}]."
+                )
+        if checks.count("format", self.document.get("format", FORMAT)) > FORMAT:
+            raise InputError(
+                "format", f"is newer than {FORMAT}, which this version reads; upgrade."
+            )
+        if "model" not in self.document:
+            raise InputError("[model]", "is missing; add it, with its kind and weights.")
+        if not self.tables:
+            raise InputError(
+                "", "There is nothing to do; add a table such as [basins] or [simulate]."
+            )
+        for table in ("model", *self.tables):
+            function = self.function(table)
+            with inside(table):
+                checks.keywords(function, self._written(table), skip=int(table != "model"))
+            self.options(table)
+
+    def options(self, table: str) -> dict[str, Any]:
+        """A table's keys, with each file name replaced by the file's contents."""
+        with inside(table):
+            return self._with_files(self.function(table), self._written(table))
+
+    def _with_files(
+        self, function: Callable[..., Any], written: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        arrays = checks.array_keys(function)
+        return {k: self._loaded(k, v) if k in arrays else v for k, v in written.items()}
+
+    def _loaded(self, key: str, value: Any) -> Any:
+        if isinstance(value, list) and any(isinstance(item, dict) for item in value):
+            return [self._loaded(f"{key}[{i}]", item) for i, item in enumerate(value)]
+        if isinstance(value, dict):  # a signal, whose samples may be in a file
+            arrays = ("times", "values")
+            return {
+                k: self._loaded(f"{key}.{k}", v) if k in arrays else v for k, v in value.items()
+            }
+        if not _names_a_file(value):
+            return value
+        path = self.path.parent / value.replace("\\", "/")
+        if path not in self.files:
+            try:
+                self.files[path] = (read_weights if key == "weights" else read_table)(path)
+            except InputError as error:
+                raise InputError(key, f"= {checks.shown(value)}: {error}") from None
+        return self.files[path]
+
+    def with_value(self, key: str, value: Any) -> "Scenario":
+        """A copy with the value at a dotted key, such as model.weights[0][1], replaced."""
+        steps = [name or int(index) for name, index in _KEY.findall(key)]
+        if not re.fullmatch(r"[^.\[\]]+(\.[^.\[\]]+|\[\d+\])*", key):
+            raise InputError(checks.shown(key), "is not a key; write it like model.weights[0][1].")
+        return replace(self, document=self._assigned(self.document, steps, value, key, ""))
+
+    def _assigned(self, node: Any, steps: list[Any], value: Any, key: str, name: str) -> Any:
+        if not steps:
+            return value
+        step, rest = steps[0], steps[1:]
+        if isinstance(step, str):
+            if not isinstance(node, dict):
+                raise InputError(
+                    key, f"reaches into {name}, which is not a table; shorten the key."
+                )
+            return {**node, step: self._assigned(node.get(step, {}), rest, value, key, step)}
+        node = self._loaded(name, node)
+        if isinstance(node, Labelled):
+            return replace(node, values=self._assigned(node.values, steps, value, key, name))
+        try:
+            if isinstance(node, list):
+                changed = copy.copy(node)
+                changed[step] = self._assigned(node[step], rest, value, key, name)
+                return changed
+            if isinstance(node, np.ndarray) or sparse.issparse(node):
+                matrix = (
+                    sparse.lil_array(node, dtype=float) if sparse.issparse(node) else node * 1.0
+                )
+                matrix = matrix.reshape(-1) if len(steps) == 1 and 1 in matrix.shape else matrix
+                matrix[tuple(steps)] = checks.number(key, value)
+                return matrix
+        except IndexError:
+            raise InputError(
+                key, f"is outside {name}, whose entries count from 0; lower it."
+            ) from None
+        raise InputError(key, f"needs {name} to be written out as a list; write it so.")
+
+
+def locate(source: str | Path) -> Path:
+    """A file, or else a bundled one of that name."""
+    path, bundled = Path(source), bundled_files()
+    if len(path.name) < 200 and not path.is_file() and path.name == str(source):
+        if found := bundled.get(path.name.removesuffix(".toml")):
+            return found
+        if not path.suffix:
+            hint = checks.suggestion(source, bundled)
+            raise InputError("", f"{source} is neither a file nor a bundled name; {hint}")
+    return path
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    depth = 0
+    for bracket in re.findall(r"[\[\]{}]", re.sub(r'"[^"\n]*"|#.*', "", text)):
+        if (depth := max(depth + (1 if bracket in "[{" else -1), 0)) > MOST_NESTING:
+            raise InputError("", f"Brackets nest more than {MOST_NESTING} deep; flatten them.")
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        line = re.search(r"line (\d+)", str(error))
+        quoted = (
+            f" in {checks.shown(text.split(chr(10))[int(line[1]) - 1].strip())}" if line else ""
+        )
+        raise InputError(
+            "",
+            f"This is not valid TOML: {error}{quoted}. Put text in straight quotes, write numbers "
+            "like 0.5, and use / in paths.",
+        ) from None
+
+
+def parse_setting(setting: str) -> tuple[str, Any]:
+    """KEY=VALUE from the command line. A value that is not TOML is text."""
+    key, equals, text = setting.partition("=")
+    if not equals:
+        raise InputError("--set", f"needs KEY=VALUE, got {setting!r}; for example model.gain=3.")
+    try:
+        return key.strip(), parse_toml(f"value = {text}")["value"]
+    except InputError:
+        return key.strip(), text.strip()
+
+
+def read_scenario(path: Path, settings: Mapping[str, Any]) -> Scenario:
+    scenario = Scenario(path, parse_toml(read_text(path, MOST_BYTES)))
+    for key, value in settings.items():
+        scenario = scenario.with_value(key, value)
+    scenario.check()
+    return scenario

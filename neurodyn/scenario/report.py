@@ -1,0 +1,45 @@
+"""The self-contained HTML report: findings first, then tables and figures."""
+
+import base64
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jinja2 import Environment, StrictUndefined
+
+from neurodyn import __version__
+from neurodyn.core.resources import progress
+from neurodyn.plots.views import save_view, views_of
+
+if TYPE_CHECKING:
+    from neurodyn.scenario.runner import Run
+
+
+def write_report(run: "Run", folder: Path) -> None:
+    sections = []
+    for table, result in run.results.items():
+        figures = []
+        views = views_of(result)
+        for done, (name, view) in enumerate(views.items()):
+            progress.get()(f"Drawing {table}", done / len(views))
+            path = save_view(view, folder / f"{table}_{name}")
+            data = base64.b64encode(path.read_bytes()).decode()
+            figures.append({"view": view, "source": f"data:image/{path.suffix[1:]};base64,{data}"})
+        sections.append(
+            {
+                "name": table.replace("_", " ").capitalize(),
+                "findings": result.findings(),
+                "table": result.table(),
+                "figures": figures,
+            }
+        )
+    template = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
+    page = Environment(autoescape=True, undefined=StrictUndefined).from_string(template)
+    text = page.render(
+        title=run.scenario.title,
+        description=str(run.scenario.document.get("description", "")),
+        model=repr(run.model),
+        sections=sections,
+        seed=run.scenario.seed,
+        version=__version__,
+    )
+    (folder / "report.html").write_text(text, encoding="utf-8")

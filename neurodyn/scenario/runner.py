@@ -1,0 +1,63 @@
+"""Run a scenario's tables on its model."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from neurodyn.core.errors import InputError
+from neurodyn.core.results import Result
+from neurodyn.scenario.document import Scenario, inside, locate, read_scenario
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    """What a scenario gave: `run["basins"]` is the result of its [basins] table."""
+
+    scenario: Scenario
+    model: Any
+    results: dict[str, Result]
+
+    def __getitem__(self, table: str) -> Any:
+        return self.results[table]
+
+    def __repr__(self) -> str:
+        parts = (f"[{table}]\n{result}" for table, result in self.results.items())
+        return "\n\n".join([self.scenario.title, *parts])
+
+    def write(self, folder: str | PathLike[str], *, report: bool = True) -> None:
+        """Write summary.json and the data files, and with `report` the figures and report.html."""
+        from neurodyn.scenario.output import write_run
+
+        write_run(self, Path(folder), report)
+
+
+def execute(scenario: Scenario) -> Run:
+    options = scenario.options("model")
+    with inside("model"):
+        model = scenario.function("model")(**options)
+    results = {}
+    for table in scenario.tables:
+        function, options = scenario.function(table), scenario.options(table)
+        if "seed" in inspect.signature(function).parameters:
+            options.setdefault("seed", scenario.seed)
+        with inside(table):
+            results[table] = function(model, **options)
+    return Run(scenario, model, results)
+
+
+def run(source: str | PathLike[str], settings: Mapping[str, Any] | None = None) -> Run:
+    """Run a scenario file or a bundled name, with `settings` such as {"model.gain": 3}.
+
+    >>> run("four_neurons")["basins"].attractors.counts.tolist()
+    [5, 5, 2, 2, 2]
+    """
+    path = locate(str(source))
+    try:
+        return execute(read_scenario(path, settings or {}))
+    except InputError as error:
+        if str(error).startswith(str(path)):
+            raise
+        raise InputError(f"{path}:", str(error)) from None
