@@ -101,7 +101,7 @@ def basins(
     elif starts is None:
         samples = samples or (1000 if system.form else 100)
         _require_room("samples", samples, system.size)
-        starts = np.random.default_rng(seed).uniform(*box.T, (samples, system.size))
+        starts = np.random.default_rng(seed).uniform(box[:, 0], box[:, 1], (samples, system.size))
     survey = Survey(follower, starts, tolerance)
     # BLAS threads would spin beside the kernels' own, and gain nothing on small matrices.
     with _BLAS.limit(limits=1 if system.size < 500 else None):
@@ -208,7 +208,7 @@ def _of_survey(
     )
 
     def distance_to(index: int, states: Array) -> Array:
-        return found[index].distance(states)
+        return np.asarray(found[index].distance(states))
 
     def measure_settling() -> Array:
         floors = np.array(

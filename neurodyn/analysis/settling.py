@@ -24,7 +24,7 @@ def settling_times(
     """The last time each start enters `band`, a share of its first distance from its attractor.
 
     `floors` is the smallest band that each attractor's own accuracy allows. A start is followed
-    until it is far inside the band, and for at most a few times as long as the survey `followed` it.
+    until it is far inside the band, or a few times as long as the survey `followed` it.
     """
     result = np.full(len(starts), np.nan)
     settled = np.flatnonzero(labels >= 0)

@@ -26,7 +26,7 @@ _SCREENED = 32  # trajectories recorded at a time in the search for cycles
 
 class Survey:
     def __init__(self, follower: Follower, starts: Array, tolerance: float) -> None:
-        self.follower, self.tolerance = follower, tolerance
+        self.follower, self.starts, self.tolerance = follower, starts, tolerance
         self.sets: list[InvariantSet] = []
         self.labels = np.full(len(starts), Outcome.UNDECIDED.value)
         self.times = np.zeros(len(starts))  # how long each start was followed
@@ -49,9 +49,10 @@ class Survey:
                 left = horizon - self.swarm.time
             began = self.swarm.time
             # Early rounds let a slow trajectory stop, since it has most likely arrived.
-            rest = (2e-3, 2e-5, 0.0)[min(number, 2)] if left.min() > length else 0.0
-            # Errors pile up near a weak attractor, and only those need the late rounds.
-            tolerance = min(self.tolerance, 1e-3 if number < 2 else 1e-8 if number < 7 else 1e-10)
+            rest = (2e-3, 2e-5, 2e-7, 0.0)[min(number, 3)] if left.min() > length else 0.0
+            # Errors must stay far below the speed that counts as rest. They also pile up near a
+            # weak attractor, and only those need the late rounds.
+            tolerance = min(self.tolerance, rest / 2000 if rest else 1e-8 if number < 7 else 1e-10)
             self.follower.advance(
                 self.swarm, np.clip(left, 1e-9 * horizon, length), tolerance, rest=rest
             )
@@ -85,14 +86,26 @@ class Survey:
         on = self._lingering[self.open]
         growth = np.array([s.growth * (s.stability == "unstable") for s in self.sets] + [0.0])
         stayed = (on == seen_on[self.open]) & (growth[on] * self._elapsed[self.open] > 20)
-        self._close(stayed, Outcome.BOUNDARY)
+        self._close(stayed | self._ran_into_a_saddle(), Outcome.BOUNDARY)
         form = self.follower.system.form
         self._give_up(
             self.swarm.status == OUT_OF_STEPS,
             "the state chatters on a jump of sign or step; use a steep smooth activation."
             if form and form.jumps
-            else "the step limit was reached; the motion is far faster than the slowest time constant.",
+            else "out of steps; the motion is far faster than the slowest time constant.",
         )
+
+    def _ran_into_a_saddle(self) -> Array:
+        """Starts that came from afar to an unstable point, where error would pick their side."""
+        on, arrived = self._lingering[self.open], np.zeros(len(self.swarm), dtype=bool)
+        for index in np.unique(on[on >= 0]) if self.follower.is_flow else ():
+            found = self.sets[index]
+            if (found.kind, found.stability) == (FIXED_POINT, "unstable"):
+                way = (self.starts[self.open] - found.states) / self.follower.scales.at(
+                    found.states
+                )
+                arrived |= (on == index) & (np.linalg.norm(way, axis=1) > 1e-3)
+        return arrived
 
     def _mostly_moving(self) -> bool:
         return len(self.swarm) > len(self.labels) / 10

@@ -26,7 +26,7 @@ def _tanh_stored(o: Array) -> Array:
 
 
 def _half_square(o: Array) -> Array:
-    return o * o / 2
+    return np.asarray(o * o / 2)
 
 
 NEURON_ACTIVATIONS = {

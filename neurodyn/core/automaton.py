@@ -12,8 +12,8 @@ from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.form import Affine, Form, scale_rows
-from neurodyn.core.resources import require_memory
 from neurodyn.core.labelled import by_name, per_neuron, weights_and_names
+from neurodyn.core.resources import require_memory
 from neurodyn.core.systems import Model
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ class Automaton(Model):
         )
 
     def _checked_blocks(self, blocks: Any) -> tuple[tuple[int, ...], ...]:
-        lists = list | tuple | range | np.ndarray
+        lists: Any = (list, tuple, range, np.ndarray)
         if not isinstance(blocks, lists) or not all(isinstance(b, lists) for b in blocks):
             raise InputError(
                 "blocks", f'must be lists like [["x1", "x2"], ["x3"]], got {checks.shown(blocks)}.'

@@ -46,7 +46,7 @@ def order_of(wanted: Iterable[object], labels: Iterable[object]) -> list[int] | 
 
 
 def by_name(key: str, value: Values, names: Sequence[str]) -> Values:
-    """Per-neuron values in the order of `names`, if their rows or columns are labelled with them."""
+    """Per-neuron values in the order of `names`, if they are labelled with those names."""
     for axis, side in ((-1, "columns"), (0, "index")):
         labels = getattr(value, side, None)
         if labels is None or callable(labels) or len(labels) != len(names):

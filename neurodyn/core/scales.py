@@ -124,7 +124,7 @@ def time_constants(system: RealSystem, points: Array, size: Array) -> tuple[floa
         spectra = [
             np.linalg.eigvals(j) - _is_map(system) for j in jacobians if np.isfinite(j).all()
         ]
-        known = np.array([r for r in map(_rates, spectra) if not np.isnan(r[0])] or [[1.0, 1.0]])
+        known = np.array([r for r in map(_rates, spectra) if not np.isnan(r[0])] or [(1.0, 1.0)])
         slowest, fastest = np.median(known[:, 0]), known[:, 1].max()
     return max(1 / slowest, _is_map(system)), 1 / fastest
 
@@ -141,5 +141,5 @@ def scales_of(
     if not boxes:
         raise InputError("bounds", "cannot be derived from a Python rule; give [low, high].")
     size = np.min([(box[:, 1] - box[:, 0]) / 2 for box in boxes], axis=0)
-    points = np.random.default_rng(0).uniform(*boxes[0].T, (15, system.size))
+    points = np.random.default_rng(0).uniform(boxes[0][:, 0], boxes[0][:, 1], (15, system.size))
     return Scales(boxes[0], size, *time_constants(system, points, size))

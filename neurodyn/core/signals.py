@@ -141,7 +141,7 @@ class Pulse(Signal):
                 f"= {until:g} spans {pulses:,.0f} input pulses, and the limit is "
                 f"{MOST_EDGES // 4:,}; shorten the run.",
             )
-        return (self.start + self.every * np.arange(pulses)[:, None] + self._corners).ravel()
+        return np.ravel(self.start + self.every * np.arange(pulses)[:, None] + self._corners)
 
     @property
     def extremes(self) -> tuple[float, float]:
@@ -304,7 +304,7 @@ def signal(key: str, value: Any) -> Signal:
 
 def split_inputs(key: str, value: Any, size: int) -> tuple[Array, dict[int, Signal]]:
     """Per-neuron inputs, as their constant values and the signals that change, by neuron."""
-    changing = Signal | Mapping
+    changing = (Signal, Mapping)
     if isinstance(value, changing):
         value = [signal(key, value)] * size
     if not isinstance(value, list | tuple) or not any(isinstance(v, changing) for v in value):

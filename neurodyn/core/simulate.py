@@ -55,6 +55,7 @@ def simulate(
     elif isinstance(system, Map):
         run = with_settling(run_map(system, x, int(end)), band)
     else:
+        assert isinstance(system, Flow)
         run = with_settling(run_flow(system, x, end, asked), band)
     if asked is not None:
         run = replace(run, asked=np.searchsorted(run.all_times, asked))

@@ -17,7 +17,7 @@ from neurodyn.core.signals import Signal
 if TYPE_CHECKING:
     from neurodyn.core.automaton import Automaton
 
-System: TypeAlias = "Automaton | Flow | Map"
+System: TypeAlias = "Automaton | RealSystem"
 
 
 class Model:

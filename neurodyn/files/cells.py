@@ -41,7 +41,9 @@ def _of_text(path: Path) -> tuple[Rows, str]:
         cells = (_WORD.findall(line) if '"' in line else line.split() for line in [heading, *lines])
         rows = [(number, [cell.strip('"') for cell in row]) for number, row in enumerate(cells)]
     else:
-        reader = csv.reader([heading, *lines], delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(
+            (line + "\n" for line in [heading, *lines]), delimiter=delimiter, skipinitialspace=True
+        )
         try:
             rows = [(reader.line_num - 1, row) for row in reader]
         except csv.Error as error:

@@ -192,13 +192,30 @@ def read_sheet(path: Path) -> Sheet:
 
 
 def _labelled(sheet: Sheet, units: bool = False) -> Labelled:
-    header, width = sheet.header, sheet.cells.shape[1]
-    first = list(sheet.cells[:, 0])
-    words = all(_is_word(cell) and not (units and cell[0] in "+-.0123456789") for cell in first)
-    if width > 1 and (words or (header and (not header[0] or header[1:] == first))):
-        values = sheet.numbers(list(range(1, width)), units)
-        return Labelled(values, first, header and header[1:], header[0] if header else "")
-    return Labelled(sheet.numbers(list(range(width)), units), None, header)
+    """One column may label the rows. Under a header, other columns of text are remarks."""
+    header, columns = sheet.header, list(range(sheet.cells.shape[1]))
+
+    def is_name(cell: str) -> bool:
+        return _is_word(cell) and not (units and cell[0] in "+-.0123456789∞")
+
+    texts = [
+        i
+        for i in (columns if header else [0])
+        if any(map(is_name, sheet.cells[:, i]))
+        and all(is_name(c) or not c for c in sheet.cells[:, i])
+    ]
+    if header and 0 not in texts and (not header[0] or header[1:] == list(sheet.cells[:, 0])):
+        texts.insert(0, 0)
+    if not texts or len(texts) == len(columns):
+        return Labelled(sheet.numbers(columns, units), None, header)
+    numeric = [i for i in columns if i not in texts]
+    label = max(texts, key=lambda i: len(set(sheet.cells[:, i]) - {""}))
+    return Labelled(
+        sheet.numbers(numeric, units),
+        list(sheet.cells[:, label]),
+        header and [header[i] for i in numeric],
+        header[label] if header else "",
+    )
 
 
 def read_table(path: str | PathLike[str], *, units: bool = False) -> Labelled:
@@ -214,7 +231,7 @@ def _edge_columns(sheet: Sheet) -> tuple[int, int] | None:
     for source, target in _EDGE_ENDS:
         if source in headings and target in headings:
             return headings.index(source), headings.index(target)
-    two_names = sheet.cells.shape[1] > 1 and all(map(_is_word, sheet.cells[:, :2].flat))
+    two_names = 1 < sheet.cells.shape[1] < 5 and all(map(_is_word, sheet.cells[:, :2].flat))
     return (
         (0, 1) if two_names and not any(cell[0].isdigit() for cell in sheet.cells[:, 1]) else None
     )

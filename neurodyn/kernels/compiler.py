@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
 Array = NDArray[Any]
+widen: Any = np.int64  # in a kernel, int() leaves a narrow or unsigned integer as it is
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Kernels never allocate, so reference counting is off: it would cost an atomic operation for

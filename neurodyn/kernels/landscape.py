@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurodyn.kernels.compiler import Array, inline, kernel
+from neurodyn.kernels.compiler import Array, inline, kernel, widen
 
 _ON_PATH = 1 << 31
 
@@ -55,7 +55,7 @@ def _successor(tables: Tables, state: int) -> int:
 def successors(tables: Tables, states: Array) -> None:
     """Replace each state by its successor, under any schedule."""
     for j in range(len(states)):
-        states[j] = _successor(tables, np.int64(states[j]))
+        states[j] = _successor(tables, widen(states[j]))
 
 
 @kernel
@@ -103,11 +103,11 @@ def label_image(
             state, length = following, length + 1
         end = state
         closed = labels[end] & _ON_PATH != 0
-        depth = 0 if closed else np.int64(arrivals[end])
+        depth = 0 if closed else widen(arrivals[end])
         if depth + length + 2 > len(census.transients) or census.found[0] == len(census.size):
             state = origin
             for _ in range(length):
-                following = np.int64(labels[state]) ^ _ON_PATH
+                following = widen(labels[state]) ^ _ON_PATH
                 labels[state] = 0
                 state = following
             return origin
@@ -117,9 +117,9 @@ def label_image(
             census.found[0] += 1
             census.member[new] = end
             while labels[state] & _ON_PATH:
-                following = np.int64(labels[state]) ^ _ON_PATH
-                outsiders = np.int64(arrivals[state]) - 1
-                census.member[new] = min(np.int64(census.member[new]), state)
+                following = widen(labels[state]) ^ _ON_PATH
+                outsiders = widen(arrivals[state]) - 1
+                census.member[new] = min(widen(census.member[new]), state)
                 census.period[new] += 1
                 census.size[new] += outsiders + 1
                 census.transients[0] += 1
@@ -128,12 +128,12 @@ def label_image(
                     census.longest[new] = 1
                 labels[state], arrivals[state] = new + 1, 0
                 state, length = following, length - 1
-        label = np.int64(labels[end])
+        label = widen(labels[end])
         if length:
-            census.longest[label - 1] = max(np.int64(census.longest[label - 1]), depth + length + 1)
+            census.longest[label - 1] = max(widen(census.longest[label - 1]), depth + length + 1)
         state = origin
         for distance in range(depth + length, depth, -1):
-            following = np.int64(labels[state]) ^ _ON_PATH
+            following = widen(labels[state]) ^ _ON_PATH
             census.size[label - 1] += arrivals[state]
             census.transients[distance + 1] += arrivals[state]
             labels[state], arrivals[state] = label, distance

@@ -1,8 +1,6 @@
 """A Gauss–Seidel sweep over an automaton's chain of single flips."""
 
-import numpy as np
-
-from neurodyn.kernels.compiler import Array, kernel
+from neurodyn.kernels.compiler import Array, kernel, widen
 
 
 @kernel
@@ -14,10 +12,10 @@ def sweep(
     restless[s] has a bit for each neuron that would flip in state s. `right` is overwritten.
     """
     for state in order:
-        exits, remaining = 0, np.int64(restless[state])
+        exits, remaining = 0, widen(restless[state])
         while remaining:
             exits, remaining = exits + 1, remaining & (remaining - 1)
-        total, remaining = 0.0, np.int64(restless[state])
+        total, remaining = 0.0, widen(restless[state])
         while remaining:
             bit = remaining & -remaining
             remaining ^= bit

@@ -12,8 +12,8 @@ from neurodyn.core.activations import NEURON_ACTIVATIONS
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.form import Affine, Form, compact, scale_rows
-from neurodyn.core.signals import split_inputs
 from neurodyn.core.labelled import by_name, per_neuron, weights_and_names
+from neurodyn.core.signals import split_inputs
 from neurodyn.core.systems import Flow, Model
 
 

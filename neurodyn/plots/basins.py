@@ -1,6 +1,7 @@
 """Pictures of basins: which start ends where, and how soon."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,19 +17,20 @@ from neurodyn.plots.style import INK, View
 _MOST_DOTS = 20_000
 
 
-def _paint(found: Basins, ax: Axes, values: Array, **look: float) -> object:
+def _paint(found: Basins, ax: Axes, values: Array, **look: Any) -> Any:
     """Show one colour or number per start, where that start lies."""
     system = found.system
     if isinstance(system, Automaton):
         low = (system.size + 1) // 2
         ax.set_xlabel(
-            style.literal(f"{system.names[0]} to {system.names[low - 1]}") + " as a binary number"
+            style.literal(f"{system.names[0]} to {system.names[low - 1]}")
+            + " as bits, lowest first"
         )
-        ax.set_ylabel("the other neurons as a binary number")
+        ax.set_ylabel("the other neurons as bits")
         for axis in (ax.xaxis, ax.yaxis):
             axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
         image = values.reshape(-1, 2**low, *values.shape[1:])
-        return ax.imshow(image, origin="lower", aspect="auto", interpolation="nearest", **look)  # type: ignore[arg-type]
+        return ax.imshow(image, origin="lower", aspect="auto", interpolation="nearest", **look)
 
     assert found.starts is not None
     shown = found.grid.axes if found.grid else phase.shown_states(found)
@@ -42,13 +44,13 @@ def _paint(found: Basins, ax: Axes, values: Array, **look: float) -> object:
         y = points[:, shown[1]] if len(shown) == 2 else np.zeros(len(points))
         size = float(np.clip(20_000 / len(points), 3, 40))
         dots = {"s": size, "edgecolors": "0.5", "linewidths": 0.2, **look}
-        return ax.scatter(points[:, shown[0]], y, c=values[:_MOST_DOTS], **dots)  # type: ignore[arg-type]
+        return ax.scatter(points[:, shown[0]], y, c=values[:_MOST_DOTS], **dots)
     edges = [[t[0] - (t[1] - t[0]) / 2, t[-1] + (t[1] - t[0]) / 2] for t in found.grid.ticks]
     extent = (*edges[0], *(edges[1] if len(edges) == 2 else (-1, 1)))
     image = values.reshape(-1, len(found.grid.ticks[0]), *values.shape[1:])
     return ax.imshow(
         image, origin="lower", aspect="auto", interpolation="nearest", extent=extent, **look
-    )  # type: ignore[arg-type]
+    )
 
 
 def _where(found: Basins) -> str:
@@ -80,7 +82,7 @@ def settling_map(found: Basins, ax: Axes) -> Axes:
     top = float(np.nanquantile(times, 0.995)) or 1.0
     picture = _paint(found, ax, times, vmin=0, vmax=top)
     label, beyond = style.time_label(found.system, "settling time"), np.nanmax(times) > top
-    bar = ax.figure.colorbar(picture, ax=ax, label=label, extend="max" if beyond else "neither")  # type: ignore[arg-type]
+    bar = ax.figure.colorbar(picture, ax=ax, label=label, extend="max" if beyond else "neither")
     if time_unit(found.system) == "s":
         bar.formatter = EngFormatter(sep="")
     if time_unit(found.system) == "steps":

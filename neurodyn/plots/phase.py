@@ -93,7 +93,8 @@ def frame(found: Basins) -> Array:
 
 def _phase_line(found: Basins, ax: Axes) -> None:
     system = real_system(found)
-    x = np.linspace(*frame(found)[0], 600)
+    [(low, high)] = frame(found)
+    x = np.linspace(low, high, 600)
     with np.errstate(all="ignore"):
         ax.plot(x, newton.motion(system, x[:, None])[:, 0], color=INK)
     ax.axhline(0, color="0.6", linewidth=0.8)
@@ -105,7 +106,7 @@ def _phase_line(found: Basins, ax: Axes) -> None:
 def _field(found: Basins, ax: Axes) -> None:
     system, shown = real_system(found), shown_states(found)
     side = 201 if system.form else 41
-    x, y = np.meshgrid(*(np.linspace(*limits, side) for limits in frame(found)))
+    x, y = np.meshgrid(*(np.linspace(low, high, side) for low, high in frame(found)))
     states = np.column_stack([x.ravel(), y.ravel()])[:, np.argsort(shown)]
     with np.errstate(all="ignore"):
         motion = newton.motion(system, states)

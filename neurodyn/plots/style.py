@@ -91,7 +91,7 @@ def with_unit(name: str, unit: str) -> str:
 
 
 def time_label(system: System, name: str = "time") -> str:
-    return with_unit(name, time_unit(system) or "units of tau")
+    return with_unit(name, time_unit(system) or "model units")
 
 
 def time_axis(ax: Axes, system: System) -> None:

@@ -65,7 +65,7 @@ def _name(ax: Axes, place: Array, text: str, colour: str, bold: bool) -> None:
         text,
         ha="center",
         va="center",
-        fontsize=7,
+        fontsize=9,
         family="monospace",
         bbox=box,
         zorder=2,
@@ -84,7 +84,7 @@ def _predecessors(found: Basins, automaton: Automaton) -> dict[bytes, list[bytes
             np.random.default_rng(0).integers(0, 2, (_PATHS, n), np.uint8),
             len(found.transients),
         )
-    following = {}
+    following: dict[bytes, bytes] = {}
     for start in starts:
         path = record(automaton, start, np.arange(steps + 1))
         following.update(pairwise(row.tobytes() for row in path))
@@ -155,9 +155,11 @@ def _basin_trees(found: Basins, automaton: Automaton, ax: Axes) -> None:
             for links, shade, width in ((edges, colour, 0.5), (loop, INK, 1.0)):
                 lines = [[places[tail], places[head]] for tail, head in links]
                 ax.add_collection(LineCollection(lines, colors=shade, linewidths=width))
-            ax.scatter(*np.array(list(places.values())).T, s=3, color=colour)
+            x, y = np.array(list(places.values())).T
+            ax.scatter(x, y, s=3, color=colour)
             ax.scatter(
-                *np.array([places[state] for state in cycle]).T,
+                x[: len(cycle)],
+                y[: len(cycle)],
                 s=30 / len(cycle) ** 0.4,
                 color=colour,
                 edgecolors=INK,
@@ -210,7 +212,7 @@ def _layers_of_flips(found: Basins, automaton: Automaton, ax: Axes) -> None:
         lines = list(np.stack([places[tails], places[heads]], axis=1))
         ax.add_collection(LineCollection(lines, colors="0.6", linewidths=widths, zorder=1))
         areas = 20 + 400 * sizes / sizes.max()
-        ax.scatter(*places.T, s=areas, c=style.colours(owner[first]), edgecolors=INK, zorder=2)
+        ax.scatter(x, layer, s=areas, c=style.colours(owner[first]), edgecolors=INK, zorder=2)
     ax.set(xlim=(0, 1), ylim=(-0.6, layer.max() + 0.6), xticks=[], yticks=range(layer.max() + 1))
     ax.set(ylabel="fewest flips to an attractor", title="State transitions")
     style.basin_legend(ax, found)

@@ -49,6 +49,6 @@ def showing_progress() -> Iterator[None]:
 
     with ExitStack() as stack:
         stack.callback(progress.reset, progress.set(show))
-        stack.callback(lambda: bar.live.is_started and bar.stop())
+        stack.callback(lambda: bar.stop() if bar.live.is_started else None)
         stack.enter_context(on_compile(announce))
         yield
