@@ -16,9 +16,8 @@ JOBS = {**automata.JOBS, **flows.JOBS}
 if unknown := set(sys.argv[1:]) - set(JOBS):
     sys.exit(f"Unknown job {unknown.pop()}; choose from {', '.join(JOBS)}.")
 blas = {pool.get("architecture") for pool in threadpool_info() if pool["user_api"] == "blas"}
-print(
-    f"{platform.machine()}, {thread_count()} threads, {LANES} lanes, NumPy {np.__version__}, BLAS {blas}\n"
-)
+print(f"{platform.machine()}, {thread_count()} threads, {LANES} lanes")
+print(f"NumPy {np.__version__}, BLAS kernel {blas}\n")
 print("| Job | neurodyn | Peer | Ratio (range) | Target | Agreement |\n" + "|---" * 6 + "|")
 for name in sys.argv[1:] or JOBS:
     try:

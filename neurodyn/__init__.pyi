@@ -3,6 +3,16 @@ from .analysis.attractors import Basins as Basins
 from .analysis.attractors import Outcome as Outcome
 from .analysis.basins import basins as basins
 from .analysis.truth_table import truth_table as truth_table
+from .circuit import library as library
+from .circuit.board import Board as Board
+from .circuit.codes import codes as codes
+from .circuit.hardware import hardware as hardware
+from .circuit.model import Circuit as Circuit
+from .circuit.netlist import Netlist as Netlist
+from .circuit.opamps import OpAmp as OpAmp
+from .circuit.resistor_network import ResistorNetwork as ResistorNetwork
+from .circuit.small_signal import operating_point as operating_point
+from .circuit.small_signal import response as response
 from .core.automaton import Automaton as Automaton
 from .core.errors import InputError as InputError
 from .core.errors import SolverError as SolverError

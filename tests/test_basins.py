@@ -87,7 +87,7 @@ def test_divergence_and_a_kink():
     found = nd.basins(nd.Continuous([[2]], "relu", input=-1), grid=600, bounds=[-3, 3])
     assert (found.diverged, found.attractors[0].size) == (200, 400)
     assert kinds(nd.basins(nd.Continuous([[0.5]], "relu"), grid=20)) == ["fixed_point"]
-    one_sided = nd.basins(nd.Continuous([[2]], "relu"), grid=20)
+    one_sided = nd.basins(nd.Continuous([[2]], "relu"), grid=20, bounds=[-1, 1])
     assert (len(one_sided.attractors), one_sided.boundary, one_sided.diverged) == (0, 10, 10)
 
 

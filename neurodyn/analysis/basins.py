@@ -66,11 +66,9 @@ def basins(
     if len(chosen) > 1:
         raise InputError(chosen[0], f"and {chosen[1]} both choose the starts; keep one.")
     samples = None if samples is None else checks.count("samples", samples)
-    starts = (
-        None
-        if starts is None
-        else checks.rows("starts", by_name("starts", starts, system.names), system.size)
-    )
+    names = system.names if isinstance(system, Automaton) else system.given_names
+    if starts is not None:
+        starts = checks.rows("starts", by_name("starts", starts, names), len(names))
     if grid is None:
         _refuse({"axes": axes, "through": through}, "places a grid; add `grid` or remove it.")
 
@@ -93,7 +91,9 @@ def basins(
         raise InputError("tolerance", f"must be from 1e-13 to 1e-3, got {tolerance}; change it.")
     band = checks.share("band", band)
     until = None if until is None else checks.number("until", until, positive=True)
-    box = None if bounds is None else checks.bounds("bounds", bounds, system.size)
+    box = None if bounds is None else checks.bounds("bounds", bounds, len(names))
+    if box is not None and system.hidden:
+        box = np.vstack([box, system.bounds[len(names) :]])
     follower = autonomous_follower(system, box, starts)
     box, plane = follower.scales.bounds, None
     if grid is not None:
@@ -102,6 +102,7 @@ def basins(
         samples = samples or (1000 if system.form else 100)
         _require_room("samples", samples, system.size)
         starts = np.random.default_rng(seed).uniform(box[:, 0], box[:, 1], (samples, system.size))
+    starts = system.completed(starts[:, : len(names)])
     survey = Survey(follower, starts, tolerance)
     # BLAS threads would spin beside the kernels' own, and gain nothing on small matrices.
     with _BLAS.limit(limits=1 if system.size < 500 else None):
@@ -172,11 +173,11 @@ def _of_automaton(
 def _grid_starts(
     system: RealSystem, box: Array, points: int, axes: Sequence[int | str] | None, through: Values
 ) -> tuple[Grid, Array]:
-    n = system.size
+    n, box = len(system.given_names), box[: len(system.given_names)]
     if axes is None:
         axes = range(min(n, 2))
     listed = axes if isinstance(axes, list | tuple | range) else []
-    chosen = tuple(checks.position("axes", axis, system.names) for axis in listed)
+    chosen = tuple(checks.position("axes", axis, system.given_names) for axis in listed)
     if not 1 <= len(set(chosen)) == len(chosen) <= 2:
         raise InputError(
             "axes", f"must list one or two different states, got {checks.shown(axes)}."

@@ -53,10 +53,13 @@ class Survey:
             # Errors must stay far below the speed that counts as rest. They also pile up near a
             # weak attractor, and only those need the late rounds.
             tolerance = min(self.tolerance, rest / 2000 if rest else 1e-8 if number < 7 else 1e-10)
-            self.follower.advance(
-                self.swarm, np.clip(left, 1e-9 * horizon, length), tolerance, rest=rest
-            )
+            # A short first allowance lets an oscillation be found early, however fast it is.
+            steps = min(2000 * 3 ** min(number, 20), self.follower.most_steps)
+            stretch = np.clip(left, 1e-9 * horizon, length)
+            self.follower.advance(self.swarm, stretch, tolerance, rest=rest, steps=steps)
             self._judge(number, self.swarm.time - began, last=left.max() <= length)
+            if steps == self.follower.most_steps:
+                self._give_up_on_the_fast()
         self._give_up(np.ones(len(self.swarm), dtype=bool), None)
 
     def _round_lengths(self) -> Iterator[float]:
@@ -87,6 +90,8 @@ class Survey:
         growth = np.array([s.growth * (s.stability == "unstable") for s in self.sets] + [0.0])
         stayed = (on == seen_on[self.open]) & (growth[on] * self._elapsed[self.open] > 20)
         self._close(stayed | self._ran_into_a_saddle(), Outcome.BOUNDARY)
+
+    def _give_up_on_the_fast(self) -> None:
         form = self.follower.system.form
         self._give_up(
             self.swarm.status == OUT_OF_STEPS,

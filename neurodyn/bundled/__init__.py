@@ -5,11 +5,30 @@ from importlib.resources import files
 from pathlib import Path
 
 
+def bundled_folder(name: str) -> Path:
+    return Path(str(files(f"neurodyn.bundled.{name}")))
+
+
 def bundled_files() -> dict[str, Path]:
-    """Every bundled scenario by its name."""
-    folder = Path(str(files("neurodyn.bundled.scenarios")))
-    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+    """Every bundled scenario and netlist by its name."""
+    scenarios, circuits = (
+        bundled_folder("scenarios").glob("*.toml"),
+        bundled_folder("circuits").glob("*.cir"),
+    )
+    return {path.stem: path for path in [*sorted(scenarios), *sorted(circuits)]}
+
+
+def beside(scenario: Path, name: str) -> Path:
+    """A file that a scenario names. Bundled scenarios share the bundled netlists."""
+    if scenario.parent == bundled_folder("scenarios") and name.endswith(".cir"):
+        return bundled_folder("circuits") / name
+    return scenario.parent / name.replace("\\", "/")
 
 
 def title_of(path: Path) -> str:
-    return str(tomllib.loads(path.read_text("utf-8"))["title"])
+    text = path.read_text("utf-8")
+    return (
+        str(tomllib.loads(text)["title"])
+        if path.suffix == ".toml"
+        else text.split("\n")[0] + " (netlist)"
+    )

@@ -17,6 +17,8 @@ from neurodyn.core.quantities import parse_quantity
 Array: TypeAlias = NDArray[Any]
 Values: TypeAlias = Annotated[Any, "array"]
 """Numbers in any array-like shape. In a scenario, a key of this type may name a data file."""
+File: TypeAlias = Annotated[Any, "file"]
+"""In a scenario, a file name given for a key of this type is relative to the scenario."""
 
 
 def shown(value: object) -> str:
@@ -49,9 +51,9 @@ def keywords(function: Callable[..., Any], given: Mapping[str, Any], skip: int =
             raise InputError(key, "is missing; add it.")
 
 
-def array_keys(function: Callable[..., Any]) -> set[str]:
+def keys_of_type(function: Callable[..., Any], annotation: object) -> set[str]:
     parameters = inspect.signature(function).parameters
-    return {key for key, parameter in parameters.items() if parameter.annotation == Values}
+    return {key for key, parameter in parameters.items() if parameter.annotation == annotation}
 
 
 def _entry(key: str, index: Iterable[int]) -> str:
@@ -105,7 +107,7 @@ def array(key: str, value: Values, *, positive: bool = False, infinite: bool = F
         good &= converted > 0
     if not good.all():
         index = tuple(np.argwhere(~good)[0])
-        wanted = "a number above 0" if positive else "a finite number"
+        wanted = "a number above 0" if positive else "a number" if infinite else "a finite number"
         raise InputError(
             _entry(key, index), f"must be {wanted}, got {converted[index]:g}; replace it."
         )
@@ -234,7 +236,7 @@ def position(key: str, value: Any, known: Sequence[str]) -> int:
 
 def bounds(key: str, value: Values, size: int) -> Array:
     """One (low, high) row per state."""
-    box = array(key, value)
+    box = array(key, quantity(key, value))
     if box.shape not in ((2,), (1, 2), (size, 2)):
         raise InputError(
             key, f"must be [low, high] or {size} such pairs, got {shown(value)}; reshape it."

@@ -186,6 +186,19 @@ class Form:
         slopes = self.each("slope", self.units(x, self.inputs_at(time))[0])
         return a + b @ self.unit_slopes(slopes, c)
 
+    def holding_constants(self) -> "Form":
+        """The same form with only those inputs left that change."""
+        changes = np.array([source.steady_from > 0 for source in self.inputs], dtype=bool)
+        steady = self.inputs_at(0.0) * ~changes
+
+        def rest(affine: Affine) -> Affine:
+            on_u = to_sparse(affine.on_u, (len(affine), len(changes)))[:, np.flatnonzero(changes)]
+            return replace(affine.holding(steady), on_u=compact(on_u))
+
+        inputs = tuple(source for source in self.inputs if source.steady_from > 0)
+        readout = None if self.readout is None else rest(self.readout)
+        return Form(rest(self.drive), self.activations, rest(self.rate), inputs, readout)
+
     def holding(self, u: Array) -> "Form":
         """The same form with its inputs fixed at u."""
         readout = None if self.readout is None else self.readout.holding(u)

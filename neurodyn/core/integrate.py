@@ -135,7 +135,9 @@ def input_edges(flow: Flow, until: float) -> Array:
     return np.unique([0.0, *edges[(edges > 0) & (edges < until)], until])
 
 
-def _sweep(flow: Flow, start: Array, wanted: Array, size: Array) -> tuple[Array, Array]:
+def _sweep(
+    flow: Flow, start: Array, wanted: Array, size: Array, most_steps: int
+) -> tuple[Array, Array]:
     until = wanted[-1]
     longest = np.inf if flow.form else until / 200  # a Python rule may hide events
     times, states = [wanted[:1]], [start[None]]
@@ -153,9 +155,9 @@ def _sweep(flow: Flow, start: Array, wanted: Array, size: Array) -> tuple[Array,
                 states.append(x[None])
             if taken % 100 == 0:
                 progress.get()("Integrating", now / until)
-            if taken > MOST_STEPS:
+            if taken > most_steps:
                 raise SolverError(
-                    f"{MOST_STEPS:,} steps reached only t = {now:g} of {until:g}; shorten the run."
+                    f"{most_steps:,} steps reached only t = {now:g} of {until:g}; shorten the run."
                 )
     return np.concatenate(times), np.concatenate(states)
 
@@ -172,7 +174,9 @@ def _first_size(flow: Flow, start: Array, until: float) -> float:
     return max(given, 1e-6 * push) if given else push or 1.0
 
 
-def integrate(flow: Flow, start: Array, wanted: Array) -> tuple[Array, Array]:
+def integrate(
+    flow: Flow, start: Array, wanted: Array, most_steps: int = MOST_STEPS
+) -> tuple[Array, Array]:
     """Times and states at `wanted`, which rises from 0, and at the solver's own steps.
 
     The absolute tolerance follows the size of the states. If one turns out far smaller than was
@@ -182,7 +186,7 @@ def integrate(flow: Flow, start: Array, wanted: Array) -> tuple[Array, Array]:
     if flow.size == 0 or len(wanted) == 1:
         return wanted, np.tile(start, (len(wanted), 1))
     size = np.full(flow.size, _first_size(flow, start, wanted[-1]))
-    times, states = _sweep(flow, start, wanted, size)
+    times, states = _sweep(flow, start, wanted, size, most_steps)
     peak = np.abs(states).max(axis=0)
     if flow.form and flow.form.is_sparse:
         needed = np.full(flow.size, peak.max())
@@ -192,5 +196,5 @@ def integrate(flow: Flow, start: Array, wanted: Array) -> tuple[Array, Array]:
             terms = coupling @ peak / np.fmax(coupling.diagonal(), 1 / wanted[-1])
         needed = np.fmax(peak, 1e-4 * terms).clip(1e-12 * peak.max())
     if np.any((peak > 0) & (needed < 1e-2 * size)):
-        return _sweep(flow, start, wanted, np.minimum(needed, size))
+        return _sweep(flow, start, wanted, np.minimum(needed, size), most_steps)
     return times, states

@@ -90,7 +90,9 @@ def _telling(labels: Iterable[object] | None) -> list[str] | None:
     return None if counting else text
 
 
-def weights_and_names(key: str, value: Values, names: Any) -> tuple[Any, tuple[str, ...]]:
+def weights_and_names(
+    key: str, value: Values, names: Any, **limits: bool
+) -> tuple[Any, tuple[str, ...]]:
     """A square matrix [to, from], and its neurons' names: `names` if given, else its own labels.
 
     Rows are matched to columns by label. A corner that reads "from/to" marks the transpose.
@@ -98,10 +100,10 @@ def weights_and_names(key: str, value: Values, names: Any) -> tuple[Any, tuple[s
     if hasattr(value, "to_directed"):
         value = _from_graph(key, value)
     if not hasattr(value, "columns"):
-        matrix = checks.square(key, value)
+        matrix = checks.square(key, value, **limits)
         return matrix, checks.names("names", names, matrix.shape[0])
 
-    matrix = checks.square(key, value.values)
+    matrix = checks.square(key, value.values, **limits)
     down, across = _telling(value.index), _telling(value.columns)
     if down or across:
         labels = [
@@ -119,7 +121,7 @@ def weights_and_names(key: str, value: Values, names: Any) -> tuple[Any, tuple[s
     if _SOURCES_DOWN.fullmatch(
         str(value.corner if isinstance(value, Labelled) else value.index.name)
     ):
-        matrix = checks.square(key, matrix.T)
+        matrix = checks.square(key, matrix.T, **limits)
     own = across or down
     if names is None:
         return matrix, checks.names(f"{key} labels", own, matrix.shape[0])

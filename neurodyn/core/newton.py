@@ -41,16 +41,16 @@ def _newton_step(system: RealSystem, x: Array, scale: Array) -> tuple[Array, Arr
     return np.linalg.lstsq(jacobian, -residual, rcond=1e-13)[0], residual
 
 
-def polish(system: RealSystem, x: Array, scale: Array) -> Array | None:
-    """The point of rest that Newton's method reaches from x, if it reaches one."""
+def polish(system: RealSystem, x: Array, scale: Array, longest: float = 1.0) -> Array | None:
+    """The point of rest that Newton's method reaches from x in steps of at most `longest` scales."""
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         for _ in range(60):
             step, residual = _newton_step(system, x, scale)
             length = np.abs(step).max(initial=0)
             if not np.isfinite(length):
                 return None
-            x = x + scale * step / max(1.0, length)
-            if length < 1e-11 or not residual.any():
+            x = x + scale * step / max(1.0, length / longest)
+            if length < 1e-11 * (1 + np.abs(x / scale).max(initial=0)) or not residual.any():
                 break
         noise = 1e-12 * (1 + np.abs(x / scale).max(initial=0))
         solved = np.abs(residual).max(initial=0) < 100 * noise and length < 1e-7

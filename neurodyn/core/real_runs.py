@@ -63,6 +63,7 @@ def with_settling(run: Trajectory, band: float) -> Trajectory:
     verdict = newton.stability(held, newton.spectrum(held, rest, scale), slow)
     if verdict == "unstable":
         note = "It sits at an unstable equilibrium, which any disturbance would make it leave."
+        note += " Give an .ic card or a start to set it going." * bool(system.state_unit)
         return replace(run, notes=(note,))
     outside = np.flatnonzero(distance > radius)
     last = outside[-1] if len(outside) else -1

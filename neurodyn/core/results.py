@@ -103,5 +103,6 @@ def state_text(system: System, state: Array, scale: float = 0.0) -> str:
     if isinstance(system, Automaton):
         off, on = "-+" if system.low else "01"
         return "".join(np.where(state[:40] == 1, on, off)) + "…" * (len(state) > 40)
+    state = state[: system.size - system.hidden]
     tidy = np.where(np.abs(state) <= 1e-9 * max(scale, np.abs(state).max(initial=0)), 0, state)
     return "(" + ", ".join([f"{value:.4g}" for value in tidy[:6]] + ["…"] * (len(state) > 6)) + ")"

@@ -1,9 +1,11 @@
 """The sizes and time constants of a system, so that no default depends on its units."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import spsolve
 
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
@@ -115,6 +117,12 @@ def time_constants(system: RealSystem, points: Array, size: Array) -> tuple[floa
     slowest = fastest = np.nan
     if system.form and sparse.issparse(system.form.rate.on_x) and system.size > 2000:
         slowest, fastest = _rates(system.form.rate.on_x.diagonal() - _is_map(system))
+        with warnings.catch_warnings(action="ignore"):
+            # The Elmore delay, which bounds the slowest time constant of an RC network.
+            delay = np.abs(
+                spsolve(sparse.csc_array(system.form.rate.on_x), np.ones(system.size))
+            ).max()
+        slowest = slowest if _is_map(system) else np.fmin(slowest, 1 / delay)
     elif system.form:
         leak = _leak(system, system.form)
         slowest, fastest = _rates(leak if leak.ndim == 1 else np.linalg.eigvals(leak))

@@ -45,6 +45,28 @@ class Signal(ABC):
         """The value it tends to, if any."""
         return float(self(max(self.steady_from, 0))) if self.steady_from < math.inf else None
 
+    def scaled(self, factor: float, shift: float = 0.0) -> "Signal":
+        """factor·signal + shift."""
+        own = vars(self)
+        if "values" in own:
+            return type(self)(**{**own, "values": factor * own["values"] + shift})
+        return type(self)(
+            **{
+                **own,
+                "amplitude": factor * own["amplitude"],
+                "offset": factor * own["offset"] + shift,
+            }
+        )
+
+    def stretched(self, factor: float) -> "Signal":
+        """The same signal with every duration multiplied by `factor`."""
+        powers = dict.fromkeys(("start", "width", "rise", "fall", "every", "times"), 1)
+        powers |= {"frequency": -1, "damping": -1}
+        own = {key: value for key, value in vars(self).items() if value is not None}
+        return type(self)(
+            **{k: v * factor ** powers[k] if k in powers else v for k, v in own.items()}
+        )
+
     def _check_numbers(self, *positive: str, least_zero: tuple[str, ...] = ()) -> None:
         for field in fields(self):  # type: ignore[arg-type]
             if (value := getattr(self, field.name)) is not None:
@@ -141,7 +163,9 @@ class Pulse(Signal):
                 f"= {until:g} spans {pulses:,.0f} input pulses, and the limit is "
                 f"{MOST_EDGES // 4:,}; shorten the run.",
             )
-        return np.ravel(self.start + self.every * np.arange(pulses)[:, None] + self._corners)
+        return np.asarray(
+            self.start + self.every * np.arange(pulses)[:, None] + self._corners
+        ).ravel()
 
     @property
     def extremes(self) -> tuple[float, float]:
@@ -230,7 +254,10 @@ class PiecewiseLinear(Signal):
     values: Values
 
     def __post_init__(self) -> None:
-        times, values = checks.series("times", self.times), checks.series("values", self.values)
+        times, values = (
+            checks.series("times", checks.quantity("times", self.times)),
+            checks.series("values", self.values),
+        )
         if len(times) != len(values):
             raise InputError(
                 "values", f"has {len(values)} entries for {len(times)} times; give one for each."

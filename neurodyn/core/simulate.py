@@ -1,5 +1,6 @@
 """Run a model from one start."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,11 +25,12 @@ def simulate(
     *,
     until: float | None = None,
     times: Values = None,
+    signals: Sequence[str] | None = None,
     step: Values = None,
     band: float = 0.02,
     seed: int = 0,
 ) -> Trajectory:
-    """Run a model from `start` (all zero, or all low) and report it at `times`.
+    """Run a model from `start` (all zero, or all low) and report `signals` at `times`.
 
     `until` is a time for a flow and a number of steps otherwise. It defaults to the last of
     `times`, or to twenty time constants after the input stops changing. `step`, one size or a
@@ -44,9 +46,10 @@ def simulate(
     band = checks.share("band", band)
     seed = checks.count("seed", seed, 0)
     maps = [] if step is None else [stepped(system, h) for h in checks.series("step", step)]
-    if start is None:
-        start = system.low if isinstance(system, Automaton) else system.start
-    x = per_neuron("start", 0.0 if start is None else start, system.names)
+    x = start_of(system, start)
+    if signals is not None:
+        wanted = signals if isinstance(signals, list | tuple) and signals else [signals]
+        signals = [checks.choice("signals", name, system.signals) for name in wanted]
     asked = None if times is None else checks.series("times", checks.quantity("times", times))
     end = _checked_end(system, x, until, asked)
 
@@ -57,9 +60,26 @@ def simulate(
     else:
         assert isinstance(system, Flow)
         run = with_settling(run_flow(system, x, end, asked), band)
+    run = replace(run, chosen=signals)
     if asked is not None:
         run = replace(run, asked=np.searchsorted(run.all_times, asked))
     return _with_finite_steps(run, maps, band) if maps else run
+
+
+def start_of(system: Automaton | RealSystem, start: Values) -> Array:
+    """A start from a list, or from a table of names whose other states keep their usual values."""
+    if start is None or isinstance(start, Mapping):
+        x = (
+            np.full(system.size, float(system.low))
+            if isinstance(system, Automaton)
+            else system.usual_start()
+        )
+        for name, value in (start or {}).items():
+            x[checks.position("start", name, system.names)] = checks.number(f"start.{name}", value)
+        return x
+    if isinstance(system, Automaton) or (hasattr(start, "__len__") and len(start) == system.size):
+        return per_neuron("start", start, system.names)
+    return system.completed(per_neuron("start", start, system.given_names))
 
 
 def _checked_end(
@@ -69,7 +89,7 @@ def _checked_end(
         end = checks.number("until", until, least=0)
     else:
         own = None if isinstance(system, Automaton) else system.until
-        end = max(own or 0, asked.max()) if asked is not None else own or _default_end(system, x)
+        end = max(own or 0, asked.max()) if asked is not None else own or default_end(system, x)
     if asked is not None and len(outside := asked[(asked < 0) | (asked > end * (1 + 1e-12))]):
         raise InputError(
             "times",
@@ -82,11 +102,11 @@ def _checked_end(
     return float(end if asked is None else max(end, asked.max()))
 
 
-def _default_end(system: Automaton | RealSystem, x: Array) -> float:
+def default_end(system: Automaton | RealSystem, x: Array) -> float:
     if isinstance(system, Automaton):
         steps = 0 if system.input is None else len(system.input)
         return steps + 20 * (system.size if system.update == "random" else 1)
-    slow = time_constants(system, x[None], np.abs(x) + 1)[0]
+    slow = time_constants(system, x[None], np.abs(x) + 1)[0] if system.size else 5e-5
     changing = [
         source.steady_from if source.period is None else 5 * source.period + source.edges(0).min()
         for source in system.inputs

@@ -82,6 +82,12 @@ class Follower:
     def is_flow(self) -> bool:
         return isinstance(self.system, Flow)
 
+    @property
+    def most_steps(self) -> int:
+        """In one stretch. Chatter on a jump never ends, and a Python rule is far slower."""
+        form = self.system.form
+        return 2_000_000 if form and not (form.jumps and self.is_flow) else 50_000
+
     def jacobian(self, x: Array) -> Array:
         return to_dense(self.system.jacobian(0.0, x, self.scales.at(x)), ())
 
@@ -115,8 +121,7 @@ class Follower:
         """
         count, n = swarm.states.shape
         form = self.system.form
-        # Chatter on a jump never ends, and a Python rule is a thousand times slower.
-        steps = steps or (2_000_000 if form and not (form.jumps and self.is_flow) else 50_000)
+        steps = steps or self.most_steps
         left = np.array(
             np.broadcast_to(duration if self.is_flow else np.ceil(duration), count), float
         )

@@ -64,6 +64,8 @@ class RealSystem(Model):
     energy: Callable[[Array], Array] | None = None
     time_unit: str = ""
     state_unit: str = ""
+    hidden: int = 0  # last states that starts may leave out, such as amplifiers' poles; they are 0
+    notes: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if not callable(self.rule):
@@ -78,7 +80,7 @@ class RealSystem(Model):
         self._keep(size=size, names=names, signals=tuple(self.signals) or names)
         if self.bounds is not None:
             self._keep(bounds=checks.bounds("bounds", self.bounds, size))
-        if self.start is not None:
+        if self.start is not None and not callable(self.start):
             self._keep(start=checks.vector("start", self.start, size))
 
     def __repr__(self) -> str:
@@ -91,6 +93,19 @@ class RealSystem(Model):
     @property
     def inputs(self) -> tuple[Signal, ...]:
         return self.form.inputs if self.form else ()
+
+    @property
+    def given_names(self) -> Sequence[str]:
+        """The states that a start gives."""
+        return self.names[: self.size - self.hidden]
+
+    def completed(self, starts: Array) -> Array:
+        """Starts with their hidden states added."""
+        return np.pad(starts, [(0, 0)] * (starts.ndim - 1) + [(0, self.size - starts.shape[-1])])
+
+    def usual_start(self) -> Array:
+        start = self.start() if callable(self.start) else self.start
+        return np.zeros(self.size) if start is None else np.array(start)
 
     def _call_python(self, time: float, x: Array) -> Any:
         raise NotImplementedError
@@ -186,5 +201,6 @@ def stepped(model: object, step: float) -> Map:
         signals=flow.signals,
         energy=flow.energy,
         state_unit=flow.state_unit,
+        hidden=flow.hidden,
         step=step,
     )

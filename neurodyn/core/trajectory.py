@@ -1,5 +1,6 @@
 """The result of one run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from neurodyn.core import checks
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array
-from neurodyn.core.results import Columns, Result, Whole, measured, state_text, time_unit
+from neurodyn.core.results import Columns, Result, Whole, listed, measured, state_text, time_unit
 from neurodyn.core.systems import Map, System
 
 
@@ -30,6 +31,7 @@ class Trajectory(Result):
     notes: tuple[str, ...] = ()
     stepped: list["Trajectory"] = field(default_factory=list)  # finite-step runs, if asked for
     largest_stable_step: float | None = None
+    chosen: Sequence[str] | None = None  # the signals to report, if not all
 
     @property
     def times(self) -> Array:
@@ -50,12 +52,19 @@ class Trajectory(Result):
             return states
         return system.read(times * system.step if isinstance(system, Map) else times, states)
 
+    def columns(self, times: Array, states: Array) -> dict[str, Array]:
+        """The chosen signals by name."""
+        every = dict(zip(self.system.signals, self.read(times, states).T, strict=True))
+        return {name: every[name] for name in self.chosen or every}
+
     @property
     def signals(self) -> dict[str, Array]:
-        return dict(zip(self.system.signals, self.read(self.times, self.states).T, strict=True))
+        return self.columns(self.times, self.states)
 
     def __getitem__(self, name: str) -> Array:
-        return self.signals[checks.choice("signal", name, self.system.signals)]
+        return self.read(self.times, self.states)[
+            :, checks.position("signal", name, self.system.signals)
+        ]
 
     @property
     def energy(self) -> Array | None:
@@ -79,10 +88,15 @@ class Trajectory(Result):
         return f"settles to {state_text(self.system, self.attractor[0], scale)} after {after}"
 
     def findings(self) -> list[str]:
-        said = list(self.notes)
+        said = [*self.notes, *getattr(self.system, "notes", ())]
         if self.system.size:
             start = state_text(self.system, self.all_states[0])
-            said.insert(0, f"From {start} the state {self._outcome()}.")
+            named = ""
+            if getattr(self.system, "state_unit", ""):
+                named = f" ({listed(self.system.names, 6)}, in volts)"
+            said.insert(0, f"From {start} the state{named} {self._outcome()}.")
+        else:
+            said.insert(0, "The circuit stores no charge, so it follows its sources at once.")
         if self.largest_stable_step is not None:
             limit = measured(self.largest_stable_step, time_unit(self.system))
             said.append(f"That equilibrium is stable for finite steps below {limit}.")
@@ -96,9 +110,8 @@ class Trajectory(Result):
         summary: dict[str, Any] = {"settling_time": self.settling_time, "diverged": self.diverged}
         shown = [-1] if self.asked is None else self.asked
         times, states = self.all_times[shown], self.all_states[shown]
-        values = self.read(times, states).T.tolist()
         summary["times"] = Whole(times.tolist())
-        summary["signals"] = dict(zip(self.system.signals, map(Whole, values), strict=True))
+        summary["signals"] = {k: Whole(v.tolist()) for k, v in self.columns(times, states).items()}
         summary["final"] = self.final
         if isinstance(self.system, Map) and self.system.step != 1:
             summary["step"] = self.system.step
@@ -111,8 +124,8 @@ class Trajectory(Result):
         # Every signal at every time would be too much for the largest systems.
         stride = len(self.all_times) * len(self.system.signals) // 2_000_000 + 1
         kept = np.unique([*range(0, len(self.all_times), stride), len(self.all_times) - 1])
-        values = self.read(self.all_times[kept], self.all_states[kept]).T
-        columns = [("time", self.all_times[kept]), *zip(self.system.signals, values, strict=True)]
+        times = self.all_times[kept]
+        columns = [("time", times), *self.columns(times, self.all_states[kept]).items()]
         if (energy := self.energy) is not None:
             columns.append(("energy", energy[kept]))
         files: dict[str, Columns] = {"trajectory": columns}

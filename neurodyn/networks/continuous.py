@@ -96,15 +96,16 @@ class Continuous(Model):
             return x
         return NEURON_ACTIVATIONS[self.activation].value(self.gain * (x + self.bias))
 
-    def energy(self, states: Values) -> Array:
+    def energy(self, states: Values, leak: Array | None = None) -> Array:
         """The function that no trajectory of a symmetric network raises.
 
             voltage:  −½ oᵀWo − (input + bias)ᵀo + Σ (1/gain) ∫₀^o f⁻¹,   o the outputs
             rate:     −½ xᵀWx − biasᵀx + Σ (1/gain) ∫₀^(x − input) f⁻¹
 
-        In rate form it is NaN where x − input is outside the range of f.
+        In rate form it is NaN where x − input is outside the range of f. With `leak`, each neuron's
+        terms are weighted by it, which serves weights that are symmetric once so multiplied.
         """
-        if problem := self._why_no_energy():
+        if leak is None and (problem := self._why_no_energy()):
             raise problem
         activation = NEURON_ACTIVATIONS[self.activation]
         assert activation.stored
@@ -115,4 +116,4 @@ class Continuous(Model):
         inside = np.clip(level, activation.low, activation.high)
         stored = np.where(np.abs(level - inside) < 1e-9, activation.stored(inside), np.nan)
         terms = stored / self.gain - 0.5 * o * (self.weights @ o.T).T - pull * o
-        return np.asarray(terms.sum(axis=-1))
+        return np.asarray(terms.sum(axis=-1) if leak is None else terms @ leak)

@@ -35,7 +35,11 @@ DASHES: tuple[Any, ...] = ("-", "--", "-.", ":")
 class View:
     caption: str
     draw: Callable[[Axes], Any]
-    wide: bool = False
+    size: tuple[float, float] = (7.2, 4.6)  # inches
+
+    @property
+    def wide(self) -> bool:
+        return self.size[0] > 9
 
 
 def literal(text: str) -> str:

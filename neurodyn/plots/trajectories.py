@@ -23,10 +23,19 @@ def _mark_settling(run: Trajectory, ax: Axes) -> None:
 def signals(run: Trajectory, ax: Axes) -> Axes:
     system = run.system
     assert isinstance(system, RealSystem)
-    values = run.read(run.all_times, run.all_states)
+    columns = run.columns(run.all_times, run.all_states)
+    if (
+        system.state_unit and not run.chosen
+    ):  # leave out subcircuits' insides, and a crowd's inverses
+        columns = {name: v for name, v in columns.items() if "." not in name} or columns
+        outputs = {
+            name: v for name, v in columns.items() if name.lstrip("/").startswith(("out", "bit"))
+        }
+        columns = outputs if len(columns) > 8 and outputs else columns
+    names, values = list(columns), np.column_stack(list(columns.values()))
     shown = np.unique(np.linspace(0, values.shape[1] - 1, _MOST_LINES).astype(int))
     for k, i in enumerate(shown):
-        name = style.literal(system.signals[i]) if len(shown) <= 12 else None
+        name = style.literal(names[i]) if len(shown) <= 12 else None
         marker = "." if isinstance(system, Map) and len(values) <= 200 else None
         ax.plot(
             run.all_times,
@@ -44,7 +53,9 @@ def signals(run: Trajectory, ax: Axes) -> Axes:
     _mark_settling(run, ax)
     style.time_axis(ax, system)
     ax.set_ylabel("voltage (V)" if system.state_unit == "V" else "state")
-    some = f" ({len(shown)} of {values.shape[1]:,} signals)" * (len(shown) < values.shape[1])
+    some = f" ({len(shown)} of {len(system.signals):,} signals)" * (
+        len(shown) < len(system.signals)
+    )
     ax.set_title("Trajectory" + some)
     style.legend(ax)
     return ax

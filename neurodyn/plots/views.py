@@ -12,13 +12,14 @@ from neurodyn.core import checks
 from neurodyn.core.errors import InputError
 from neurodyn.plots.style import View
 
-_SIZE = (7.2, 4.6)
-_WIDE = (12.0, 5.5)
-
 # A result's class, and the function that lists its views. The first view is the main one.
 _LISTS = {
     "Trajectory": "trajectories:views",
     "Basins": "basins:views",
+    "OperatingPoint": "circuits:point_views",
+    "Response": "circuits:response_views",
+    "Codes": "circuits:code_views",
+    "Board": "hardware:views",
 }
 
 
@@ -37,9 +38,7 @@ def plot(result: object, name: str | None, ax: Axes | None) -> Axes:
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.figure(
-            figsize=_WIDE if view.wide else _SIZE, layout="constrained"
-        ).add_subplot()
+        ax = pyplot.figure(figsize=view.size, layout="constrained").add_subplot()
     view.draw(ax)
     return ax
 
@@ -49,7 +48,7 @@ def save_view(view: View, stem: Path) -> Path:
     path = stem.with_name(stem.name + ".png")
     with rc_context({"text.usetex": False, "text.parse_math": True}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure = Figure(figsize=_WIDE if view.wide else _SIZE, layout="constrained")
+        figure = Figure(figsize=view.size, layout="constrained")
         view.draw(figure.add_subplot())
         figure.savefig(path, dpi=120, pil_kwargs={"compress_level": 3})
     return path

@@ -9,14 +9,23 @@ FORMAT = 1
 MODELS = {
     "automaton": "core.automaton:Automaton",
     "continuous": "networks.continuous:Continuous",
+    "resistor_network": "circuit.resistor_network:ResistorNetwork",
+    "circuit": "circuit.model:Circuit",
 }
 
 # In the order in which they run.
 TABLES = {
+    "hardware": "circuit.hardware:hardware",
     "truth_table": "analysis.truth_table:truth_table",
     "simulate": "core.simulate:simulate",
+    "operating_point": "circuit.small_signal:operating_point",
+    "response": "circuit.small_signal:response",
+    "codes": "circuit.codes:codes",
     "basins": "analysis.basins:basins",
 }
+
+# Beside [hardware], these run on the circuit unless they say on = "model"; the others do the reverse.
+ON_CIRCUIT = ("operating_point", "response", "codes", "tolerance")
 
 
 def resolve(entry: str) -> Callable[..., Any]:

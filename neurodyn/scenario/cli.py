@@ -62,7 +62,7 @@ def run(
     ] = None,
     report: Annotated[bool, typer.Option(help="Draw the figures and write report.html.")] = True,
 ) -> None:
-    """Run a scenario, print its findings and write its results."""
+    """Run a scenario or a netlist, print its findings and write its results."""
     with _plain_errors():
         from neurodyn.scenario import runner
         from neurodyn.scenario.document import parse_setting

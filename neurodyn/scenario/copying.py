@@ -3,23 +3,20 @@
 import re
 from pathlib import Path
 
-from neurodyn.bundled import bundled_files
+from neurodyn.bundled import beside, bundled_files
 from neurodyn.core import checks
 from neurodyn.core.errors import InputError
 
 
 def _with_its_files(source: Path) -> list[Path]:
-    words = set(re.findall(r"[\w.]+\.\w+", source.read_text(encoding="utf-8")))
-    return [
-        source,
-        *(p for p in sorted(source.parent.iterdir()) if p.name in words and p != source),
-    ]
+    names = re.findall(r'= "([\w.]+\.[a-z]+)"', source.read_text(encoding="utf-8"))
+    return [source, *(path for name in names if (path := beside(source, name)).is_file())]
 
 
 def copy_bundled(name: str, folder: Path) -> list[Path]:
     """Copy it and the files that it names, and overwrite nothing."""
     bundled = bundled_files()
-    source = bundled[checks.choice("The name", name.removesuffix(".toml"), bundled)]
+    source = bundled[checks.choice("The name", re.sub(r"\.(toml|cir)$", "", name), bundled)]
     if folder.exists() and not folder.is_dir():
         raise InputError("", f"{folder} is a file; name a folder to copy into.")
     copies = {folder / path.name: path.read_bytes() for path in _with_its_files(source)}

@@ -12,18 +12,20 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from neurodyn.bundled import bundled_files
+from neurodyn.bundled import beside, bundled_files
 from neurodyn.core import checks
 from neurodyn.core.errors import InputError
 from neurodyn.core.labelled import Labelled
 from neurodyn.core.quantities import parse_quantity
 from neurodyn.files.tables import read_table, read_weights
 from neurodyn.files.text import read_text
-from neurodyn.scenario.catalog import FORMAT, MODELS, TABLES, resolve
+from neurodyn.scenario.catalog import FORMAT, MODELS, ON_CIRCUIT, TABLES, resolve
 
 MOST_BYTES = 5_000_000
 MOST_NESTING = 32
+NETLIST_SUFFIXES = (".cir", ".net", ".sp", ".spice", ".ckt", ".spi")
 _TOP_KEYS = ("title", "description", "seed", "format", "model")
+_IN_UNITS = ("resistances", "capacitance", "leak_resistance", "current")
 _KEY = re.compile(r"([^.\[\]]+)|\[(\d+)\]")
 
 
@@ -73,7 +75,19 @@ class Scenario:
         return resolve(MODELS[checks.choice("model.kind", self.document["model"]["kind"], MODELS)])
 
     def _written(self, table: str) -> dict[str, Any]:
-        return {k: v for k, v in self.document[table].items() if (table, k) != ("model", "kind")}
+        own = "kind" if table == "model" else "on"
+        return {key: value for key, value in self.document[table].items() if key != own}
+
+    def on_circuit(self, table: str) -> bool:
+        """Whether the table runs on what [hardware] built."""
+        built = "hardware" in self.document
+        usual = "circuit" if built and table in ON_CIRCUIT else "model"
+        on = checks.choice(
+            f"{table}.on", self.document[table].get("on", usual), ("model", "circuit")
+        )
+        if on == "circuit" and not built and self.document["model"].get("kind") != "circuit":
+            raise InputError(f"{table}.on", "= 'circuit' needs a [hardware] table; add one.")
+        return built and on == "circuit" and table != "hardware"
 
     def check(self) -> None:
         """Refuse unknown keys and unreadable files before any work starts."""
@@ -100,6 +114,7 @@ class Scenario:
             with inside(table):
                 checks.keywords(function, self._written(table), skip=int(table != "model"))
             self.options(table)
+            self.on_circuit(table)
 
     def options(self, table: str) -> dict[str, Any]:
         """A table's keys, with each file name replaced by the file's contents."""
@@ -109,8 +124,17 @@ class Scenario:
     def _with_files(
         self, function: Callable[..., Any], written: Mapping[str, Any]
     ) -> dict[str, Any]:
-        arrays = checks.array_keys(function)
-        return {k: self._loaded(k, v) if k in arrays else v for k, v in written.items()}
+        options = dict(written)
+        for key in checks.keys_of_type(function, checks.Values) & options.keys():
+            options[key] = self._loaded(key, options[key])
+        for key in checks.keys_of_type(function, checks.File) & options.keys():
+            if (
+                isinstance(name := options[key], str)
+                and "\n" not in name
+                and (key != "amplifier" or "." in name)
+            ):
+                options[key] = beside(self.path, name)
+        return options
 
     def _loaded(self, key: str, value: Any) -> Any:
         if isinstance(value, list) and any(isinstance(item, dict) for item in value):
@@ -122,10 +146,11 @@ class Scenario:
             }
         if not _names_a_file(value):
             return value
-        path = self.path.parent / value.replace("\\", "/")
+        path = beside(self.path, value)
         if path not in self.files:
             try:
-                self.files[path] = (read_weights if key == "weights" else read_table)(path)
+                read = read_weights if key in ("weights", "resistances") else read_table
+                self.files[path] = read(path, units=key in _IN_UNITS)
             except InputError as error:
                 raise InputError(key, f"= {checks.shown(value)}: {error}") from None
         return self.files[path]
@@ -173,7 +198,7 @@ def locate(source: str | Path) -> Path:
     """A file, or else a bundled one of that name."""
     path, bundled = Path(source), bundled_files()
     if len(path.name) < 200 and not path.is_file() and path.name == str(source):
-        if found := bundled.get(path.name.removesuffix(".toml")):
+        if found := bundled.get(re.sub(r"\.(toml|cir)$", "", path.name)):
             return found
         if not path.suffix:
             hint = checks.suggestion(source, bundled)
@@ -211,8 +236,27 @@ def parse_setting(setting: str) -> tuple[str, Any]:
         return key.strip(), text.strip()
 
 
+def _around_netlist(path: Path) -> dict[str, Any]:
+    """The scenario that a bare netlist stands for."""
+    from neurodyn.circuit.model import Circuit
+
+    circuit = Circuit(path)
+    document: dict[str, Any] = {
+        "title": circuit.deck.title or path.stem,
+        "model": {"kind": "circuit", "netlist": path.name},
+        "simulate": {},
+        "operating_point": {},
+    }
+    if any("." not in part.name for part in circuit.reduction.stamps.sources):
+        document["response"] = {}
+    return document
+
+
 def read_scenario(path: Path, settings: Mapping[str, Any]) -> Scenario:
-    scenario = Scenario(path, parse_toml(read_text(path, MOST_BYTES)))
+    is_netlist = path.suffix.lower() in NETLIST_SUFFIXES
+    scenario = Scenario(
+        path, _around_netlist(path) if is_netlist else parse_toml(read_text(path, MOST_BYTES))
+    )
     for key, value in settings.items():
         scenario = scenario.with_value(key, value)
     scenario.check()

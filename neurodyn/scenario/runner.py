@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from neurodyn.core import checks
 from neurodyn.core.errors import InputError
 from neurodyn.core.results import Result
 from neurodyn.scenario.document import Scenario, inside, locate, read_scenario
@@ -34,17 +35,32 @@ class Run:
         write_run(self, Path(folder), report)
 
 
+def _run_of(simulate: dict[str, Any]) -> dict[str, Any]:
+    """The start and end of [simulate], which a written netlist repeats."""
+    run: dict[str, Any] = {key: simulate[key] for key in ("start", "until") if key in simulate}
+    if "times" in simulate:
+        last = checks.series(
+            "simulate.times", checks.quantity("simulate.times", simulate["times"])
+        ).max()
+        run.setdefault("until", last or None)
+    return run
+
+
 def execute(scenario: Scenario) -> Run:
     options = scenario.options("model")
     with inside("model"):
         model = scenario.function("model")(**options)
-    results = {}
+    results: dict[str, Result] = {}
     for table in scenario.tables:
         function, options = scenario.function(table), scenario.options(table)
         if "seed" in inspect.signature(function).parameters:
             options.setdefault("seed", scenario.seed)
+        if table == "hardware" and "simulate" in scenario.tables:
+            options = _run_of(scenario.options("simulate")) | options
         with inside(table):
-            results[table] = function(model, **options)
+            results[table] = function(
+                results["hardware"] if scenario.on_circuit(table) else model, **options
+            )
     return Run(scenario, model, results)
 
 
@@ -58,6 +74,6 @@ def run(source: str | PathLike[str], settings: Mapping[str, Any] | None = None) 
     try:
         return execute(read_scenario(path, settings or {}))
     except InputError as error:
-        if str(error).startswith(str(path)):
+        if str(error).startswith((str(path), path.name)):
             raise
         raise InputError(f"{path}:", str(error)) from None

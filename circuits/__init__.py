@@ -1,0 +1,1 @@
+"""The bundled netlists and op-amp data, installed as neurodyn.bundled.circuits."""

@@ -1,0 +1,1 @@
+"""Netlists, nodal analysis, and circuits built from networks."""

@@ -1,0 +1,250 @@
+"""A network as built: its netlist and parts, and the circuit as a model in the network's units."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from neurodyn.circuit.comparison import Comparison, compare
+from neurodyn.circuit.model import Circuit
+from neurodyn.circuit.netlist import Netlist
+from neurodyn.circuit.power import power_figures
+from neurodyn.circuit.synthesis import Choices, Design, Item
+from neurodyn.core.automaton import Automaton
+from neurodyn.core.checks import Array
+from neurodyn.core.form import Affine, Form, compact, to_dense, to_sparse
+from neurodyn.core.results import Columns, Result, counted, listed, measured, percent
+from neurodyn.core.scales import derived_bounds
+from neurodyn.core.systems import Flow
+from neurodyn.networks.continuous import Continuous
+
+_MOST_COMPARED = 128  # states of the circuit
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Board(Result):
+    """What `hardware` built. Analyses take it like a model, with times and states in model units.
+
+    Its signals are the neurons' states and their outputs out1, out2, …. `circuit()` is the same
+    thing in volts and seconds.
+    """
+
+    source: Automaton | Continuous
+    network: Continuous
+    factors: Array  # each row of `network` over the same row of `source`
+    choices: Choices
+    design: Design
+    start: Array
+    until: float
+    samples: int
+    seed: int
+
+    @property
+    def netlist(self) -> Netlist:
+        return self.design.netlist
+
+    @property
+    def bill(self) -> list[Item]:
+        return self.design.bill
+
+    @property
+    def realised(self) -> Continuous:
+        """The network that the rounded parts and the wires make, with ideal amplifiers."""
+        realised: Continuous = self.design.realised
+        return realised
+
+    @property
+    def realised_weights(self) -> Array:
+        return np.asarray(self.realised.weights / self.factors[:, None])
+
+    def write(self, path: str | PathLike[str]) -> None:
+        self.netlist.write(path)
+
+    @cached_property
+    def _circuit(self) -> Circuit:
+        return Circuit(self.netlist)
+
+    def circuit(self) -> Circuit:
+        return self._circuit
+
+    @cached_property
+    def state_map(self) -> tuple[Any, Array]:
+        """(S, s) such that the circuit's states are S·x + s. x has the neurons' states first."""
+        storing = [part.name for part in self._circuit.reduction.stamps.forest.storing]
+        n, size = len(self.start), len(storing)
+        own = [storing.index(f"c{i + 1}") for i in range(n)]
+        places = [*own, *sorted(set(range(size)) - set(own))]
+        gains = np.append(self.design.state_gains, np.full(size - n, self.choices.volts))
+        shift = np.append(self.network.bias * (self.network.form == "voltage"), np.zeros(size - n))
+        matrix = sparse.csr_array((gains, (places, np.arange(size))), shape=(size, size))
+        return matrix, matrix @ shift
+
+    @cached_property
+    def _flow(self) -> Flow:
+        reduction, (seconds, volts) = (
+            self._circuit.reduction,
+            (self.choices.seconds, self.choices.volts),
+        )
+        form, (matrix, shift), n = (
+            reduction.form.holding_constants(),
+            self.state_map,
+            len(self.start),
+        )
+        size, m, p = len(shift), len(form.drive), len(form.inputs)
+        inverse = matrix.T.power(-1).tocsr()
+
+        def converted(affine: Affine, rows: Any) -> Affine:
+            on_x, on_a, on_u = (
+                rows @ to_sparse(block, (len(affine), width))
+                for block, width in ((affine.on_x, size), (affine.on_a, m), (affine.on_u, p))
+            )
+            return Affine(
+                rows @ affine.offset + on_x @ shift, *map(compact, (on_x @ matrix, on_a, on_u))
+            )
+
+        assert form.readout
+        outs = [reduction.node_index[f"out{i + 1}"] for i in range(n)]
+        picks = sparse.csr_array(
+            (np.full(n, 1 / volts), (n + np.arange(n), outs)), (2 * n, len(form.readout))
+        )
+        readout = converted(form.readout, picks)
+        states = sparse.csr_array((np.ones(n), (np.arange(n), np.arange(n))), (2 * n, size))
+        readout = replace(readout, on_x=compact(to_sparse(readout.on_x, (2 * n, size)) + states))
+        rule = Form(
+            converted(form.drive, sparse.eye_array(m, format="csr")),
+            form.activations,
+            converted(form.rate, seconds * inverse),
+            tuple(source.stretched(1 / seconds) for source in form.inputs),
+            readout,
+        )
+        hidden = [reduction.names[k] for k in inverse.indices[n:]]
+        rails = np.tile([-1, 1], (size - n, 1)) * self._circuit.rail / volts
+        return Flow(
+            rule,
+            names=[*self.network.names, *hidden],
+            bounds=np.vstack([np.asarray(derived_bounds(self.network.system())), rails]),
+            start=np.append(self.start, np.zeros(size - n)),
+            until=self.until,
+            signals=[*self.network.names, *(f"out{i + 1}" for i in range(n))],
+            hidden=size - n,
+        )
+
+    def system(self) -> Flow:
+        return self._flow
+
+    @cached_property
+    def power(self) -> dict[str, float | None]:
+        """Watts at the end of the netlist's own run, and joules up to its settling time."""
+        return power_figures(self._circuit, self.design.amplifiers, self.choices)
+
+    @property
+    def _not_compared(self) -> str | None:
+        if not self.samples:
+            return ""
+        if isinstance(self.network.input, tuple):
+            return "Attractors are not compared, because the input changes with time."
+        if self._flow.size > _MOST_COMPARED:
+            return f"Attractors are not compared above {_MOST_COMPARED} states; run basins on the circuit."
+        return None
+
+    @cached_property
+    def comparison(self) -> Comparison | None:
+        """The same starts on the automaton, the equations and the circuit."""
+        if self._not_compared is not None:
+            return None
+        return compare(self.source, self.network, self._flow, self.samples, self.seed)
+
+    def _worst(self, items: list[Item]) -> tuple[Item, float] | None:
+        errors = [
+            (item, abs(item.realised / item.weight - 1))
+            for item in items
+            if item.weight and item.realised is not None
+        ]
+        return max(errors, key=lambda pair: pair[1], default=None)
+
+    def findings(self) -> list[str]:
+        def count(*kinds: str) -> int:
+            return sum(item.kind in kinds for item in self.bill)
+
+        ohms = [float(item.value) for item in self.bill if item.kind == "resistor"]
+        amplifiers = counted(count("op-amp", "amplifier", "behavioural"), "amplifier")
+        said = [
+            f"The circuit has {counted(len(ohms), 'resistor')} from {measured(min(ohms), 'Ω')} to "
+            f"{measured(max(ohms), 'Ω')}, {counted(count('capacitor'), 'capacitor')} and {amplifiers}. "
+            f"One model unit is {measured(self.choices.seconds, 's')} and {measured(self.choices.volts, 'V')}."
+        ]
+        if self.design.behavioural:
+            said.append(
+                f"No listed part produces this {self.network.activation} activation, so it is behavioural."
+            )
+        for kind in ("resistor", "capacitor"):
+            if (worst := self._worst([item for item in self.bill if item.kind == kind])) and worst[
+                1
+            ] > 1e-6:
+                said.append(
+                    f"The {worst[0].role} is furthest from its value, by {percent(worst[1])}."
+                )
+        if lost := [
+            item.role.removeprefix("weight ") for item in self.bill if item.kind == "omitted"
+        ]:
+            said.append(
+                f"{counted(len(lost), 'weight')} fell to the zero level: {listed(lost, 5)}."
+            )
+        power = self.power
+        watts = f"The resistors dissipate {measured(power['resistor_power'] or 0, 'W', 3)}"
+        if power["supply_power"] is not None:
+            watts += f" and the supplies deliver {measured(power['supply_power'], 'W', 3)}"
+        said.append(watts + " at the end of the run.")
+        if power["settling_time"]:
+            joules = measured(power["supply_energy"] or power["resistor_energy"] or 0, "J", 3)
+            where = "from the supplies" if power["supply_energy"] else "in the resistors"
+            said.append(
+                f"Settling takes {measured(power['settling_time'], 's')} and {joules} {where}."
+            )
+        return [
+            *said,
+            *(
+                self.comparison.findings()
+                if self.comparison
+                else filter(None, [self._not_compared])
+            ),
+        ]
+
+    def table(self) -> list[list[str]]:
+        return self.comparison.table() if self.comparison else []
+
+    def summary(self) -> dict[str, Any]:
+        wanted = to_dense(self.network.weights, ()) / self.factors[:, None]
+        power = {key: value for key, value in self.power.items() if key != "settling_time"}
+        seconds = self.power["settling_time"]
+        return {
+            "time_unit": self.choices.seconds,
+            "voltage_unit": self.choices.volts,
+            "weights": self.realised_weights,
+            "weight_error": float(np.abs(self.realised_weights - wanted).max()),
+            "tau": self.realised.tau,
+            "behavioural": self.design.behavioural,
+            "settling_time": None if seconds is None else seconds / self.choices.seconds,
+            **power,
+            **({"comparison": self.comparison.summary()} if self.comparison else {}),
+        }
+
+    def data(self) -> dict[str, Columns]:
+        names = self.network.names
+        return {
+            "bill_of_materials": {
+                key: [vars(item)[key] for item in self.bill] for key in vars(self.bill[0])
+            },
+            "realised_weights": [
+                ("to/from", list(names)),
+                *zip(names, self.realised_weights.T, strict=True),
+            ],
+        }
+
+    def write_files(self, folder: Path) -> dict[str, str]:
+        self.write(folder / "circuit.cir")
+        return {"netlist": "circuit.cir"}

@@ -1,0 +1,156 @@
+"""A netlist's text as cards: comments gone, continuations joined, includes read, subcircuits apart."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from neurodyn.core.errors import InputError
+from neurodyn.files.text import read_text
+
+MOST_BYTES = 50_000_000  # in all files together
+MOST_INCLUDES = 200
+MOST_NESTING = 30
+
+_COMMENT = re.compile(r";|(?<=\s)\$(?=\s|$)|(?<=\s)\$(?!g_)|^\$|//")
+_ASSIGNED = re.compile(r"(?<![\w.])([^\W\d]\w*)\s*=")
+
+
+@dataclass(frozen=True)
+class Card:
+    text: str
+    source: str
+    line: int
+
+    @property
+    def name(self) -> str:
+        return self.text.split(None, 1)[0]
+
+    def fault(self, problem: str) -> InputError:
+        return InputError("", f"{self.source}, line {self.line}: {self.name[:60]} {problem}")
+
+
+def assignments(text: str) -> tuple[str, dict[str, str]]:
+    """What comes before the first name=value, and the values by their names in lower case."""
+    first, *rest = _ASSIGNED.split(text)
+    values = {
+        name.lower(): value.strip(" \t,") for name, value in zip(rest[::2], rest[1::2], strict=True)
+    }
+    return re.sub(r"(?i)\bparams:\s*$", "", first).strip(), values
+
+
+def _joined(text: str, source: str, has_title: bool) -> Iterator[Card]:
+    pieces: list[str] = []
+    first, in_control = 0, False
+    for number, raw in enumerate(text.split("\n"), 1):
+        line = raw.strip()
+        if not line.lower().startswith((".inc", ".lib")):
+            line = _COMMENT.split(line, maxsplit=1)[0].strip()
+        word = line.split(None, 1)[0].lower() if line else "*"
+        if in_control or (has_title and number == 1) or word.startswith("*"):
+            in_control = in_control and word != ".endc"
+            continue
+        if line.startswith("+"):
+            if not pieces:
+                raise Card(line, source, number).fault("continues no line; remove the +.")
+            pieces.append(line[1:])
+            continue
+        if pieces:
+            yield Card(" ".join(pieces), source, first)
+        pieces, first, in_control = [line], number, word == ".control"
+    if in_control:
+        raise Card(".control", source, first).fault("is never closed; add .endc.")
+    if pieces:
+        yield Card(" ".join(pieces), source, first)
+
+
+def read_cards(text: str, path: Path | None) -> list[Card]:
+    """The cards after the title. Includes resolve against the file that names them."""
+    cards: list[Card] = []
+    sizes = [len(text)]
+
+    def add(text: str, path: Path | None, within: tuple[Path, ...]) -> None:
+        ended = None
+        for card in _joined(text, path.name if path else "the netlist", len(sizes) == 1):
+            word = card.name.lower()
+            if word == ".end":
+                ended = card if len(within) <= 1 and text is top else None
+            elif ended and word != ".control":
+                raise card.fault(f"comes after .end on line {ended.line}; move it up or remove it.")
+            elif word in (".include", ".inc", ".lib"):
+                include(card, path, within)
+            else:
+                cards.append(card)
+
+    def include(card: Card, path: Path | None, within: tuple[Path, ...]) -> None:
+        argument = card.text[len(card.name) :].strip()
+        quoted = re.match(r"""(["'])(.*?)\1""", argument)
+        name = quoted[2] if quoted else _COMMENT.split(argument)[0].strip()
+        target = (
+            (path.parent if path else Path()) / name.replace("\\", "/").replace("\0", "")
+        ).absolute()
+        try:
+            included = read_text(target, MOST_BYTES)
+        except InputError as error:
+            raise card.fault(f"fails: {error}") from None
+        if target.resolve() in within:
+            raise card.fault(f"{name} includes itself, directly or through others; break the loop.")
+        sizes.append(len(included))
+        if len(sizes) > MOST_INCLUDES or sum(sizes) > MOST_BYTES or len(within) > MOST_NESTING:
+            raise card.fault(
+                f"passes the limit of {MOST_INCLUDES} included files, {MOST_NESTING} deep, and "
+                f"{MOST_BYTES // 10**6} MB in all; include fewer."
+            )
+        add(included, target, (*within, target.resolve()))
+
+    top = text
+    add(text, path, (path.resolve(),) if path else ())
+    return cards
+
+
+@dataclass(eq=False)
+class Definition:
+    """A subcircuit, or the netlist as a whole."""
+
+    ports: list[str] = field(default_factory=list)
+    parameters: dict[str, tuple[str, Card]] = field(default_factory=dict)
+    cards: list[Card] = field(default_factory=list)
+    inner: dict[str, "Definition"] = field(default_factory=dict)
+    outer: "Definition | None" = None
+
+    def find(self, name: str) -> "Definition | None":
+        return self.inner.get(name) or (self.outer.find(name) if self.outer else None)
+
+
+def definitions(cards: list[Card]) -> Definition:
+    """Sort the cards into their subcircuits, and gather each one's parameters; the last one wins."""
+    current = top = Definition()
+    opened: list[Card] = []
+    for card in cards:
+        word = card.name.lower()
+        if word in (".subckt", ".param", ".params"):
+            head, values = assignments(card.text)
+            _, *names = head.lower().split()
+            if word == ".subckt":
+                if not names or len(set(names[1:])) < len(names[1:]) or len(opened) >= MOST_NESTING:
+                    raise card.fault(
+                        f"needs a name, distinct ports, and to nest under {MOST_NESTING} deep."
+                    )
+                if names[0] in current.inner:
+                    raise card.fault(f"{names[0]} is defined twice; remove or rename one.")
+                current.inner[names[0]] = Definition(names[1:], outer=current)
+                current = current.inner[names[0]]
+                opened.append(card)
+            elif names or not values:
+                raise card.fault("needs name=value pairs; add the = sign.")
+            current.parameters |= {name: (value, card) for name, value in values.items()}
+        elif word == ".ends":
+            if current.outer is None:
+                raise card.fault("closes no .subckt; remove it.")
+            current = current.outer
+            opened.pop()
+        else:
+            current.cards.append(card)
+    if opened:
+        raise opened[-1].fault("is never closed; add .ends.")
+    return top

@@ -1,0 +1,121 @@
+"""From a network to a circuit that can be built."""
+
+from typing import Any
+
+import numpy as np
+
+from neurodyn.circuit import preferred
+from neurodyn.circuit.board import Board
+from neurodyn.circuit.opamps import opamp_of
+from neurodyn.circuit.rows import Stock
+from neurodyn.circuit.synthesis import Choices, synthesise
+from neurodyn.core import checks
+from neurodyn.core.automaton import Automaton
+from neurodyn.core.checks import File, Values
+from neurodyn.core.errors import InputError
+from neurodyn.core.simulate import default_end, start_of
+from neurodyn.networks.continuous import Continuous
+from neurodyn.networks.limits import high_gain_network
+
+MOST_NEURONS = 512
+MOST_WEIGHTS = 100_000
+
+
+def _series(key: str, name: Any) -> str:
+    name = name.upper().replace("EXACT", "exact") if isinstance(name, str) else name
+    return checks.choice(key, name, ("exact", *preferred.SERIES))
+
+
+def _stock(series: str, resistance: Values, levels: int | None) -> Stock:
+    low, high = 0.0, np.inf
+    if resistance is not None:
+        ohms = checks.array("resistance", checks.quantity("resistance", resistance), positive=True)
+        [(low, high)] = checks.bounds("resistance", ohms, 1).tolist()
+    return Stock(
+        series, low, high, None if levels is None else checks.count("levels", levels, 2, 2**16)
+    )
+
+
+def hardware(
+    model: Any,
+    *,
+    topology: str = "passive",
+    time_unit: Any = None,
+    voltage_unit: Any = None,
+    series: str = "exact",
+    capacitor_series: str | None = None,
+    resistance: Values = None,
+    levels: int | None = None,
+    wire: Any = 0.0,
+    amplifier: File = None,
+    supply: Any = 15.0,
+    gain: float | None = None,
+    start: Values = None,
+    until: float | None = None,
+    samples: int = 200,
+    seed: int = 0,
+) -> Board:
+    """Build a network from resistors, capacitors and amplifiers.
+
+    `topology` is "passive" (resistors meet at a capacitor) or "opamp" (an inverting summer). One
+    model unit becomes `time_unit` (1 ms) and `voltage_unit` (1 V, or the op-amp's swing where its
+    rails are the activation). Resistors come from `series` within the `resistance` range, or from
+    `levels` equally spaced conductances, with `wire` ohms between the crossings. Capacitors come
+    from `capacitor_series`, by default the same series but no finer than E24. `amplifier` is an
+    op-amp's name or part file, on ±`supply` volts; otherwise amplifiers are ideal.
+
+    An automaton is built as its high-gain network, at `gain` if that is given. `start` and `until`
+    go into the netlist. `samples` starts compare automaton, equations and circuit; 0 skips that.
+
+    >>> board = hardware(Continuous([[0, 1], [1, 0]], gain=2), series="E24")
+    >>> board.realised_weights.round(6).tolist()
+    [[0.0, 1.0], [1.0, 0.0]]
+    """
+    source = getattr(model, "network", model)
+    if not isinstance(source, Automaton | Continuous):
+        raise InputError(
+            "", "Hardware is built from a network of weights, which this model is not."
+        )
+    n = len(source.names)
+    if n > MOST_NEURONS or (source.weights != 0).sum() > MOST_WEIGHTS:
+        raise InputError(
+            "", f"Hardware is limited to {MOST_NEURONS} neurons and {MOST_WEIGHTS:,} weights."
+        )
+    network, factors = source, np.ones(n)
+    if isinstance(source, Automaton):
+        network, factors = high_gain_network(
+            source, None if gain is None else checks.number("gain", gain, positive=True)
+        )
+    elif gain is not None:
+        raise InputError("gain", "is for automata; this model has a gain of its own.")
+    assert isinstance(network, Continuous)
+
+    series = _series("series", series)
+    part = None if amplifier is None else opamp_of(amplifier)
+    supply = checks.number("supply", supply, positive=True)
+    if voltage_unit is None:
+        voltage_unit = (
+            min(map(abs, part.swing(supply))) if part and network.activation == "clip" else 1.0
+        )
+    if time_unit is None:
+        time_unit = 1.0 if getattr(model.system(), "time_unit", "") == "s" else 1e-3
+    usual_capacitors = series if series in ("exact", "E6", "E12") else "E24"
+    choices = Choices(
+        checks.choice("topology", topology, ("passive", "opamp")),
+        checks.number("time_unit", time_unit, positive=True),
+        checks.number("voltage_unit", voltage_unit, positive=True),
+        _stock(series, resistance, levels),
+        _series("capacitor_series", capacitor_series or usual_capacitors),
+        checks.number("wire", wire, least=0),
+        part,
+        supply,
+    )
+    x = start_of(source.system(), start)
+    end = (
+        default_end(network.system(), x)
+        if until is None
+        else checks.number("until", until, positive=True)
+    )
+    design = synthesise(network, choices, x, end, factors)
+    options = checks.count("samples", samples, 0), checks.count("seed", seed, 0)
+    return Board(source, network, factors, choices, design, x, end, *options)

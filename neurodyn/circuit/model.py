@@ -1,0 +1,231 @@
+"""A netlist as a model of the common core."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from neurodyn.circuit.cards import MOST_BYTES
+from neurodyn.circuit.netlist import Netlist
+from neurodyn.circuit.nodal import Reduction, reduce
+from neurodyn.circuit.parts import CAPACITOR, CURRENT, VOLTAGE, Deck, Part
+from neurodyn.circuit.reader import read_deck
+from neurodyn.circuit.topology import is_short, refuse_floating
+from neurodyn.core import checks, newton
+from neurodyn.core.checks import Array, File
+from neurodyn.core.errors import InputError, SolverError
+from neurodyn.core.form import Form, apply
+from neurodyn.core.results import counted
+from neurodyn.core.scales import time_constants
+from neurodyn.core.signals import Constant, Signal, signal
+from neurodyn.core.systems import Flow, Model
+from neurodyn.files.text import read_text
+
+
+@lru_cache(maxsize=4)
+def _read(
+    text: str, path: Path | None, values: tuple[tuple[str, float], ...], _: object
+) -> tuple[Deck, set[str]]:
+    return read_deck(text, path, dict(values))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Circuit(Model):
+    """A circuit of resistors, capacitors, sources and amplifiers, in volts and seconds.
+
+    `netlist` is a file, a netlist's text or a `Netlist`. `parts` changes values by name: a part's
+    (inside a subcircuit, "X1.R2") or a .param's. Signals are the node voltages, in lower case.
+
+    >>> lag = Circuit("Lag\\nV1 in 0 1\\nR1 in out 10k\\nC1 out 0 100n\\n.tran 1u 5m uic")
+    >>> slower = lag.replace(parts={"R1": "20k"})
+    """
+
+    netlist: File
+    parts: Mapping[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.netlist, Netlist):
+            self._keep(netlist=str(self.netlist))
+        if not isinstance(self.netlist, str | PathLike):
+            raise InputError("netlist", f"must name a file, got {checks.shown(self.netlist)}.")
+        if not isinstance(self.parts or {}, Mapping):
+            raise InputError(
+                "parts", f'must be a table like {{R1 = "10k"}}, got {checks.shown(self.parts)}.'
+            )
+        self.reduction  # noqa: B018  (a faulty circuit is refused at once)
+
+    @cached_property
+    def changes(self) -> dict[str, Any]:
+        """`parts` by flat names in lower case. TOML reads X1.R2 as a table within a table."""
+
+        def flat(table: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+            found: dict[str, Any] = {}
+            for key, value in table.items():
+                nested = isinstance(value, Mapping) and "kind" not in value
+                name = prefix + str(key).lower()
+                found |= flat(value, name + ".") if nested else {name: value}
+            return found
+
+        return flat(self.parts or {}, "")
+
+    @cached_property
+    def path(self) -> Path | None:
+        return None if "\n" in str(self.netlist) else Path(self.netlist)
+
+    @cached_property
+    def text(self) -> str:
+        return read_text(self.path, MOST_BYTES) if self.path else str(self.netlist)
+
+    @cached_property
+    def deck(self) -> Deck:
+        # A netlist that includes other files is read again each time, since they may have changed.
+        fresh = object() if ".inc" in self.text.lower() or ".lib" in self.text.lower() else None
+        deck, parameters = _read(self.text, self.path, (), fresh)
+        names = {part.name for part in deck.parts}
+        for name in self.changes.keys() - names - parameters:
+            hint = checks.suggestion(name, sorted(names | parameters))
+            raise InputError(f"parts.{name}", f"is no part or .param of the netlist; {hint}")
+        if values := {
+            k: checks.number(f"parts.{k}", v) for k, v in self.changes.items() if k not in names
+        }:
+            deck = _read(self.text, self.path, tuple(values.items()), fresh)[0]
+        return replace(deck, parts=[self._changed(part) for part in deck.parts])
+
+    def _changed(self, part: Part) -> Part:
+        if part.name not in self.changes:
+            return part
+        key, value = f"parts.{part.name}", self.changes[part.name]
+        if isinstance(part.law, Signal):
+            return replace(part, law=signal(key, value))
+        return replace(
+            part, value=checks.number(key, value, least=0 if part.kind == CAPACITOR else -np.inf)
+        )
+
+    @cached_property
+    def reduction(self) -> Reduction:
+        return reduce(self.deck.parts)
+
+    def __repr__(self) -> str:
+        sizes = counted(len(self.deck.parts), "part"), counted(len(self.reduction.names), "state")
+        return f"Circuit({', '.join(sizes)})"
+
+    def circuit(self) -> "Circuit":
+        return self
+
+    @cached_property
+    def rail(self) -> float:
+        """The largest voltage that a source, a start or a clamp of the circuit mentions."""
+        form = self.reduction.form
+        sources = [
+            p.law.extremes
+            for p in self.reduction.stamps.sources
+            if p.kind == VOLTAGE and isinstance(p.law, Signal)
+        ]
+        reach = apply(
+            None if form.drive.on_x is None else abs(form.drive.on_x), np.ones(len(form.rate))
+        )
+        clamps = (form.drive.offset / np.where(reach > 0, reach, np.inf))[
+            np.array(form.activations) == "relu"
+        ]
+        starts = [*self.deck.held.values(), *(part.initial or 0 for part in self.deck.parts)]
+        return float(np.abs([*np.ravel(sources), *clamps, *starts]).max()) or 1.0
+
+    def system(self) -> Flow:
+        form = self.reduction.form
+        return Flow(
+            form.holding_constants(),
+            names=self.reduction.names,
+            bounds=[-self.rail, self.rail] if "relu" in form.activations else None,
+            start=lambda: self.start,
+            until=self.deck.until,
+            signals=self.reduction.nodes,
+            time_unit="s",
+            state_unit="V",
+            notes=self.deck.notes,
+        )
+
+    def _states_from(self, nodes: Array, use_initial: bool = False) -> Array:
+        across = self.reduction.part_voltages(nodes)
+        for i, part in enumerate(self.deck.parts):
+            if use_initial and part.initial is not None:
+                across[i] = part.initial
+        return np.asarray(self.reduction.from_capacitors @ across)
+
+    @cached_property
+    def start(self) -> Array:
+        """The state at time 0, by SPICE's rules for uic, .ic and IC=."""
+        deck, nodes = self.deck, self.reduction.nodes
+        if deck.uic:
+            return self._states_from(np.array([deck.held.get(node, 0.0) for node in nodes]), True)
+        found = self.rest(deck.held)
+        if found is None:
+            raise SolverError(
+                "No operating point was found to start from; add uic to the .tran card."
+            )
+        return found
+
+    def rest(self, held: Mapping[str, float]) -> Array | None:
+        """The states at an operating point with the `held` nodes forced, sought as SPICE seeks it."""
+        parts = self.deck.parts
+        guess = (
+            self.rest({**self.deck.guessed, **held})
+            if self.deck.guessed.keys() - held.keys()
+            else None
+        )
+        driven = DisjointSet(["0", *self.reduction.nodes])
+        for part in filter(is_short, parts):
+            driven.merge(part.plus, part.minus)
+        clamps = [
+            Part(f"held {node}", VOLTAGE, node, "0", 1.0, parts[0].card, Constant(value))
+            for node, value in held.items()
+            if driven.merge(node, "0")
+        ]
+        paths = (
+            p
+            for p in [*parts, *clamps]
+            if p.kind != CAPACITOR and (p.kind != CURRENT or not isinstance(p.law, Signal))
+        )
+        refuse_floating(
+            parts, paths, "with no DC path to ground; add a resistor, or uic to the .tran card."
+        )
+        forced = reduce([*parts, *clamps]) if clamps else self.reduction
+        form = forced.form.holding(forced.form.inputs_at(0.0))
+        x = np.zeros(len(forced.names))
+        if guess is not None:
+            nodes = self.reduction.form.read(0.0, guess)
+            x = forced.from_capacitors @ forced.part_voltages(nodes)
+        found = _equilibrium(form, x, self.rail)
+        return None if found is None else self._states_from(form.read(0.0, found))
+
+
+def _equilibrium(form: Form, guess: Array, volts: float) -> Array | None:
+    """By Newton's method, and failing that from wherever the circuit gets to by itself."""
+    from neurodyn.core.integrate import integrate
+
+    if not len(guess):
+        return guess
+    flow, scale = Flow(form), np.full(len(guess), volts)
+    # A linear circuit is solved in one step, however far that leads.
+    found = newton.polish(flow, guess, scale, longest=np.inf if not form.activations else 1.0)
+    if found is None:
+        slow = time_constants(flow, guess[None], scale)[0]
+        try:
+            later = integrate(flow, guess, np.array([0, 10 * slow]), most_steps=20_000)[1]
+        except SolverError:
+            return None
+        for x in (later[-1], later[len(later) // 2 :].mean(axis=0)):
+            if (found := newton.polish(flow, x, scale + np.abs(x))) is not None:
+                break
+    return found
+
+
+def circuit_of(model: Any) -> Circuit:
+    if not hasattr(model, "circuit"):
+        raise InputError("", "This needs a circuit: a netlist, a resistor network, or [hardware].")
+    circuit: Circuit = model.circuit()
+    return circuit
