@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from neurodyn.analysis import automaton_samples, landscape, markov
 from neurodyn.analysis.attractors import FIXED_POINT, Attractors, Basins, Grid, rank
@@ -16,14 +15,13 @@ from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.labelled import by_name
 from neurodyn.core.real_runs import depends_on_time
-from neurodyn.core.resources import require_memory
+from neurodyn.core.resources import one_blas_thread, require_memory
 from neurodyn.core.scales import scales_of
 from neurodyn.core.swarm import Follower
 from neurodyn.core.systems import RealSystem, stepped, system_of
 
 MOST_STATES = 2000  # of a flow or map: every attractor needs the Jacobian's eigenvalues
 _LISTED_BY_DEFAULT = 26  # neurons
-_BLAS = ThreadpoolController()
 
 
 def basins(
@@ -104,8 +102,7 @@ def basins(
         starts = np.random.default_rng(seed).uniform(box[:, 0], box[:, 1], (samples, system.size))
     starts = system.completed(starts[:, : len(names)])
     survey = Survey(follower, starts, tolerance)
-    # BLAS threads would spin beside the kernels' own, and gain nothing on small matrices.
-    with _BLAS.limit(limits=1 if system.size < 500 else None):
+    with one_blas_thread(system.size < 500):
         survey.run(until)
     return _of_survey(
         survey, "grid" if plane else "sample" if samples else "starts", starts, plane, band

@@ -1,10 +1,11 @@
 """A network as built: its netlist and parts, and the circuit as a model in the network's units."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -15,12 +16,16 @@ from neurodyn.circuit.netlist import Netlist
 from neurodyn.circuit.power import power_figures
 from neurodyn.circuit.synthesis import Choices, Design, Item
 from neurodyn.core.automaton import Automaton
-from neurodyn.core.checks import Array
+from neurodyn.core.checks import Array, Values
+from neurodyn.core.errors import InputError
 from neurodyn.core.form import Affine, Form, compact, to_dense, to_sparse
 from neurodyn.core.results import Columns, Result, counted, listed, measured, percent
 from neurodyn.core.scales import derived_bounds
 from neurodyn.core.systems import Flow
 from neurodyn.networks.continuous import Continuous
+
+if TYPE_CHECKING:
+    from neurodyn.circuit.trained import Unrolled
 
 _MOST_COMPARED = 128  # states of the circuit
 
@@ -42,6 +47,19 @@ class Board(Result):
     until: float
     samples: int
     seed: int
+    layered: "Unrolled | None" = None  # the trained net that this was built from
+    score_folds: Callable[[], dict[str, float]] | None = None
+
+    def predict(self, inputs: Values) -> Array:
+        """What the circuit of a trained net settles to for each input: labels, or outputs."""
+        if self.layered is None:
+            raise InputError("", "Only a circuit that was built from a trained net predicts.")
+        return self.layered.predict(self, self.layered.net.checked(inputs))
+
+    @cached_property
+    def scores(self) -> dict[str, float]:
+        """Held-out scores of the net and of its circuit. Each fold's own net is built for it."""
+        return self.score_folds() if self.score_folds else {}
 
     @property
     def netlist(self) -> Netlist:
@@ -143,7 +161,7 @@ class Board(Result):
 
     @property
     def _not_compared(self) -> str | None:
-        if not self.samples:
+        if not self.samples or self.layered:
             return ""
         if isinstance(self.network.input, tuple):
             return "Attractors are not compared, because the input changes with time."
@@ -179,7 +197,7 @@ class Board(Result):
         ]
         if self.design.behavioural:
             said.append(
-                f"No listed part produces this {self.network.activation} activation, so it is behavioural."
+                f"No listed part produces the {listed(self.design.behavioural)} activation, so it is behavioural."
             )
         for kind in ("resistor", "capacitor"):
             if (worst := self._worst([item for item in self.bill if item.kind == kind])) and worst[
@@ -193,6 +211,14 @@ class Board(Result):
         ]:
             said.append(
                 f"{counted(len(lost), 'weight')} fell to the zero level: {listed(lost, 5)}."
+            )
+        if self.scores and self.layered:
+            net, built = (
+                percent(v) if self.layered.net.coding else f"{v:.4f}" for v in self.scores.values()
+            )
+            what = "accuracy" if self.layered.net.coding else "R²"
+            said.append(
+                f"Held-out {what} is {built} for the circuit, and {net} for the net itself."
             )
         power = self.power
         watts = f"The resistors dissipate {measured(power['resistor_power'] or 0, 'W', 3)}"
@@ -227,9 +253,10 @@ class Board(Result):
             "weights": self.realised_weights,
             "weight_error": float(np.abs(self.realised_weights - wanted).max()),
             "tau": self.realised.tau,
-            "behavioural": self.design.behavioural,
+            "behavioural": bool(self.design.behavioural),
             "settling_time": None if seconds is None else seconds / self.choices.seconds,
             **power,
+            **self.scores,
             **({"comparison": self.comparison.summary()} if self.comparison else {}),
         }
 

@@ -66,7 +66,8 @@ class Comparison(Result):
             said.append(f"From {before} to {after}, {'; '.join(clauses)}.")
         return [
             *said,
-            f"These are shares of the same {self.starts:,} random starts, with median settling times.",
+            f"These are shares of the same {self.starts:,} random starts, with median settling times "
+            "(for the automaton, in steps or sweeps).",
         ]
 
     def table(self) -> list[list[str]]:
@@ -130,8 +131,8 @@ def _entries(found: Basins, levels: list[Array], per_sweep: int = 1) -> dict[str
 def compare(
     source: Automaton | Continuous, network: Continuous, circuit: Flow, samples: int, seed: int
 ) -> Comparison:
-    n, activation = len(network.tau), NEURON_ACTIVATIONS[network.activation]
-    middle = (activation.low + 1) / 2 if activation.high == 1 else 0.0
+    n, kinds = len(network.tau), [NEURON_ACTIVATIONS[kind] for kind in network.activations]
+    middle = np.array([(kind.low + 1) / 2 if kind.high == 1 else 0.0 for kind in kinds])
     centre = middle + (network.input if network.form == "rate" else 0)
 
     def levels(outputs: Array) -> Array:

@@ -52,6 +52,7 @@ def hardware(
     gain: float | None = None,
     start: Values = None,
     until: float | None = None,
+    input: Values = None,
     samples: int = 200,
     seed: int = 0,
 ) -> Board:
@@ -65,13 +66,25 @@ def hardware(
     op-amp's name or part file, on ±`supply` volts; otherwise amplifiers are ideal.
 
     An automaton is built as its high-gain network, at `gain` if that is given. `start` and `until`
-    go into the netlist. `samples` starts compare automaton, equations and circuit; 0 skips that.
+    go into the netlist, as does a trained net's `input`.
+    `samples` starts compare automaton, equations and circuit; 0 skips that.
 
     >>> board = hardware(Continuous([[0, 1], [1, 0]], gain=2), series="E24")
     >>> board.realised_weights.round(6).tolist()
     [[0.0, 1.0], [1.0, 0.0]]
     """
-    source = getattr(model, "network", model)
+    arguments = {key: value for key, value in locals().items() if key != "model"}
+    source, layered = getattr(model, "network", model), None
+    if not isinstance(source, Automaton | Continuous):
+        from neurodyn.circuit.trained import unrolled
+
+        if layered := unrolled(model):
+            source, start = (
+                layered.network(None if input is None else layered.net.checked(input)[0]),
+                None,
+            )
+    if input is not None and not layered:
+        raise InputError("input", "is for a trained net; this model has inputs of its own.")
     if not isinstance(source, Automaton | Continuous):
         raise InputError(
             "", "Hardware is built from a network of weights, which this model is not."
@@ -116,6 +129,28 @@ def hardware(
         if until is None
         else checks.number("until", until, positive=True)
     )
-    design = synthesise(network, choices, x, end, factors)
+    design = synthesise(network, choices, x, end, factors, layered.net.n_inputs if layered else 0)
     options = checks.count("samples", samples, 0), checks.count("seed", seed, 0)
-    return Board(source, network, factors, choices, design, x, end, *options)
+
+    def score_folds() -> dict[str, float]:
+        from neurodyn.learning.training import score_of
+
+        data = model.examples
+        built = [
+            hardware(fold.fit.net, **arguments).predict(data.x[fold.held]) for fold in model.folds
+        ]
+        score = score_of(data.y[model.held_out[0]], np.concatenate(built), data.classify)
+        return {"model_score": model.score, "score": score}
+
+    return Board(
+        source,
+        network,
+        factors,
+        choices,
+        design,
+        x,
+        end,
+        *options,
+        layered,
+        score_folds if getattr(model, "folds", None) else None,
+    )

@@ -152,7 +152,11 @@ class Response(Result):
         if timed := [
             f"{text} {measured(value, 's')}" for key, text in words.items() if (value := f[key])
         ]:
-            over = f", overshooting by {100 * f['overshoot']:.3g}%" if f["overshoot"] else ""
+            over = (
+                f", overshooting by {100 * (f['overshoot'] or 0):.3g}%"
+                if (f["overshoot"] or 0) > 1e-3
+                else ""
+            )
             said.append(f"A small step {listed(timed)}{over}.")
         return [*said, *self.notes]
 
@@ -271,12 +275,15 @@ def response(
     def gain_at(hertz: float) -> complex:
         s = 2j * np.pi * hertz
         if n > 100:
-            return complex(c @ spsolve(sparse.csc_array(s * sparse.eye_array(n) - matrix), b) + d)
+            return complex(
+                c @ spsolve(sparse.csc_array(s * sparse.eye_array(n) - matrix), b, "MMD_AT_PLUS_A")
+                + d
+            )
         return complex(c @ np.linalg.solve(s * np.eye(n) - matrix, b) + d)
 
     corners = np.abs(point.poles[point.poles != 0]) / (2 * np.pi)
     low, high = (corners.min(), corners.max()) if len(corners) else (1e2, 1e4)
-    grid = np.geomspace(low / 100, high * 100, 201 if n <= MOST_POLES else 101)
+    grid = np.geomspace(low / 100, high * 100, 201 if n <= MOST_POLES else 61)
     gains = np.array([gain_at(hertz) for hertz in grid])
     times = values = none
     notes: tuple[str, ...] = (
@@ -291,7 +298,9 @@ def response(
             )
         if n and len(point.poles):
             linear = Flow(Form(Affine(np.zeros(0)), (), Affine(b, compact(a))))
-            until = (12 + 2 * np.sqrt(n) + (n if n <= MOST_POLES else 0)) / abs(point.poles[0].real)
+            until = (15 + 2 * np.sum(point.poles.real > 3 * point.poles[0].real)) / abs(
+                point.poles[0].real
+            )
             times, states = integrate(linear, np.zeros(n), np.linspace(0, until, 401))
             values = states @ c + d
             figures |= _step_figures(times, values, dc, band)

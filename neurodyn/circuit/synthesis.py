@@ -23,7 +23,7 @@ from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
 from neurodyn.core.form import to_dense
 from neurodyn.core.results import measured
-from neurodyn.core.signals import split_inputs
+from neurodyn.core.signals import Constant, split_inputs
 from neurodyn.networks.continuous import Continuous
 
 _IDEAL_GAIN = 1e8
@@ -88,7 +88,7 @@ class Design:
         default_factory=list
     )  # capacitor volts per unit of u + bias, or of x
     amplifiers: list[str] = field(default_factory=list)  # the op-amps' output nodes
-    behavioural: bool = False
+    behavioural: list[str] = field(default_factory=list)  # activations that no part produces
     realised: Any = None
 
 
@@ -167,7 +167,7 @@ def _static_gains(rows: list[Row], choices: Choices, summer: bool) -> dict[str, 
 
 
 class _Builder:
-    def __init__(self, network: Continuous, choices: Choices) -> None:
+    def __init__(self, network: Continuous, choices: Choices, sourced: int) -> None:
         self.network, self.choices = network, choices
         self.summer, self.by_rate = choices.topology == "opamp", network.form == "rate"
         self.weights = to_dense(network.weights, ())
@@ -175,16 +175,22 @@ class _Builder:
         self.design = Design(
             Netlist(f"{len(network.tau)}-neuron network, {choices.topology} summing")
         )
-        # An op-amp's own rails are a clip, provided that they lie at one model unit.
-        self.by_opamp = (
-            choices.amplifier is not None
-            and (
-                network.activation == "linear"
-                or (network.activation == "clip" and np.isclose(choices.volts, choices.swing))
+        for i in range(sourced):
+            self.changing[i], self.constant = (
+                Constant(self.constant[i]),
+                np.where(np.arange(len(self.constant)) == i, 0, self.constant),
             )
-            and bool(np.all(network.gain > 0))
+        self.full_scale = {
+            i: 1.0 if i < sourced else max(map(abs, s.extremes)) for i, s in self.changing.items()
+        }
+        # An op-amp's own rails are a clip, provided that they lie at one model unit.
+        rails = choices.amplifier is not None and np.isclose(choices.volts, choices.swing)
+        self.by_parts = [
+            kind == "linear" or (kind == "clip" and rails) for kind in network.activations
+        ]
+        self.design.behavioural = sorted(
+            {k for k, real in zip(network.activations, self.by_parts, strict=True) if not real}
         )
-        self.design.behavioural = not self.by_opamp and network.activation != "linear"
 
     def resistor(self, reference: str, plus: str, minus: str, ohms: float, role: str) -> None:
         self.design.netlist.resistor(reference, plus, minus, ohms)
@@ -206,6 +212,11 @@ class _Builder:
             self.design.netlist.gain(f"E{name}", output, source, "0", gain)
             self.design.bill.append(Item(f"E{name}", "amplifier", f"ideal, gain {gain:.6g}", role))
             return gain
+        if 0 <= gain < 0.999:
+            raise InputError(
+                "",
+                f"The {role} would have to attenuate, which this stage cannot; use the other topology.",
+            )
         if 0 < gain < 1.001:
             self.opamp(name, source, output, output, role)
             return 1.0
@@ -256,7 +267,7 @@ class _Builder:
         if abs(value) > 1e-12 * (np.abs(self.weights[i]).sum() + abs(self.network.bias[i])):
             feeds.append(Feed(f"{prefix}B{i + 1}", _signed(value, "refp", "refn"), value, role))
         if with_signal and i in self.changing:
-            size = max(map(abs, self.changing[i].extremes))
+            size = self.full_scale[i]
             feeds.append(
                 Feed(f"{prefix}U{i + 1}", f"in{i + 1}", size, f"input of {self.network.names[i]}")
             )
@@ -283,7 +294,9 @@ class _Builder:
                 sum(abs(feed.value) for feed in feeds), abs(self.start[i] + network.bias[i])
             )
             highest = min(highest, 0.85 * self.choices.swing / (self.choices.volts * reach or 1))
-        elif self.by_opamp:  # a non-inverting stage cannot attenuate
+        elif (
+            self.by_parts[i] and self.choices.amplifier and network.gain[i] > 0
+        ):  # a non-inverting stage cannot attenuate
             highest = min(highest, 0.5 * network.gain[i])
         return _fit_row(feeds, names[i], self.choices, self.summer, highest)
 
@@ -321,11 +334,13 @@ class _Builder:
                 i, node, far, row.total, choices.volts * level, self.start[i] + network.bias[i]
             )
         output, role = f"act{k}" if self.by_rate else f"out{k}", f"activation of {name}"
-        if not self.design.behavioural:
+        if self.by_parts[i]:
             return tau, level * self.amplify(f"A{k}", node, output, network.gain[i] / level, role)
         gain = network.gain[i] / (level * choices.volts)
-        self.design.netlist.neuron(f"B{k}", output, node, network.activation, gain, choices.volts)
-        what = f"behavioural: {choices.volts:g} V × {network.activation}({gain:.6g}/V × input)"
+        self.design.netlist.neuron(
+            f"B{k}", output, node, network.activations[i], gain, choices.volts
+        )
+        what = f"behavioural: {choices.volts:g} V × {network.activations[i]}({gain:.6g}/V × input)"
         self.design.bill.append(Item(f"B{k}", "behavioural", what, role))
         return tau, float(network.gain[i])
 
@@ -336,7 +351,7 @@ class _Builder:
                 design.netlist.voltage(f"V{node}", node, "0", sign * choices.volts)
                 design.bill.append(Item(f"V{node}", "reference", sign * choices.volts, "biases"))
         for i, source in self.changing.items():
-            units = (choices.seconds, choices.volts / max(map(abs, source.extremes)))
+            units = (choices.seconds, choices.volts / self.full_scale[i])
             design.netlist.voltage(f"Vin{i + 1}", f"in{i + 1}", "0", source, units)
             design.bill.append(
                 Item(f"Vin{i + 1}", "signal", choices.volts, f"input of {self.network.names[i]}")
@@ -410,12 +425,15 @@ class _Builder:
 
 
 def synthesise(
-    network: Continuous, choices: Choices, start: Array, until: float, factors: Array
+    network: Continuous, choices: Choices, start: Array, until: float, factors: Array, sourced: int
 ) -> Design:
-    """`factors` scale each row from the user's weights to the network's, for the bill's sake."""
-    if NEURON_ACTIVATIONS[network.activation].jumps:
+    """`factors` scale each row from the user's weights to the network's, for the bill's sake.
+
+    The first `sourced` neurons get an input source of their own, even though their input is constant.
+    """
+    if any(NEURON_ACTIVATIONS[kind].jumps for kind in network.activations):
         raise InputError(
-            "", f"No circuit jumps like {network.activation}; use tanh or clip with a high gain."
+            "", "No circuit jumps like sign or step; use tanh or clip with a high gain."
         )
     if choices.volts > choices.swing * (1 + 1e-9):
         raise InputError(
@@ -423,4 +441,4 @@ def synthesise(
             f"= {choices.volts:g} V is beyond the amplifier's swing of {choices.swing:g} V; "
             "lower it, or raise `supply`.",
         )
-    return _Builder(network, choices).build(start, until, factors)
+    return _Builder(network, choices, sourced).build(start, until, factors)

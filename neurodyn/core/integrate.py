@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.integrate import LSODA, Radau
+from scipy.integrate import BDF, LSODA, Radau
 
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import SolverError
@@ -63,8 +63,8 @@ def steps(
 ) -> Iterator[SolverStep]:
     """Step across an interval in which the inputs are smooth.
 
-    LSODA switches between stiff and non-stiff methods by itself. Radau takes large sparse systems,
-    and takes over when LSODA fails or, near a stiff equilibrium, never makes the switch.
+    LSODA switches between stiff and non-stiff methods by itself. BDF takes large sparse systems.
+    Radau takes over when LSODA fails or, near a stiff equilibrium, never makes the switch.
     """
     span = end - begin
     margin = min(4 * np.spacing(end), span / 2)  # read the inputs on this side of each edge
@@ -76,7 +76,7 @@ def steps(
         options = {"max_step": min(longest, _longest_step(flow, begin, end)) / span}
         fastest = span * abs(flow.jacobian(clock(share), state, size)).sum(axis=1).max()
         options["first_step"] = min(1e-3 / max(fastest, 1), 1 - share, options["max_step"])
-        # Radau's error estimate is two orders below its real accuracy.
+        # Radau is more accurate than it estimates, and large systems cannot afford the last digits.
         rtol = tolerance if method is LSODA else max(tolerance, min(1e-8, tolerance * 100))
         return method(
             lambda s, y: span * flow(clock(s), y),
@@ -92,7 +92,7 @@ def steps(
     with np.errstate(all="ignore"):
         if not np.isfinite(flow(clock(0), x)).all():
             raise SolverError(f"The rule gives NaN or infinity at t = {begin:g}; check the start.")
-        solver = launch(Radau if flow.form and flow.form.is_sparse else LSODA, 0.0, x)
+        solver = launch(BDF if flow.form and flow.form.is_sparse else LSODA, 0.0, x)
     taken, checked_at, checked_state = 0, 0.0, x
     while solver.status == "running":
         share, state = solver.t, solver.y.copy()

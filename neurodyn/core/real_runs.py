@@ -1,8 +1,12 @@
 """One run of a flow or map, and when it settles."""
 
+import warnings
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
 
 from neurodyn.core import newton
 from neurodyn.core.checks import Array
@@ -12,7 +16,7 @@ from neurodyn.core.signals import Signal, Sine
 from neurodyn.core.systems import Flow, Map, RealSystem
 from neurodyn.core.trajectory import Trajectory
 
-_MOST_EIGENVALUES = 1500  # states, beyond which stability is not computed for a single run
+_MOST_EIGENVALUES = 1500  # states, beyond which no eigenvalues are computed for a single run
 
 
 def run_map(system: Map, x: Array, until: int) -> Trajectory:
@@ -45,7 +49,7 @@ def with_settling(run: Trajectory, band: float) -> Trajectory:
     end = times[-1] * (system.step if isinstance(system, Map) else 1)
     finals = [source.final for source in system.inputs]
     to_come = any(_still_to_act(source, end) for source in system.inputs)
-    if run.diverged or not 0 < system.size <= _MOST_EIGENVALUES or None in finals or to_come:
+    if run.diverged or not system.size or None in finals or to_come:
         return run
     held = system.holding(np.array(finals))
     peak = np.abs(states).max(axis=0)
@@ -59,8 +63,13 @@ def with_settling(run: Trajectory, band: float) -> Trajectory:
     radius = max(radius, 1e-9 * np.linalg.norm(scale))
     if distance[-1] > radius:
         return run
-    slow = time_constants(held, rest[None], scale)[0]
-    verdict = newton.stability(held, newton.spectrum(held, rest, scale), slow)
+    if held.size <= _MOST_EIGENVALUES:
+        slow = time_constants(held, rest[None], scale)[0]
+        verdict = newton.stability(held, newton.spectrum(held, rest, scale), slow)
+    elif isinstance(held, Flow) and _leak_dominates(held.jacobian(0.0, rest, scale)):
+        verdict = "stable"
+    else:
+        return run
     if verdict == "unstable":
         note = "It sits at an unstable equilibrium, which any disturbance would make it leave."
         note += " Give an .ic card or a start to set it going." * bool(system.state_unit)
@@ -75,6 +84,14 @@ def with_settling(run: Trajectory, band: float) -> Trajectory:
     if last >= 0 and isinstance(system, Flow):
         settled = _crossing(system, times[last], settled, states[last], rest, radius, scale)
     return replace(run, settling_time=settled, attractor=rest[None])
+
+
+def _leak_dominates(jacobian: Any) -> bool:
+    """Enough for stability, and true of resistor networks: its comparison matrix is an M-matrix."""
+    diagonal = sparse.diags_array(jacobian.diagonal())
+    comparison = sparse.csc_array(-diagonal - abs(sparse.csr_array(jacobian) - diagonal))
+    with warnings.catch_warnings(action="ignore"):
+        return bool(np.all(spsolve(comparison, np.ones(jacobian.shape[0])) > 0))
 
 
 def _still_to_act(source: Signal, time: float) -> bool:

@@ -4,12 +4,15 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 import psutil
+from threadpoolctl import ThreadpoolController
 
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
@@ -80,3 +83,18 @@ def require_memory(size: float, key: str, job: str, alternative: str) -> None:
             f"{job} needs {size / 1e9:,.1f} GB of memory and {free / 1e9:,.1f} GB is free; "
             f"{alternative}.",
         )
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is found too)
+
+    return ThreadpoolController()
+
+
+def one_blas_thread(small: bool = True) -> AbstractContextManager[object]:
+    """On small matrices BLAS threads gain nothing, and they spin beside the kernels' own."""
+    limit: AbstractContextManager[object] = _thread_pools().limit(
+        limits=1 if small else None, user_api="blas"
+    )
+    return limit

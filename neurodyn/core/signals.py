@@ -209,7 +209,7 @@ class Sine(Signal):
 
     def edges(self, until: float) -> Array:
         # A solver at rest could stride over a burst that dies quickly. Its end counts as an edge.
-        return self.start + np.array([0, 40 / self.damping] if self.damping else [0])
+        return np.array([self.start, self.steady_from] if self.damping else [self.start])
 
     @property
     def extremes(self) -> tuple[float, float]:

@@ -23,7 +23,7 @@ System: TypeAlias = "Automaton | RealSystem"
 class Model:
     """A frozen description in the user's terms. Every analysis starts from its `system()`."""
 
-    def system(self) -> System:
+    def system(self) -> "System | Feedforward":
         raise NotImplementedError
 
     def replace(self, **changes: Any) -> Self:
@@ -35,6 +35,21 @@ class Model:
             object.__setattr__(self, key, value)
 
 
+@dataclass(frozen=True, eq=False)
+class Feedforward:
+    """A form with no state: its read-out is a function of its inputs alone."""
+
+    form: Form
+
+    def system(self) -> "Feedforward":
+        return self
+
+    def __call__(self, inputs: Array) -> Array:
+        assert self.form.readout
+        nothing = np.zeros((*inputs.shape[:-1], 0))
+        return self.form.readout(nothing, self.form.units(nothing, inputs)[1], inputs)
+
+
 def system_of(model: object) -> System:
     if not hasattr(model, "system"):
         raise InputError(
@@ -42,7 +57,12 @@ def system_of(model: object) -> System:
             f"must be a model or a system, got {checks.shown(model)}; wrap weights in "
             "Automaton or Continuous, and a function in Flow or Map.",
         )
-    system: System = model.system()
+    system: System | Feedforward = model.system()
+    if isinstance(system, Feedforward):
+        raise InputError(
+            "",
+            "A feedforward net has no state to follow; give it `feedback` or a `lag`, or predict.",
+        )
     return system
 
 

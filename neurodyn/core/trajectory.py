@@ -80,7 +80,10 @@ class Trajectory(Result):
             return "diverges"
         if self.attractor is None or self.settling_time is None:
             end = state_text(self.system, self.final)
-            return f"is at {end} after {_duration(self.all_times[-1], unit)}, not yet at rest"
+            return (
+                f"is at {end} after {_duration(self.all_times[-1], unit)}"
+                + ", not known to be at rest" * (not self.notes)
+            )
         after = _duration(self.settling_time, unit)
         if len(self.attractor) > 1:
             return f"enters a cycle of period {len(self.attractor):,} after {after}"

@@ -18,7 +18,7 @@ from neurodyn.files.binary import BINARY_SUFFIXES, read_binary
 from neurodyn.files.cells import read_cells
 
 _NUMERIC = re.compile(r"[-+−]?(\.?\d[\d.,]*([eE][-+−]?\d+)?|inf(inity)?|nan)", re.IGNORECASE)
-_MISSING = {"", "na", "n/a", "#n/a", "null", "none", "?", "-"}
+MISSING = {"", "na", "n/a", "#n/a", "null", "none", "?", "-"}
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
 _EDGE_ENDS = (
     ("source", "target"),
@@ -34,7 +34,7 @@ def _is_number(cell: str) -> bool:
 
 
 def _is_word(cell: str) -> bool:
-    return not _is_number(cell) and cell.lower() not in _MISSING
+    return not _is_number(cell) and cell.lower() not in MISSING
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +73,10 @@ class Sheet:
 
     def is_text(self, column: int) -> bool:
         return not any(map(_is_number, self.cells[:, column]))
+
+    def is_mostly_text(self, column: int) -> bool:
+        """One word among numbers is a typing error, and not a class."""
+        return 5 * sum(map(_is_word, self.cells[:, column])) > len(self.cells)
 
     @cached_property
     def _decimal_comma(self) -> bool:

@@ -1,6 +1,6 @@
 """A vector of LANES doubles as a Numba type, so that a kernel reads like scalar code.
 
-Each lane carries one trajectory and never affects another. Arrays of shape (rows, LANES) hold
+Each lane carries one trajectory or one neuron. Arrays of shape (rows, LANES) hold
 the vectors, and arithmetic mixes them freely with plain numbers. The only licence given to
 LLVM is to fuse multiply and add, which hides no NaN or infinity.
 """
@@ -131,6 +131,18 @@ def _square_root(_: Any, value: Any) -> Any:
     return _lanes(value), _lowering(lambda builder, x: _call(builder, "sqrt", x))
 
 
+def _lane_sum(_: Any, value: Any) -> Any:
+    def emit(builder: Any, x: Any) -> Any:
+        while (half := x.type.count // 2) >= 1:
+            picks = (
+                ir.VectorType(ir.IntType(32), half)(list(range(k, k + half))) for k in (0, half)
+            )
+            x = builder.fadd(*(builder.shuffle_vector(x, x, pick) for pick in picks))
+        return builder.extract_element(x, ir.IntType(32)(0))
+
+    return types.float64(value), _lowering(emit)
+
+
 def _power_of_two(_: Any, exponent: Any) -> Any:
     def emit(builder: Any, k: Any) -> Any:
         # Adding 2**52 leaves the biased exponent in the low bits, ready to be shifted up.
@@ -157,6 +169,7 @@ spread = intrinsic(_spread)  # the same number in every lane
 if_less = intrinsic(_if_less)  # if_less(a, b, then, otherwise); a NaN takes `otherwise`
 magnitude = intrinsic(_magnitude)
 copy_sign = intrinsic(_copy_sign)
+lane_sum = intrinsic(_lane_sum)
 square_root = intrinsic(_square_root)
 power_of_two = intrinsic(_power_of_two)  # exact, for whole exponents from -1022 to 1023
 rough_power = intrinsic(_rough_power)  # within 7%, for exponents between -1/2 and 1/2

@@ -24,14 +24,14 @@ class Continuous(Model):
         voltage:  tau u' = −u + W f(gain (u + bias)) + input
         rate:     tau x' = −x + f(gain (W x + bias)) + input
 
-    weights[i][j] runs from neuron j to neuron i. `gain`, `bias`, `tau` and `input` are one value
-    or one per neuron, and an input may be a signal such as `Pulse`.
+    weights[i][j] runs from neuron j to neuron i. `activation`, `gain`, `bias`, `tau` and `input`
+    are one value or one per neuron, and an input may be a signal such as `Pulse`.
 
     >>> latch = Continuous([[0, 1], [1, 0]], activation="tanh", gain=2)
     """
 
     weights: Values
-    activation: str = "tanh"
+    activation: Any = "tanh"
     gain: Values = 1.0
     bias: Values = 0.0
     input: Values = 0.0
@@ -42,7 +42,12 @@ class Continuous(Model):
     def __post_init__(self) -> None:
         weights, names = weights_and_names("weights", self.weights, self.names)
         n = weights.shape[0]
-        checks.choice("activation", self.activation, NEURON_ACTIVATIONS)
+        listed = isinstance(self.activation, list | tuple) and len(self.activation) == n
+        kinds = [
+            checks.choice("activation", k, NEURON_ACTIVATIONS)
+            for k in (self.activation if listed else [self.activation])
+        ]
+        self._keep(activation=kinds[0] if len(set(kinds)) == 1 else tuple(kinds))
         checks.choice("form", self.form, ("voltage", "rate"))
         constant, changing = split_inputs("input", by_name("input", self.input, names), n)
         self._keep(
@@ -55,7 +60,15 @@ class Continuous(Model):
         )
 
     def __repr__(self) -> str:
-        return f"Continuous({len(self.tau)} {self.activation} neurons, {self.form} form)"
+        return f"Continuous({len(self.tau)} {'/'.join(sorted(set(self.activations)))} neurons, {self.form} form)"
+
+    @property
+    def activations(self) -> tuple[str, ...]:
+        return (
+            (self.activation,) * len(self.tau)
+            if isinstance(self.activation, str)
+            else tuple(self.activation)
+        )
 
     def system(self) -> Flow:
         n, weights = len(self.tau), compact(self.weights)
@@ -73,7 +86,7 @@ class Continuous(Model):
             fan_out = compact(fan_out)
         form = Form(
             drive=Affine(self.gain * self.bias, on_x=into),
-            activations=(self.activation,) * n,
+            activations=self.activations,
             rate=Affine(constant, -np.ones(n), out_of, fan_out).scaled(1 / self.tau),
             inputs=tuple(sources.values()),
         )
@@ -83,6 +96,8 @@ class Continuous(Model):
     def _why_no_energy(self) -> InputError | None:
         if abs(self.weights - self.weights.T).max() > 1e-12 * abs(self.weights).max():
             return InputError("weights", "are not symmetric, so there is no energy.")
+        if not isinstance(self.activation, str):
+            return InputError("activation", "differs between neurons, and the energy needs one.")
         if np.any(self.gain <= 0):
             return InputError("gain", "is not above 0, so there is no energy.")
         if isinstance(self.input, tuple):
@@ -94,7 +109,9 @@ class Continuous(Model):
         x = np.asarray(states, dtype=float)
         if self.form == "rate":
             return x
-        return NEURON_ACTIVATIONS[self.activation].value(self.gain * (x + self.bias))
+        return Form(Affine(self.bias), self.activations, Affine(self.bias)).each(
+            "value", self.gain * (x + self.bias)
+        )
 
     def energy(self, states: Values, leak: Array | None = None) -> Array:
         """The function that no trajectory of a symmetric network raises.

@@ -70,8 +70,13 @@ def high_gain_network(automaton: Automaton, gain: float | None = None) -> tuple[
 
 def threshold_limit(network: Continuous) -> Automaton | None:
     """The automaton, under random update, whose fixed points a bounded network tends to."""
-    activation = NEURON_ACTIVATIONS[network.activation]
-    if activation.high != 1 or isinstance(network.input, tuple) or np.any(network.gain <= 0):
+    activation = NEURON_ACTIVATIONS[network.activations[0]]
+    if (
+        len(set(network.activations)) > 1
+        or activation.high != 1
+        or isinstance(network.input, tuple)
+        or np.any(network.gain <= 0)
+    ):
         return None
     drive = network.input if network.form == "voltage" else network.weights @ network.input
     states = "bipolar" if activation.low else "unipolar"

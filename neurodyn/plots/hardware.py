@@ -160,7 +160,8 @@ def _draw_neuron(board: Board, drawing: Any, i: int, top: float) -> float:
     if summer:
         opamp = drawing.add(parts.Opamp().right().anchor("in1").at((5.6, y)))
         link(parts.Line(), (x, y), (5.6, y))
-        drawing.add(parts.Ground().at(opamp.in2))
+        link(parts.Line(), opamp.in2, (4.8, opamp.in2[1]))
+        drawing.add(parts.Ground().at((4.8, opamp.in2[1])))
         for lift, reference in (
             (1.3, f"RF{k}"),
             (2.7, f"C{k}" * (board.network.form == "voltage")),
@@ -177,9 +178,9 @@ def _draw_neuron(board: Board, drawing: Any, i: int, top: float) -> float:
         link(parts.Line(), (x, y), (x + 1, y))
         x += 1
     if board.network.form == "voltage":
-        x = amplifier(x, "A", board.network.activation, f"out{k}")
+        x = amplifier(x, "A", board.network.activations[i], f"out{k}")
     else:
-        x = amplifier(x, "A", board.network.activation, f"act{k}")
+        x = amplifier(x, "A", board.network.activations[i], f"act{k}")
         link(parts.Resistor(), (x, y), (x + 3, y), valued(f"RT{k}"))
         if extra := [valued(name) for name in (f"RIB{k}", f"RIU{k}") if name in bill]:
             text(x + 4.5, y + 1.0, "input through " + ", ".join(extra))

@@ -19,6 +19,8 @@ _LISTS = {
     "OperatingPoint": "circuits:point_views",
     "Response": "circuits:response_views",
     "Codes": "circuits:code_views",
+    "Training": "learning:views",
+    "Prediction": "learning:prediction_views",
     "Board": "hardware:views",
 }
 

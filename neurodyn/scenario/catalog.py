@@ -11,11 +11,20 @@ MODELS = {
     "continuous": "networks.continuous:Continuous",
     "resistor_network": "circuit.resistor_network:ResistorNetwork",
     "circuit": "circuit.model:Circuit",
+    "layer": "learning.models:Layer",
+    "mlp": "learning.models:MLP",
+    "rbf": "learning.models:RBF",
+    "hrbf": "learning.models:HyperRBF",
+    "minimum_distance": "learning.models:NearestMean",
+    "discriminant": "learning.layer:Discriminant",
+    "saved": "learning.models:Saved",
 }
 
 # In the order in which they run.
 TABLES = {
+    "train": "learning.training:train",
     "hardware": "circuit.hardware:hardware",
+    "predict": "learning.training:predict",
     "truth_table": "analysis.truth_table:truth_table",
     "simulate": "core.simulate:simulate",
     "operating_point": "circuit.small_signal:operating_point",

@@ -144,12 +144,24 @@ class Scenario:
             return {
                 k: self._loaded(f"{key}.{k}", v) if k in arrays else v for k, v in value.items()
             }
-        if not _names_a_file(value):
+        if (
+            isinstance(value, list)
+            and key in ("weights", "biases")
+            and any(map(_names_a_file, value))
+        ):
+            return [self._loaded("layer", item) for item in value]
+        if not _names_a_file(value) or (key in ("centres", "width") and "." not in value):
             return value
         path = beside(self.path, value)
         if path not in self.files:
             try:
-                read = read_weights if key in ("weights", "resistances") else read_table
+                read = (
+                    read_weights
+                    if key in ("weights", "resistances")
+                    and "train" not in self.document
+                    and "predict" not in self.document
+                    else read_table
+                )
                 self.files[path] = read(path, units=key in _IN_UNITS)
             except InputError as error:
                 raise InputError(key, f"= {checks.shown(value)}: {error}") from None

@@ -61,7 +61,8 @@ def execute(scenario: Scenario) -> Run:
             results[table] = function(
                 results["hardware"] if scenario.on_circuit(table) else model, **options
             )
-    return Run(scenario, model, results)
+        model = results.get("train", model)
+    return Run(scenario, getattr(model, "net", None) or model, results)
 
 
 def run(source: str | PathLike[str], settings: Mapping[str, Any] | None = None) -> Run:

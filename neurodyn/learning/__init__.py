@@ -1,0 +1,1 @@
+"""Learning rules, classifiers, backpropagation and radial networks."""

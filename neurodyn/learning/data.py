@@ -1,0 +1,181 @@
+"""Training examples, from arrays or from a table in a file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from neurodyn.core import checks
+from neurodyn.core.checks import Array, Values
+from neurodyn.core.errors import InputError
+from neurodyn.core.labelled import fold
+from neurodyn.core.results import listed
+from neurodyn.files.binary import BINARY_SUFFIXES
+from neurodyn.files.tables import MISSING, Sheet, read_sheet, read_table
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    x: Array
+    y: Array | None  # labels, a table of targets, or nothing
+    classify: bool
+    names: tuple[str, ...] | None = None
+    notes: tuple[str, ...] = ()
+
+
+def refuse_missing(key: str, table: Array, columns: Any = None) -> None:
+    """Name the first value that is missing or infinite, counting rows and columns from 1."""
+    if table.dtype.kind == "f":
+        bad = ~np.isfinite(table)
+    elif table.dtype.kind == "O":
+        bad = np.array(
+            [item is None or str(item) in ("nan", "<NA>", "") for item in table.flat]
+        ).reshape(table.shape)
+    else:
+        return
+    if table.ndim in (1, 2) and bad.any():
+        row, *column = np.argwhere(bad)[0]
+        where = f", column {column[0] + 1}" if column else ""
+        where += f" ({columns[column[0]]})" if column and columns is not None else ""
+        what = "inf" if str(table[bad][0]).endswith("inf") else "a missing value (NaN)"
+        raise InputError(key, f"has {what} in row {row + 1}{where}; fill it in or drop the row.")
+
+
+def _table(key: str, value: Values) -> Array:
+    try:
+        raw = np.asarray(value)
+    except ValueError:
+        raw = np.zeros(0)
+    refuse_missing(key, raw, getattr(value, "columns", None))
+    table = checks.array(key, value)
+    if table.ndim not in (1, 2) or not table.size:
+        raise InputError(
+            key, f"must have a row for each example, got {checks.describe(table.shape)}."
+        )
+    return table.reshape(len(table), -1)
+
+
+def _labels(cells: Array) -> Array:
+    """Text labels, with those that differ only in case or padding spelled as they first were."""
+    spelling: dict[str, str] = {}
+    return np.array([spelling.setdefault(fold(cell), str(cell).strip()) for cell in cells])
+
+
+def _whole(numbers: Array) -> Array:
+    return (
+        numbers.astype(int)
+        if np.all(numbers % 1 == 0) and np.abs(numbers).max() < 2**53
+        else numbers
+    )
+
+
+def _from_sheet(
+    sheet: Sheet, target: Any, columns: Any
+) -> tuple[Array, Any, tuple[str, ...] | None, tuple[str, ...]]:
+    def places(key: str, names: Any) -> list[int]:
+        width = sheet.cells.shape[1]
+        return [
+            sheet.find(key, name)
+            if isinstance(name, str)
+            else checks.count(key, name, -width, width - 1) % width
+            for name in (names if isinstance(names, list | tuple) else [names])
+        ]
+
+    outputs = [] if target is None else places("target", target)
+    others = [i for i in range(sheet.cells.shape[1]) if i not in outputs]
+    # A column of text is a remark, and one with no heading counts the rows.
+    skipped = [
+        i
+        for i in others
+        if sheet.header and (not sheet.header[i] or (sheet.is_text(i) and sheet.cells[:, i].any()))
+    ]
+    inputs = (
+        [i for i in others if i not in skipped] if columns is None else places("columns", columns)
+    )
+    y: Any = None
+    if len(outputs) == 1 and sheet.is_mostly_text(outputs[0]):
+        for row, cell in enumerate(sheet.cells[:, outputs[0]]):
+            if cell.lower() in MISSING - {"none", "-"}:
+                raise InputError(
+                    "", f"{sheet.place(row, outputs[0])} has no label; enter one or drop the row."
+                )
+        y = sheet.cells[:, outputs[0]].astype(str)
+    elif outputs:
+        y = sheet.numbers(outputs)
+    header = sheet.header
+    left_out = (
+        listed(header[i] or "the unnamed one" for i in skipped)
+        if header and columns is None
+        else ""
+    )
+    notes = (f"Columns that are not numeric inputs were left out: {left_out}.",) * bool(left_out)
+    return sheet.numbers(inputs), y, tuple(header[i] for i in inputs) if header else None, notes
+
+
+def examples(
+    inputs: Values, targets: Any, file: Any, target: Any, columns: Any, task: str | None, lags: int
+) -> Examples:
+    """With `lags`, the one series given becomes windows, each with the row that follows it."""
+    if task is not None:
+        checks.choice("task", task, ("classify", "regress"))
+    if (file is None) == (inputs is None and (targets is None or not lags)) or (
+        file is not None and targets is not None
+    ):
+        raise InputError(
+            "inputs", "with targets, or else file with target, must give the examples."
+        )
+    notes: tuple[str, ...] = ()
+    names = None if getattr(inputs, "columns", None) is None else tuple(map(str, inputs.columns))
+    if file is not None and Path(file).suffix.lower() in BINARY_SUFFIXES:
+        inputs = _table("file", read_table(file))
+        if target is not None:
+            column = checks.count("target", target, -inputs.shape[1], inputs.shape[1] - 1)
+            inputs, targets = np.delete(inputs, column, axis=1), inputs[:, column]
+    elif file is not None:
+        inputs, targets, names, notes = _from_sheet(read_sheet(Path(file)), target, columns)
+    elif target is not None or columns is not None:
+        raise InputError(
+            "target", "and columns name columns of a file; add `file`, or use `targets`."
+        )
+
+    if lags:
+        if task == "classify" or (file is None and inputs is not None and targets is not None):
+            raise InputError(
+                "lags", "takes one numeric series; give it as `inputs`, or as `file` and `target`."
+            )
+        series = _table("inputs", inputs if targets is None else targets)
+        if len(series) < lags + 2:
+            raise InputError(
+                "lags", f"= {lags} needs a series longer than {len(series)} rows; lower it."
+            )
+        windows = np.lib.stride_tricks.sliding_window_view(series[:-1], lags, axis=0)
+        return Examples(windows.mT.reshape(len(windows), -1), series[lags:], False)
+
+    x = _table("inputs", inputs)
+    if targets is None:
+        return Examples(x, None, False, names, notes)
+    raw = np.array(targets, dtype=object)
+    is_text = (
+        raw.size > 0
+        and raw.size == len(np.atleast_1d(raw))
+        and any(isinstance(item, str) for item in raw.flat)
+    )
+    if is_text and task == "regress":
+        raise InputError(
+            "task", "= 'regress' needs numbers, and the targets are text; use 'classify'."
+        )
+    if is_text:
+        refuse_missing("targets", raw)
+    y = _labels(raw.ravel()) if is_text else _table("targets", targets)
+    if len(y) != len(x):
+        raise InputError(
+            "targets", f"has {len(y)} rows and inputs has {len(x)}; give one for each."
+        )
+    if task == "classify" and not is_text:
+        if y.shape[1] > 1:
+            raise InputError(
+                "targets", f"has {y.shape[1]} columns; to classify, give one label a row."
+            )
+        y = _whole(y[:, 0])
+    return Examples(x, y, is_text or task == "classify", names, notes)

@@ -1,0 +1,138 @@
+"""The learners as scikit-learn estimators. Their keywords are a learner's and the schedule's."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from neurodyn.core.checks import Array
+from neurodyn.core.systems import Feedforward
+from neurodyn.learning.data import refuse_missing
+from neurodyn.learning.layer import Centroids, SingleLayer
+from neurodyn.learning.learner import Learner
+from neurodyn.learning.multilayer import Multilayer
+from neurodyn.learning.nets import Layered
+from neurodyn.learning.radial import HyperBasis, RadialBasis
+from neurodyn.learning.schedule import STATUSES, Schedule
+
+
+class _Estimator(Schedule, Learner, BaseEstimator):  # type: ignore[misc]
+    """After `fit`, `net_` is the network and `fit_` the record of its training."""
+
+    def _learn(self, x: Array, y: Array, classify: bool) -> None:
+        self.fit_ = self.learn(x, y, self, classify)
+        names = getattr(self, "feature_names_in_", None)
+        self.net_ = replace(self.fit_.net, input_names=None if names is None else tuple(names))
+        self.converged_ = self.fit_.converged
+        if not self.converged_ and self.fit_.status != "finished":
+            warnings.warn(STATUSES[self.fit_.status] + ".", ConvergenceWarning, stacklevel=3)
+
+    def _inputs(self, X: Any) -> Array:
+        check_is_fitted(self)
+        x: Array = validate_data(self, X, reset=False, dtype=float, ensure_all_finite=False)
+        refuse_missing("X", x, getattr(X, "columns", None))
+        return x
+
+    def _examples(self, X: Any, y: Any, **options: bool) -> tuple[Array, Array]:
+        if y is not None and not sparse.issparse(y):
+            refuse_missing("y", np.asarray(y), getattr(y, "columns", None))
+        x, y = validate_data(self, X, y, dtype=float, ensure_all_finite=False, **options)
+        refuse_missing("X", x, getattr(X, "columns", None))
+        return x, y
+
+    def system(self) -> Feedforward:
+        check_is_fitted(self)
+        return self.net_.system()
+
+
+class _Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
+    def fit(self, X: Any, y: Any) -> Self:
+        x, y = self._examples(X, y)
+        check_classification_targets(y)
+        self._learn(x, y, True)
+        self.classes_ = np.unique(y)
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        x, net = self._inputs(X), self.net_
+        assert net.coding
+        by_net = isinstance(net, Layered) and net.coding.by_maximum
+        scores = net.coding.scores(
+            net.last_net(x) if by_net and isinstance(net, Layered) else net.outputs(x)
+        )
+        return np.asarray(scores[:, 1] - scores[:, 0]) if len(self.classes_) == 2 else scores
+
+    def predict(self, X: Any) -> Array:
+        x = self._inputs(X)
+        return self.net_.predict(x)
+
+
+class _Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
+    def fit(self, X: Any, y: Any) -> Self:
+        x, y = self._examples(X, y, multi_output=True, y_numeric=True)
+        self._learn(x, y.reshape(len(y), -1), False)
+        self.single_output_ = y.ndim == 1
+        return self
+
+    def predict(self, X: Any) -> Array:
+        x = self._inputs(X)
+        outputs = self.net_.outputs(x)
+        return outputs[:, 0] if self.single_output_ else outputs
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Perceptron(SingleLayer, _Classifier):
+    """A layer of threshold units; with rule="delta", the continuous perceptron. See `Layer`."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class LinearMachine(SingleLayer, _Classifier):
+    """One linear discriminant per class, corrected on each mistake. See `Layer`."""
+
+    rule: str = "linear_machine"
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class MinimumDistance(Centroids, _Classifier):
+    """The class whose mean is nearest."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class MLPClassifier(Multilayer, _Classifier):
+    """A multilayer net with an output for each class. See `MLP`."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class MLPRegressor(Multilayer, _Regressor):
+    """A multilayer net with linear outputs. See `MLP`."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class RBFClassifier(RadialBasis, _Classifier):
+    """A radial net with an output for each class. See `RBF`."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class RBFRegressor(RadialBasis, _Regressor):
+    """A radial net. See `RBF`."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class HyperRBFClassifier(HyperBasis, _Classifier):
+    """A radial net whose units learn their own shape. See `RBF`."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class HyperRBFRegressor(HyperBasis, _Regressor):
+    """A radial net whose units learn their own shape. See `RBF`."""

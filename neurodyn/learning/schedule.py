@@ -1,0 +1,251 @@
+"""How training proceeds and when it stops, for every kind of learner."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from neurodyn.core import checks
+from neurodyn.core.checks import Array
+from neurodyn.core.errors import InputError
+from neurodyn.core.resources import progress, require_memory
+from neurodyn.learning.nets import Net
+
+METHODS = ("incremental", "cumulative", "cg", "bfgs", "lbfgs")
+SUCCESSES = ("solved", "reached", "settled", "stopped_early")
+STATUSES = {
+    "solved": "The weights were solved for directly",
+    "reached": "Training reached its goal",
+    "settled": "Training settled at a minimum of the error",
+    "stopped_early": "Training stopped early, where the held-out error was lowest",
+    "finished": "Training ran its epochs; this rule has no error to converge to zero",
+    "ill_conditioned": "The weights are not reliable: the units overlap too much; narrow them or add a ridge",
+    "stuck": "Training did not converge: it stalled above max_error, perhaps in a local minimum",
+    "out_of_epochs": "Training did not converge: it ran out of epochs",
+    "diverged": "Training diverged; lower the rate or the momentum",
+}
+_PATIENCE = 25  # epochs without progress
+
+Loss = Callable[[Array], tuple[float, float, Array]]
+"""Parameters to the error E, the objective with its penalties, and the objective's gradient."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Schedule:
+    """Options of training. Where one is None, the learner has a default of its own.
+
+    E = ½ Σ (d − o)², summed over an epoch, is what `max_error` bounds. In epoch k the rate is
+    rate/(1 + decay·k). `ridge` adds ½·ridge·Σw² to E. `validation` is the share of rows held out to
+    stop early, and `restarts` the number of starts of which the best is kept.
+    """
+
+    method: str | None = None
+    rate: float | None = None
+    decay: float | None = None
+    momentum: float | None = None
+    epochs: int | None = None
+    max_error: float | None = None
+    shuffle: bool = True
+    ridge: float | None = None
+    restarts: int | None = None
+    validation: float | None = None
+    seed: int = 0
+
+    def plan(self, methods: tuple[str, ...] = METHODS, **defaults: Any) -> "Plan":
+        """Checked values. An option that has no entry in `defaults` does not apply."""
+        usual = {
+            "method": None,
+            "rate": 0.0,
+            "decay": 0.0,
+            "momentum": 0.0,
+            "epochs": 1,
+            "ridge": 0.0,
+        }
+        usual |= {"max_error": None, "restarts": 1, "validation": 0.0}
+        values: dict[str, Any] = usual | defaults
+        for key in usual:
+            if (value := getattr(self, key)) is not None:
+                if key not in defaults and value != usual[key]:
+                    raise InputError(
+                        key, f"= {checks.shown(value)} has no use with this model; remove it."
+                    )
+                values[key] = value
+        if values["method"] is not None:
+            checks.choice("method", values["method"], methods)
+        for key in ("rate", "decay", "ridge", "max_error"):
+            values[key] = None if values[key] is None else checks.number(key, values[key], least=0)
+        for key in ("momentum", "validation"):
+            values[key] = checks.share(key, values[key]) if values[key] else 0.0
+        for key in ("epochs", "restarts"):
+            values[key] = checks.count(key, values[key], 1, 10**8)
+        return Plan(
+            **values,
+            shuffle=checks.flag("shuffle", self.shuffle),
+            seed=checks.count("seed", self.seed, 0),
+        )
+
+
+@dataclass(frozen=True)
+class Plan:
+    method: str
+    rate: float
+    decay: float
+    momentum: float
+    epochs: int
+    max_error: float | None
+    shuffle: bool
+    ridge: Any
+    restarts: int
+    validation: float
+    seed: int
+
+    def rate_at(self, epoch: int) -> float:
+        return self.rate / (1 + self.decay * epoch)
+
+    def order(self, rows: int, generator: np.random.Generator) -> Array:
+        return generator.permutation(rows) if self.shuffle else np.arange(rows)
+
+    def split(self, rows: int) -> tuple[Array, Array]:
+        """The rows to train on, and those held out for early stopping."""
+        held = min(int(np.ceil(self.validation * rows)), rows - 1)
+        order = self.order(rows, np.random.default_rng(self.seed))
+        return np.sort(order[: rows - held]), np.sort(order[rows - held :])
+
+
+@dataclass(frozen=True)
+class Step:
+    """One pattern's presentation."""
+
+    pattern: int
+    net: Array
+    output: Array
+    change: Array  # of the last layer's weights, with the bias in the last column if there is one
+
+
+@dataclass(eq=False)
+class Fit:
+    net: Net
+    status: str
+    errors: list[float] = field(default_factory=list)  # per epoch
+    held_out_errors: list[float] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)  # the first ones
+    history: Array | None = (
+        None  # a single layer's weights before each of its first steps, and at the end
+    )
+    chosen: dict[str, float] = field(default_factory=dict)  # what the defaults worked out
+
+    @property
+    def converged(self) -> bool:
+        return self.status in SUCCESSES
+
+
+class Watch:
+    """Follows the epochs of one run, keeps its best parameters, and says when to stop."""
+
+    def __init__(self, plan: Plan, start: Array, held_out: Callable[[Array], float] | None) -> None:
+        self.plan, self.held_out, self.parameters = plan, held_out, start.copy()
+        self.errors: list[float] = []
+        self.held_out_errors: list[float] = []
+        self.status = "out_of_epochs"
+        self.objective = self._mark = self._first = np.inf
+        self._marked_at = 0
+        self.best_held_out, self._best_at = (held_out(start) if held_out else np.inf), 0
+
+    def level_off(self) -> None:
+        """The objective has stopped falling. That is success only at a minimum below the start."""
+        worse = self.objective > self._first
+        self.status = "diverged" if worse else "settled" if self.plan.max_error is None else "stuck"
+
+    def ends(self, error: float, objective: float, parameters: Array) -> bool:
+        plan, epoch = self.plan, len(self.errors) + 1
+        progress.get()("Training", epoch / plan.epochs)
+        self._first = objective if epoch == 1 else self._first
+        if not objective <= 1e8 * self._first + 1e-100 or not np.abs(parameters).max() < 1e100:
+            self.status = "diverged"
+            return True
+        self.errors.append(error)
+        self.objective = objective
+        if self.held_out:
+            self.held_out_errors.append(self.held_out(parameters))
+            if self.held_out_errors[-1] < self.best_held_out:
+                self.best_held_out, self._best_at = self.held_out_errors[-1], epoch
+                self.parameters = parameters.copy()
+        else:
+            self.parameters = parameters.copy()
+        if plan.max_error is not None and error <= plan.max_error:
+            self.status, self.parameters = "reached", parameters.copy()
+        elif self.held_out and epoch - self._best_at >= _PATIENCE:
+            self.status = "stopped_early"
+        elif objective < self._mark * (1 - 1e-3) - 1e-10 * self._first:
+            self._mark, self._marked_at = objective, epoch
+        elif epoch - self._marked_at >= _PATIENCE and plan.max_error is None and not plan.rate:
+            # Plain descent is not stopped so: it crosses plateaus, and its rate may just be small.
+            self.level_off()
+        return self.status != "out_of_epochs"
+
+
+def descend(loss: Loss, start: Array, watch: Watch, per_row: Any = None, rows: int = 0) -> None:
+    """Minimise by the plan's method. `per_row(parameters, row)` gives one pattern's gradient."""
+    plan = watch.plan
+    with np.errstate(all="ignore"):
+        if plan.method not in ("incremental", "cumulative"):
+            return _by_scipy(loss, start, watch)
+        x, velocity, generator = (
+            start.copy(),
+            np.zeros_like(start),
+            np.random.default_rng(plan.seed),
+        )
+        gradient = loss(x)[2]
+        for epoch in range(plan.epochs):
+            for row in plan.order(rows, generator) if plan.method == "incremental" else [-1]:
+                velocity = plan.momentum * velocity - plan.rate_at(epoch) * (
+                    gradient if row < 0 else per_row(x, row)
+                )
+                x += velocity
+            error, objective, gradient = loss(x)
+            if watch.ends(error, objective, x):
+                break
+    return None
+
+
+def _by_scipy(loss: Loss, start: Array, watch: Watch) -> None:
+    from scipy.optimize import minimize
+
+    plan, last = watch.plan, [0.0, 0.0]
+    if plan.method == "bfgs":
+        require_memory(
+            48.0 * len(start) ** 2, "method", f"= bfgs with {len(start):,} weights", "use lbfgs"
+        )
+
+    def objective(x: Array) -> tuple[float, Array]:
+        last[0], last[1], gradient = loss(x)
+        return last[1], gradient
+
+    def after_step(intermediate_result: Any) -> None:
+        if intermediate_result.fun != last[1]:
+            objective(intermediate_result.x)
+        if watch.ends(last[0], last[1], intermediate_result.x):
+            raise StopIteration
+
+    name = {"cg": "CG", "bfgs": "BFGS", "lbfgs": "L-BFGS-B"}[plan.method]
+    options: dict[str, float] = {"maxiter": plan.epochs, "gtol": 1e-10}
+    options |= (
+        {"ftol": 1e-15, "maxfun": 50 * plan.epochs, "maxcor": 20} if name == "L-BFGS-B" else {}
+    )
+    minimize(objective, start, jac=True, method=name, callback=after_step, options=options)
+    if not watch.errors:  # it began at a minimum
+        watch.ends(*loss(start)[:2], start)
+        watch.errors = watch.errors[: plan.epochs - 1]
+    if watch.status == "out_of_epochs" and len(watch.errors) < plan.epochs:
+        watch.level_off()
+
+
+def best_of(plan: Plan, attempt: Callable[[int], Watch]) -> Watch:
+    """Restart until the goal is reached, and keep the best run."""
+    runs = []
+    for number in range(plan.restarts):
+        runs.append(attempt(number))
+        if runs[-1].status == "reached":
+            return runs[-1]
+    return min(runs, key=lambda run: (run.status == "diverged", run.best_held_out, run.objective))

@@ -1,0 +1,342 @@
+"""Train a model, score it on rows that it has not seen, and apply it."""
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from neurodyn.core import checks
+from neurodyn.core.checks import Array, File, Values
+from neurodyn.core.errors import InputError
+from neurodyn.core.results import Columns, Result, Whole, counted, percent
+from neurodyn.learning.data import Examples, examples
+from neurodyn.learning.dynamics import forecast_errors
+from neurodyn.learning.layer import SingleLayer
+from neurodyn.learning.learner import Learner
+from neurodyn.learning.nets import Layered, Net, Radial, net_of
+from neurodyn.learning.schedule import STATUSES, Fit, Schedule
+from neurodyn.learning.separability import Separability, separable
+from neurodyn.learning.storage import save
+
+_FEWEST_TO_SCORE = 30  # rows, below which folds are made only on request
+
+
+def score_of(y: Array, predicted: Array, classify: bool) -> float:
+    """Accuracy, or R² averaged over the outputs."""
+    if classify:
+        return float(np.mean(predicted == y))
+    from sklearn.metrics import r2_score
+
+    return float(r2_score(y, predicted.clip(-1e100, 1e100))) if len(y) > 1 else np.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    taught: Array
+    held: Array
+    fit: Fit
+
+
+def _short(values: Array) -> str:
+    return " ".join(
+        [f"{value + 0.0:.4g}" for value in values.ravel()[:6]] + ["…"] * (values.size > 6)
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Training(Result):
+    """`net` was trained on all rows. `score` comes from the `folds`, each trained on its part alone."""
+
+    learner: Any
+    examples: Examples
+    schedule: Schedule
+    fit: Fit
+    folds: list[Fold]
+    horizon: int  # of the forecasts; 0 unless the examples are a time series
+
+    @property
+    def net(self) -> Net:
+        return self.fit.net
+
+    @property
+    def converged(self) -> bool:
+        return self.fit.converged
+
+    def system(self) -> Any:
+        return self.learner.wired(self.net) if hasattr(self.learner, "wired") else self.net.system()
+
+    @cached_property
+    def held_out(self) -> tuple[Array, Array]:
+        """The rows that were held out, and what was predicted for each."""
+        predicted = [fold.fit.net.predict(self.examples.x[fold.held]) for fold in self.folds]
+        return np.concatenate([fold.held for fold in self.folds]), np.concatenate(predicted)
+
+    @property
+    def score(self) -> float | None:
+        if not self.folds or self.examples.y is None:
+            return None
+        return score_of(self.examples.y[self.held_out[0]], self.held_out[1], self.examples.classify)
+
+    @cached_property
+    def forecast(self) -> tuple[Array, Array] | None:
+        """RMS error by horizon on the last stretch of the series: the net's, and persistence's."""
+        if not (self.horizon and self.folds) or self.examples.y is None:
+            return None
+        last = self.folds[-1]
+        return forecast_errors(
+            last.fit.net, self.examples.x[last.held], self.examples.y[last.held], self.horizon
+        )
+
+    @cached_property
+    def separability(self) -> Separability | None:
+        """For a perceptron or linear machine that failed: whether it could ever succeed."""
+        layer, (x, y), coding = self.learner, (self.examples.x, self.examples.y), self.net.coding
+        if self.converged or y is None or not isinstance(layer, SingleLayer):
+            return None
+        if layer.rule == "linear_machine":
+            return separable(x, y if coding else y.argmax(axis=1), fit_bias=layer.fit_bias)
+        targets = coding.encode(y) if coding else y
+        if layer.rule not in ("perceptron", "delta") or len(np.unique(targets)) != 2:
+            return None
+        tests = [
+            separable(x, column > targets.min(), fit_bias=layer.fit_bias) for column in targets.T
+        ]
+        return min(tests, key=lambda test: {False: 0, None: 1, True: 2}[test.separable])
+
+    def findings(self) -> list[str]:
+        fit, said = self.fit, [STATUSES[self.fit.status] + "."]
+        if fit.errors:
+            said.append(
+                f"After {counted(len(fit.errors), 'epoch')} the error E is {fit.errors[-1]:.4g}."
+            )
+        if fit.chosen:
+            said.append(
+                f"It has {counted(int(fit.chosen['centres']), 'unit')}, set out with a "
+                f"width of {fit.chosen['width']:.3g} and a ridge of {fit.chosen['ridge']:.2g}."
+            )
+        if self.separability:
+            said += self.separability.findings()
+        if self.score is not None:
+            figure = (
+                f"accuracy is {percent(self.score)}"
+                if self.examples.classify
+                else f"R² is {self.score:.4f}"
+            )
+            said.append(
+                f"Held-out {figure}, over {len(self.folds)} folds{' later in time' * bool(self.horizon)}."
+            )
+            if failed := sum(fold.fit.status == "diverged" for fold in self.folds):
+                said.append(f"Training diverged in {failed} of them.")
+        elif self.examples.y is not None:
+            said.append("No rows were held out, so there is no score.")
+        if self.forecast:
+            ours, persistence = self.forecast
+            better = int(np.argmin(np.append(ours < persistence, False)))
+            said.append(
+                f"Run free, it beats persistence for the first {better} of {len(ours)} steps."
+            )
+        return [*said, *self.examples.notes]
+
+    def table(self) -> list[list[str]]:
+        rows = [
+            [str(k), str(step.pattern + 1), *map(_short, (step.net, step.output, step.change))]
+            for k, step in enumerate(self.fit.steps[:12], 1)
+        ]
+        return [["step", "row", "net", "output", "weight change"], *rows] if rows else []
+
+    def summary(self) -> dict[str, Any]:
+        net = self.net
+        summary: dict[str, Any] = {
+            "converged": self.converged,
+            "status": self.fit.status,
+            "score": self.score,
+        }
+        summary |= {
+            "epochs": len(self.fit.errors),
+            "error": self.fit.errors[-1] if self.fit.errors else None,
+        }
+        if isinstance(net, Radial):
+            summary |= self.fit.chosen | {
+                "centres": net.centres,
+                "weights": net.weights,
+                "biases": net.biases,
+            }
+        elif isinstance(net, Layered):
+            single = isinstance(self.learner, SingleLayer)
+            summary |= {
+                key: value[0] if single else value
+                for key, value in (("weights", net.weights), ("biases", net.biases))
+            }
+        if net.coding:
+            summary["classes"] = net.coding.classes
+        if self.separability:
+            summary |= self.separability.summary()
+        if self.forecast:
+            summary["forecast"] = dict(zip(("error", "persistence"), self.forecast, strict=True))
+        return summary
+
+    def data(self) -> dict[str, Columns]:
+        fit, files = self.fit, dict[str, Columns]()
+        if fit.errors:
+            files["curve"] = {"epoch": np.arange(1, len(fit.errors) + 1), "error": fit.errors}
+        if fit.steps and fit.steps[0].change.size <= 2000:
+            columns: list[tuple[str, Any]] = [("row", [step.pattern + 1 for step in fit.steps])]
+            for key in ("net", "output", "change"):
+                values = np.array([getattr(step, key) for step in fit.steps])
+                columns += [
+                    (key + "".join(f"_{i + 1}" for i in index), values[:, *index])
+                    for index in np.ndindex(values.shape[1:])
+                ]
+            files["steps"] = columns
+        return files
+
+    def write_files(self, folder: Path) -> dict[str, str]:
+        save(self.net, folder / "model.json")
+        return {"model": "model.json"}
+
+
+def _splits(data: Examples, folds: int, in_time: bool, seed: int) -> list[tuple[Array, Array]]:
+    from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit
+
+    if folds > len(data.x) - in_time:
+        raise InputError("folds", f"= {folds} is too many for {len(data.x)} rows; lower it.")
+    if in_time:
+        return list(TimeSeriesSplit(folds).split(data.x))
+    stratify = data.classify and np.unique(np.asarray(data.y), return_counts=True)[1].max() >= folds
+    with warnings.catch_warnings(action="ignore"):
+        return list(
+            (StratifiedKFold if stratify else KFold)(
+                folds, shuffle=True, random_state=seed % 2**32
+            ).split(data.x, data.y)
+        )
+
+
+def train(
+    model: Any,
+    inputs: Values = None,
+    targets: Values = None,
+    *,
+    file: File = None,
+    target: Any = None,
+    columns: Any = None,
+    lags: int | None = None,
+    horizon: int = 30,
+    task: str | None = None,
+    folds: int | None = None,
+    method: str | None = None,
+    rate: float | None = None,
+    decay: float | None = None,
+    momentum: float | None = None,
+    epochs: int | None = None,
+    max_error: float | None = None,
+    shuffle: bool = True,
+    ridge: float | None = None,
+    restarts: int | None = None,
+    validation: float | None = None,
+    seed: int = 0,
+) -> Training:
+    """Train on `inputs` and `targets`, or on the `target` column of a `file` from its other `columns`.
+
+    With `lags`, a series is learnt from windows of that length and forecast up to `horizon`. `task`
+    is "classify" for text labels and "regress" for numbers. `folds` (5, given 30 rows) gives the
+    held-out score, and 0 skips it. The rest is the `Schedule`.
+
+    >>> from neurodyn import Layer
+    >>> train(Layer(), [[0, 0], [0, 1], [1, 0], [1, 1]], [-1, 1, 1, -1]).separability.separable
+    False
+    """
+    arguments = locals()
+    schedule = Schedule(**{key: arguments[key] for key in vars(Schedule())})
+    if not isinstance(model, Learner):
+        raise InputError(
+            "", "Only a layer, mlp, rbf, hrbf or minimum_distance model can be trained."
+        )
+    data = examples(
+        inputs,
+        targets,
+        file,
+        target,
+        columns,
+        task,
+        0 if lags is None else checks.count("lags", lags),
+    )
+    if folds is None:
+        folds = 5 if len(data.x) >= _FEWEST_TO_SCORE and data.y is not None else 0
+    if (folds := checks.count("folds", folds, 0, 1000)) == 1 or (folds and data.y is None):
+        raise InputError(
+            "folds", f"= {folds} must be 0, or 2 or more for examples that have targets."
+        )
+    horizon = checks.count("horizon", horizon, 1, 10_000) if lags else 0
+    splits = _splits(data, folds, bool(lags), checks.count("seed", seed, 0)) if folds else []
+
+    def fitted(rows: Any) -> Fit:
+        fit = model.learn(
+            data.x[rows], None if data.y is None else data.y[rows], schedule, data.classify
+        )
+        fit.net = replace(fit.net, input_names=data.names)
+        return fit
+
+    return Training(
+        model,
+        data,
+        schedule,
+        fitted(slice(None)),
+        [Fold(a, b, fitted(a)) for a, b in splits],
+        horizon,
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Prediction(Result):
+    """`outputs` are labels for a classifier, with None for a point on a decision surface."""
+
+    net: Net
+    inputs: Array
+    outputs: Array
+
+    def findings(self) -> list[str]:
+        return [f"The network was applied to {counted(len(self.inputs), 'input')}."]
+
+    def table(self) -> list[list[str]]:
+        shown = zip(self.inputs[:12], self.outputs, strict=False)
+        return [
+            ["input", "output"],
+            *([_short(x), str(y) if self.net.coding else _short(y)] for x, y in shown),
+        ]
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "outputs": self.outputs if len(self.outputs) > 100 else Whole(self.outputs.tolist())
+        }
+
+    def data(self) -> dict[str, Columns]:
+        names = self.net.input_names or checks.names("", None, self.net.n_inputs)
+        outputs = self.outputs.reshape(len(self.inputs), -1).T
+        return {
+            "table": [
+                *zip(names, self.inputs.T, strict=True),
+                *((f"y{i}", y) for i, y in enumerate(outputs, 1)),
+            ]
+        }
+
+
+def predict(model: Any, inputs: Values) -> Prediction:
+    """Apply a trained network, or one whose weights were given, to each row of `inputs`."""
+    if built := getattr(model, "layered", None):  # a circuit from `hardware`
+        return Prediction(built.net, built.net.checked(inputs), model.predict(inputs))
+    net = net_of(model)
+    x = net.checked(inputs)
+    outputs = net.predict(x)
+    if net.coding and isinstance(net, Layered) and len(net.weights) == 1:
+        sums = net.last_net(x)
+        gaps = (
+            np.abs(sums).min(axis=1)
+            if net.coding.distributed
+            else np.diff(np.sort(sums)[:, -2:])[:, 0]
+        )
+        size = (np.abs(x) @ np.abs(net.weights[0].T) + np.abs(net.biases[0])).max(axis=1)
+        outputs = np.where(gaps <= 1e-12 * size, np.array(None), outputs.astype(object))
+    return Prediction(net, x, outputs)
