@@ -2,6 +2,10 @@ from .analysis.attractors import Attractor as Attractor
 from .analysis.attractors import Basins as Basins
 from .analysis.attractors import Outcome as Outcome
 from .analysis.basins import basins as basins
+from .analysis.equilibria import equilibria as equilibria
+from .analysis.escape import escape as escape
+from .analysis.lyapunov import lyapunov as lyapunov
+from .analysis.poincare import poincare as poincare
 from .analysis.truth_table import truth_table as truth_table
 from .circuit import library as library
 from .circuit.board import Board as Board
@@ -52,7 +56,14 @@ from .learning.storage import load as load
 from .learning.storage import save as save
 from .learning.training import predict as predict
 from .learning.training import train as train
+from .networks.capacity import capacity as capacity
 from .networks.continuous import Continuous as Continuous
+from .networks.memory import Memory as Memory
+from .networks.optimise import optimise as optimise
+from .networks.problems import MaxCut as MaxCut
+from .networks.problems import Quadratic as Quadratic
+from .networks.problems import Tour as Tour
+from .networks.recall import recall as recall
 from .scenario.runner import run as run
 
 __version__: str

@@ -188,3 +188,19 @@ def test_a_job_beyond_the_free_memory_is_refused(monkeypatch):
     monkeypatch.setattr("neurodyn.core.resources.free_memory", lambda: 10**9)
     with pytest.raises(nd.InputError, match=r"8.6 GB .*sample"):
         nd.basins(nd.Automaton(np.eye(30)), method="exhaustive")
+
+
+@pytest.mark.parametrize("tie", TIES)
+@pytest.mark.parametrize("low", [-1, 0])
+def test_narrow_integers_agree_with_brute_force(tie, low):
+    rng = np.random.default_rng(0)
+    weights, thresholds, start = (
+        rng.integers(-1, 2, (120, 120)),
+        rng.integers(-2, 3, 120),
+        rng.choice([low, 1], 120),
+    )
+    net = nd.Automaton(weights / 3, thresholds / 3, "bipolar" if low else "unipolar", tie)
+    assert net.rule().values.dtype == np.int16
+    states = nd.simulate(net, start, until=20).states
+    for before, after in zip(states, states[1:].tolist(), strict=False):
+        assert tuple(after) == brute_step(weights, thresholds, low, tie, [range(120)], before)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, overload
@@ -214,6 +214,8 @@ class Basins(Result):
     def name(self, index: int) -> str:
         """A short name for an attractor, such as "A1: cycle, period 2"."""
         found = self.attractors[index]
+        if "name" in found.details:
+            return f"A{index + 1}: {found.details['name']}"
         if found.period is not None:
             period = measured(found.period, time_unit(self.system).replace("steps", ""), 5)
             return f"A{index + 1}: cycle, period {period}"
@@ -263,7 +265,10 @@ class Basins(Result):
         if self.diverged:
             said.append(f"{counted(self.diverged, 'start')} diverged.")
         said += [f"{counted(n, 'start')} undecided: {why}" for why, n in self.reasons.items()]
-        return said
+        kicks = [a.details.get("edge_distance") for a in self.attractors[:_TABLE_ROWS]]
+        if sizes := listed(f"{size:.3g} for A{i}" for i, size in enumerate(kicks, 1) if size):
+            said.append(f"The smallest kick found that changes the outcome is {sizes}.")
+        return [*said, *getattr(self.system, "notes", ())]
 
     def table(self) -> list[list[str]]:
         shown = self.attractors[:_TABLE_ROWS]
@@ -276,7 +281,7 @@ class Basins(Result):
             rows.append(
                 [
                     f"A{i}",
-                    found.kind.replace("_", " "),
+                    found.details.get("name") or found.kind.replace("_", " "),
                     self._text(found.states[0]),
                     measured(found.period, time_unit(self.system), 6) if found.period else "",
                     percent(found.fraction),
@@ -290,8 +295,9 @@ class Basins(Result):
         return [[row[i] for i in used] for row in rows]
 
     def summary(self) -> dict[str, Any]:
+        shown = self.system.size - getattr(self.system, "hidden", 0)
         extras = {
-            "bounds": self.bounds,
+            "bounds": None if self.bounds is None else self.bounds[:shown],
             "transients": self.transients,
             "no_predecessor": self.unreachable,
             "expected_settling_time": self.expected_settling_time,
@@ -300,7 +306,10 @@ class Basins(Result):
             "method": self.method,
             "starts": self.attractors.total,
             "attractor_count": len(self.attractors),
-            "attractors": [found.summary() for found in self.attractors[:LONGEST_LIST]],
+            "attractors": [
+                replace(found, states=found.states[:, :shown]).summary()
+                for found in self.attractors[:LONGEST_LIST]
+            ],
             "diverged": self.diverged,
             "undecided": self.undecided,
             "boundary": self.boundary,
@@ -309,21 +318,21 @@ class Basins(Result):
         }
 
     def data(self) -> dict[str, Columns]:
-        found, names = self.attractors, self.system.names
+        found, names = self.attractors, getattr(self.system, "given_names", self.system.names)
         files: dict[str, Columns] = {
             "attractors": [
                 ("attractor", np.arange(1, len(found) + 1)),
                 ("kind", np.array(KINDS, dtype=object)[found.kinds]),
                 ("period", np.where(found.kinds == CYCLE, found.periods, np.nan)),
                 ("fraction", found.fractions),
-                *zip(names, found.members().T, strict=True),
+                *zip(names, found.members().T, strict=False),
             ]
         }
         if self.starts is not None and self.labels is not None:
             words = [f"A{i + 1}" for i in range(len(found))]
             words += [outcome.name.lower() for outcome in sorted(Outcome)]
             files["starts"] = [
-                *zip(names, self.starts.T, strict=True),
+                *zip(names, self.starts.T, strict=False),
                 ("outcome", np.array(words, dtype=object)[self.labels]),
                 ("settling_time", self.settling_times),
             ]

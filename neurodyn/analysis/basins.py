@@ -1,12 +1,16 @@
 """Where a network settles, and from which starts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from neurodyn.analysis import automaton_samples, landscape, markov
-from neurodyn.analysis.attractors import FIXED_POINT, Attractors, Basins, Grid, rank
+from neurodyn.analysis.attractors import FIXED_POINT, Attractors, Basins, Grid, Outcome, rank
+from neurodyn.analysis.edges import smallest_kick
+from neurodyn.analysis.preparation import MOST_STATES, changing_input, prepare
 from neurodyn.analysis.settling import settling_times
 from neurodyn.analysis.survey import Survey
 from neurodyn.core import checks
@@ -14,13 +18,9 @@ from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.labelled import by_name
-from neurodyn.core.real_runs import depends_on_time
 from neurodyn.core.resources import one_blas_thread, require_memory
-from neurodyn.core.scales import scales_of
-from neurodyn.core.swarm import Follower
-from neurodyn.core.systems import RealSystem, stepped, system_of
+from neurodyn.core.systems import Flow, RealSystem, stepped, system_of
 
-MOST_STATES = 2000  # of a flow or map: every attractor needs the Jacobian's eigenvalues
 _LISTED_BY_DEFAULT = 26  # neurons
 
 
@@ -36,6 +36,7 @@ def basins(
     through: Values = None,
     until: float | None = None,
     step: float | None = None,
+    edges: bool = False,
     band: float = 0.02,
     tolerance: float = 1e-6,
     seed: int = 0,
@@ -48,7 +49,8 @@ def basins(
     named by `axes`, and keeps the others at `through`, by default the middle of the bounds.
 
     A start is followed for at most `until`. `step` analyses a flow's finite-step map instead.
-    `tolerance` is the integration error per step, and `band` defines settling time.
+    `tolerance` is the integration error per step, and `band` defines settling time. `edges`
+    adds the smallest kick found that takes each attractor out of its basin.
 
     >>> from neurodyn import Continuous
     >>> found = basins(Continuous([[0, 1], [1, 0]], gain=2), grid=20)
@@ -73,40 +75,89 @@ def basins(
     if isinstance(system, Automaton):
         _refuse({"grid": grid, "bounds": bounds}, "needs real states; use samples or starts.")
         steps = None if until is None else checks.count("until", until)
-        return _of_automaton(system, method, samples, starts, steps, seed)
+        if edges:
+            raise InputError(
+                "edges", "is for real states; an automaton's radii come from `recall` on a memory."
+            )
+        return _named(model, _of_automaton(system, method, samples, starts, steps, seed))
 
     if method == "exhaustive":
         raise InputError(
             "method", "= exhaustive lists an automaton's states; use a grid or samples."
-        )
-    if system.size > MOST_STATES or not system.size:
-        raise InputError(
-            "",
-            f"Basins need 1 to {MOST_STATES:,} real states, and this model has {system.size:,}; "
-            "simulate single starts instead.",
         )
     if not 1e-13 <= (tolerance := checks.number("tolerance", tolerance)) <= 1e-3:
         raise InputError("tolerance", f"must be from 1e-13 to 1e-3, got {tolerance}; change it.")
     band = checks.share("band", band)
     until = None if until is None else checks.number("until", until, positive=True)
     box = None if bounds is None else checks.bounds("bounds", bounds, len(names))
-    if box is not None and system.hidden:
-        box = np.vstack([box, system.bounds[len(names) :]])
-    follower = autonomous_follower(system, box, starts)
-    box, plane = follower.scales.bounds, None
+    scales = prepare(system, box, starts, sections=1).follower.scales
+    box, plane = scales.bounds[: len(names)], None
     if grid is not None:
         plane, starts = _grid_starts(system, box, checks.count("grid", grid, 2), axes, through)
     elif starts is None:
         samples = samples or (1000 if system.form else 100)
         _require_room("samples", samples, system.size)
-        starts = np.random.default_rng(seed).uniform(box[:, 0], box[:, 1], (samples, system.size))
-    starts = system.completed(starts[:, : len(names)])
-    survey = Survey(follower, starts, tolerance)
-    with one_blas_thread(system.size < 500):
-        survey.run(until)
-    return _of_survey(
-        survey, "grid" if plane else "sample" if samples else "starts", starts, plane, band
+        starts = np.random.default_rng(seed).uniform(box[:, 0], box[:, 1], (samples, len(names)))
+    given, method = starts, "grid" if plane else "sample" if samples else "starts"
+
+    def surveyed(sections: int = 1) -> Survey:
+        prepared = prepare(system, box, given, sections)
+        survey = Survey(prepared.follower, prepared.enter(given), tolerance)
+        with one_blas_thread(system.size < 500):
+            survey.run(
+                until and until / getattr(prepared.follower.system, "step", 1)
+                if isinstance(system, Flow)
+                else until
+            )
+        return survey
+
+    survey = _refined(surveyed, system.size) if getattr(system, "delay", 0) else surveyed()
+    return _named(
+        model, _of_survey(survey, method, given, plane, band, checks.flag("edges", edges))
     )
+
+
+def _refined(surveyed: Callable[[int], Survey], size: int) -> Survey:
+    """Double the sections of a delay line until two in a row agree. Other starts are undecided."""
+    sections, coarse = 2, surveyed(1)
+    while True:
+        fine = surveyed(sections)
+        agree = coarse.labels == fine.labels
+        for old, new in set(zip(coarse.labels.tolist(), fine.labels.tolist(), strict=True)):
+            if min(old, new) >= 0:
+                a, b = coarse.sets[old], fine.sets[new]
+                shift = (
+                    np.abs(a.states.mean(axis=0)[:size] - b.states.mean(axis=0)[:size])
+                    / fine.follower.scales.size[:size]
+                )
+                same = (
+                    a.kind == b.kind
+                    and abs(a.period - b.period) <= 1e-4 * b.period
+                    and shift.max() < (1e-4 if a.kind == FIXED_POINT else 0.05)
+                )
+                agree[(coarse.labels == old) & (fine.labels == new)] = same
+        if agree.mean() > 0.99 or sections >= 32 or size * (1 + 10 * sections) > MOST_STATES / 2:
+            if doubtful := int(np.sum(~agree & (fine.labels != Outcome.UNDECIDED))):
+                fine.reasons[
+                    "their end depends on how finely the past is resolved; simulate them."
+                ] += doubtful
+            fine.labels[~agree] = Outcome.UNDECIDED
+            return fine
+        sections, coarse = 2 * sections, fine
+
+
+def _named(model: object, found: Basins) -> Basins:
+    """A memory knows its attractors by name."""
+    identify = getattr(getattr(model, "model", model), "identify", None)
+    if identify is None:
+        return found
+    plain = found.attractors.describe
+
+    def describe(index: int) -> tuple[Array, dict[str, Any]]:
+        states, details = plain(index)
+        return states, details | dict(zip(("memory", "name"), identify(states), strict=True))
+
+    return replace(found, attractors=replace(found.attractors, describe=describe))
 
 
 def _refuse(options: dict[str, Any], problem: str) -> None:
@@ -119,25 +170,6 @@ def _require_room(key: str, count: int, size: int) -> None:
     require_memory(count * (64.0 * size + 150), key, f"with {count:,} starts", "use fewer")
 
 
-def _changing_input() -> InputError:
-    return InputError(
-        "",
-        "Basins are not defined while the input changes with time; "
-        "make the input constant, or simulate instead.",
-    )
-
-
-def autonomous_follower(system: RealSystem, bounds: Array | None, starts: Array | None) -> Follower:
-    """A follower for a system whose inputs must be constant."""
-    if any(source.steady_from > 0 for source in system.inputs):
-        raise _changing_input()
-    held = system.holding(np.array([source(0.0) for source in system.inputs]))
-    scales = scales_of(held, bounds, starts)
-    if depends_on_time(held, scales.centre + 0.3 * scales.size, scales.slow):
-        raise _changing_input()
-    return Follower(held, scales)
-
-
 def _of_automaton(
     automaton: Automaton,
     method: str | None,
@@ -147,7 +179,7 @@ def _of_automaton(
     seed: int,
 ) -> Basins:
     if automaton.last_input_step:
-        raise _changing_input()
+        raise changing_input()
     n, at_random = automaton.size, automaton.update == "random"
     most = markov.MOST_NEURONS if at_random else landscape.MOST_NEURONS
     if method is None:
@@ -190,18 +222,33 @@ def _grid_starts(
 
 
 def _of_survey(
-    survey: Survey, method: str, starts: Array, grid: Grid | None, band: float
+    survey: Survey, method: str, starts: Array, grid: Grid | None, band: float, edges: bool
 ) -> Basins:
     follower = survey.follower
     order, counts, labels = rank(survey.labels, len(survey.sets))
     found = [survey.sets[i] for i in order]
+
+    @cache
+    def describe(index: int) -> tuple[Array, dict[str, Any]]:
+        one = found[index]
+        details = one.details()
+        if edges:
+            kick = smallest_kick(
+                follower, survey.sets, order[index], np.array([s.states[0] for s in survey.sets])
+            )
+            details = details | {
+                "kick": kick,
+                "edge_distance": None if kick is None else np.linalg.norm(kick),
+            }
+        return one.sample() if one.sample else one.states, details
+
     attractors = Attractors(
         np.array([one.kind for one in found], dtype=int),
         np.array([one.period for one in found], dtype=float if follower.is_flow else int),
         counts,
         len(starts),
         method == "sample",
-        lambda i: (found[i].states, found[i].details),
+        describe,
         lambda: np.array([one.states[0] for one in found]).reshape(-1, follower.system.size),
     )
 
@@ -210,20 +257,18 @@ def _of_survey(
 
     def measure_settling() -> Array:
         floors = np.array(
-            [
-                2e-6 * np.linalg.norm(follower.scales.at(one.states[0]))
-                + (one.kind != FIXED_POINT) * 1e-4 * np.linalg.norm(np.ptp(one.states, axis=0))
-                for one in found
-            ]
+            [2e-6 * np.linalg.norm(follower.scales.at(s.states[0])) + s.blur for s in found]
         )
-        return settling_times(follower, starts, labels, survey.times, distance_to, floors, band)
+        return settling_times(
+            follower, survey.starts, labels, survey.times, distance_to, floors, band
+        )
 
     return Basins(
         follower.system,
         method,
         attractors,
         labels,
-        starts,
+        follower.system.completed(starts),
         grid,
         follower=follower,
         distance_to=distance_to,

@@ -194,5 +194,6 @@ def close(follower: Follower, guess: Return) -> InvariantSet | None:
         distance_to_path(coarse, 1.0, follower.is_flow),
         float(np.log(max(largest, 1e-300)) / period),
         period,
-        {"multipliers": pairs(multipliers)},
+        lambda: {"multipliers": pairs(multipliers)},
+        1e-4 * float(np.linalg.norm(extent)),
     )

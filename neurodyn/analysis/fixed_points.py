@@ -9,7 +9,9 @@ from scipy.linalg import solve_continuous_lyapunov, solve_discrete_lyapunov
 from neurodyn.analysis.attractors import FIXED_POINT
 from neurodyn.analysis.invariant_sets import ON_SET, InvariantSet, directions, pairs
 from neurodyn.core import newton
+from neurodyn.core.activations import NEURON_ACTIVATIONS
 from neurodyn.core.checks import Array
+from neurodyn.core.form import apply
 from neurodyn.core.swarm import ARRIVED, Follower
 
 _KICK = 1e-4  # in scales
@@ -65,12 +67,56 @@ def _ellipsoid(
     point: Array, scale: Array, root: Array | None, radius: float
 ) -> Callable[[Array], Array]:
     def holds(states: Array) -> Array:
+        inside = _box(point, radius * scale)(states)
+        e = (states[inside] - point) / scale
+        inside[inside] = np.linalg.norm(e if root is None else e @ root, axis=1) <= radius
+        return inside
+
+    return holds
+
+
+def _contracting_box(
+    follower: Follower, point: Array, scale: Array
+) -> Callable[[Array], Array] | None:
+    """A box in which each neuron's leak outweighs the most that the others can do to it.
+
+    Every state in it is then proven to reach the point, and every eigenvalue to be stable. That
+    takes only matrix-vector products, and holds for most attractors whose neurons saturate.
+    """
+    form = follower.system.form
+    if (
+        not (form and follower.is_flow and form.depth == 1)
+        or form.jumps
+        or set(form.activations) - set(NEURON_ACTIVATIONS)
+    ):
+        return None
+    leak, into, out_of = form.rate.on_x, form.drive.on_x, form.rate.on_a
+    if leak is None or into is None or out_of is None or leak.ndim != 1 or leak.max() >= 0:
+        return None
+    z, into, out_of = form.units(point, np.zeros(0))[0], abs(into), abs(out_of)
+
+    def pull(sides: Array, reach: Array) -> Array:
+        dz = apply(into, reach)
+        steepest = form.each("slope", np.array([z + dz, np.clip(0, z - dz, z + dz)])).max(axis=0)
+        return np.asarray(apply(out_of, steepest * apply(into, sides)) / -leak)
+
+    for radius in (0.03, 0.004):
+        shape = scale
+        for _ in range(8):
+            shape = scale + pull(shape, radius * scale)
+        sides = radius * shape / (shape / scale).max()
+        if np.all(pull(sides, sides) < 0.9 * sides):
+            return _box(point, sides)
+    return None
+
+
+def _box(point: Array, sides: Array) -> Callable[[Array], Array]:
+    def holds(states: Array) -> Array:
         near = np.arange(len(states))
         for i in range(min(len(point), 8)):
-            near = near[np.abs(states[near, i] - point[i]) <= radius * scale[i]]
-        e = (states[near] - point) / scale
+            near = near[np.abs(states[near, i] - point[i]) <= sides[i]]
         inside = np.zeros(len(states), dtype=bool)
-        inside[near] = np.linalg.norm(e if root is None else e @ root, axis=1) <= radius
+        inside[near] = len(point) <= 8 or np.all(np.abs(states[near] - point) <= sides, axis=1)
         return inside
 
     return holds
@@ -104,6 +150,16 @@ def _on_kink(follower: Follower, point: Array, scale: Array) -> bool:
 
 def examine(follower: Follower, point: Array) -> InvariantSet:
     system, scale = follower.system, follower.scales.at(point)
+    if proven := _contracting_box(follower, point, scale):
+        return InvariantSet(
+            FIXED_POINT,
+            "stable",
+            point[None],
+            proven,
+            lambda states: np.linalg.norm(states - point, axis=1),
+            -1 / follower.scales.slow,
+            details=lambda: {"eigenvalues": pairs(newton.spectrum(system, point, scale))},
+        )
     eigenvalues = newton.spectrum(system, point, scale)
     verdict = newton.stability(system, eigenvalues, follower.scales.slow)
     growth = float(newton.growth_rates(system, eigenvalues)[0])
@@ -119,5 +175,5 @@ def examine(follower: Follower, point: Array) -> InvariantSet:
         holds or _ellipsoid(point, scale, None, _KICK / 10 if verdict == "stable" else ON_SET),
         lambda states: np.linalg.norm(states - point, axis=1),
         growth,
-        details={"eigenvalues": pairs(eigenvalues)},
+        details=lambda: {"eigenvalues": pairs(eigenvalues)},
     )

@@ -1,7 +1,7 @@
 """What the survey of a flow or map knows about one set that trajectories end on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,9 @@ class InvariantSet:
     distance: Callable[[Array], Array]  # Euclidean, in the states' own units
     growth: float  # of the least stable disturbance, per unit time
     period: float = 0.0
-    details: dict[str, Any] = field(default_factory=dict)
+    details: Callable[[], dict[str, Any]] = dict
+    blur: float = 0.0  # the error of `distance`
+    sample: Callable[[], Array] | None = None  # its states as known by now, if they grow
 
 
 def directions(n: int) -> Array:

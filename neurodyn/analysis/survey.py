@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from neurodyn.analysis import cycles, fixed_points
+from neurodyn.analysis import aperiodic, continua, cycles, fixed_points
 from neurodyn.analysis.attractors import FIXED_POINT, Outcome
 from neurodyn.analysis.invariant_sets import InvariantSet
 from neurodyn.core import newton
@@ -25,9 +25,16 @@ _SCREENED = 32  # trajectories recorded at a time in the search for cycles
 
 
 class Survey:
-    def __init__(self, follower: Follower, starts: Array, tolerance: float) -> None:
+    def __init__(
+        self,
+        follower: Follower,
+        starts: Array,
+        tolerance: float,
+        known: list[InvariantSet] | None = None,
+    ) -> None:
         self.follower, self.starts, self.tolerance = follower, starts, tolerance
-        self.sets: list[InvariantSet] = []
+        self.classify = known is None  # a search among known sets has no use for new kinds
+        self.sets = [] if known is None else known
         self.labels = np.full(len(starts), Outcome.UNDECIDED.value)
         self.times = np.zeros(len(starts))  # how long each start was followed
         self.reasons: Counter[str] = Counter()
@@ -83,6 +90,8 @@ class Survey:
         self._find_points(2000 if last else 8 + 4 * number)
         if number or last or np.any(self.swarm.status == OUT_OF_STEPS) or self._mostly_moving():
             self._find_cycles(512 << min(number, 4), 16 if last else 1, 12 if last else 3)
+        if self.classify and (number in (2, 4, 6) or last):
+            self._find_aperiodic()
 
         # A start that stays on an unstable set for longer than rounding noise needs to grow to
         # full size lies on that set's stable manifold.
@@ -148,7 +157,10 @@ class Survey:
             why = "on periodic orbits that neither attract nor repel their neighbours."
             self.reasons[why] += int(circling.sum())
         if moving := int(np.sum(~resting & ~circling)):
-            why = f"still moving after {followed}, with no cycle found; raise `until`."
+            why = (
+                f"still moving after {followed}, on no cycle, torus or chaotic attractor that "
+                "could be confirmed; raise `until`."
+            )
             self.reasons[why] += moving
 
     def _speeds(self, states: Array) -> Array:
@@ -194,13 +206,50 @@ class Survey:
             start, x = self.open[best], self.swarm.states[best]
             point = newton.polish(system, x, scales.at(x))
             if point is not None and not self._is_known(point):
-                self._add(fixed_points.examine(self.follower, point))
+                found = fixed_points.examine(self.follower, point)
+                self._add(
+                    (
+                        continua.examine(self.follower, point)
+                        if found.stability == "marginal"
+                        else None
+                    )
+                    or found
+                )
                 if self.sets[-1].stability == "stable" and self.labels[start] >= 0:
                     continue
                 failures += self.sets[-1].stability == "stable"
             failures -= 1
             near = np.linalg.norm((self.swarm.states - x) / scales.at(x), axis=1) < 0.02
             speed[self.open[near]] = np.inf
+
+    def _find_aperiodic(self) -> None:
+        tried, failures = np.zeros(len(self.labels), dtype=bool), 2
+        while failures and len(self.swarm):
+            waiting = np.flatnonzero(
+                self._unexplained() & ~tried[self.open] & (self._speeds(self.swarm.states) > 1e-4)
+            )
+            if not len(waiting):
+                return
+            waiting = np.roll(waiting, len(waiting) // 2 * (2 - failures))
+            tried[self.open[waiting[0]]] = True
+            # A member of a known set may have been in a corner of it that its sample missed.
+            later = self.follower.ends(
+                self.swarm.states[waiting[:1]], 200 * self.follower.scales.slow, 1e-7
+            )
+            if not np.isfinite(later).all() or self._is_known(later[0]):
+                failures -= np.count_nonzero(tried) % 20 == 0
+                continue
+            found = aperiodic.examine(
+                self.follower, np.vstack([later, self.swarm.states[waiting[1:200]]])
+            )
+            if found and not any(
+                known.holds(found.states[::200]).any()
+                for known in self.sets
+                if known.stability == "stable"
+            ):
+                self._add(found)
+            else:
+                failures -= 1
 
     def _find_cycles(self, steps: int, batches: int, failures: int) -> None:
         """Record some trajectories further on, and try to close the ones that nearly return."""

@@ -38,6 +38,7 @@ class Board(Result):
     thing in volts and seconds.
     """
 
+    model: Any
     source: Automaton | Continuous
     network: Continuous
     factors: Array  # each row of `network` over the same row of `source`
@@ -166,7 +167,10 @@ class Board(Result):
         if isinstance(self.network.input, tuple):
             return "Attractors are not compared, because the input changes with time."
         if self._flow.size > _MOST_COMPARED:
-            return f"Attractors are not compared above {_MOST_COMPARED} states; run basins on the circuit."
+            return (
+                f"Attractors are not compared above {_MOST_COMPARED} states; "
+                "run basins on the circuit."
+            )
         return None
 
     @cached_property
@@ -192,12 +196,15 @@ class Board(Result):
         amplifiers = counted(count("op-amp", "amplifier", "behavioural"), "amplifier")
         said = [
             f"The circuit has {counted(len(ohms), 'resistor')} from {measured(min(ohms), 'Ω')} to "
-            f"{measured(max(ohms), 'Ω')}, {counted(count('capacitor'), 'capacitor')} and {amplifiers}. "
-            f"One model unit is {measured(self.choices.seconds, 's')} and {measured(self.choices.volts, 'V')}."
+            f"{measured(max(ohms), 'Ω')}, {counted(count('capacitor'), 'capacitor')} and "
+            f"{amplifiers}. "
+            f"One model unit is {measured(self.choices.seconds, 's')} and "
+            f"{measured(self.choices.volts, 'V')}."
         ]
         if self.design.behavioural:
             said.append(
-                f"No listed part produces the {listed(self.design.behavioural)} activation, so it is behavioural."
+                f"No listed part produces the {listed(self.design.behavioural)} activation, "
+                "so it is behavioural."
             )
         for kind in ("resistor", "capacitor"):
             if (worst := self._worst([item for item in self.bill if item.kind == kind])) and worst[

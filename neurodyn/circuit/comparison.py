@@ -58,7 +58,8 @@ class Comparison(Result):
             change = self.changes(before, after)
             kept, known = len(change["survive"]), len(change["survive"]) + len(change["vanish"])
             clauses = [
-                f"{kept} of {counted(known, 'attractor')} {'is' if kept == 1 else 'are'} reached again"
+                f"{kept} of {counted(known, 'attractor')} {'is' if kept == 1 else 'are'} "
+                "reached again"
             ]
             for word, verb in (("vanish", "lost"), ("appear", "new")):
                 if change[word]:
@@ -66,7 +67,8 @@ class Comparison(Result):
             said.append(f"From {before} to {after}, {'; '.join(clauses)}.")
         return [
             *said,
-            f"These are shares of the same {self.starts:,} random starts, with median settling times "
+            f"These are shares of the same {self.starts:,} random starts, with median "
+            "settling times "
             "(for the automaton, in steps or sweeps).",
         ]
 

@@ -89,6 +89,13 @@ def hardware(
         raise InputError(
             "", "Hardware is built from a network of weights, which this model is not."
         )
+    if getattr(source, "delay", 0) or np.any(getattr(source, "noise", 0)):
+        raise InputError(
+            "",
+            "Resistors and capacitors make no true delay or set noise; remove them from the model.",
+        )
+    if start is not None and hasattr(model, "lows") and isinstance(source, Automaton):
+        start = model.signs(start_of(model.system(), start))  # a memory is built bipolar
     n = len(source.names)
     if n > MOST_NEURONS or (source.weights != 0).sum() > MOST_WEIGHTS:
         raise InputError(
@@ -143,6 +150,7 @@ def hardware(
         return {"model_score": model.score, "score": score}
 
     return Board(
+        model,
         source,
         network,
         factors,

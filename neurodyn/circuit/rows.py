@@ -32,7 +32,8 @@ class Stock:
             "resistance",
             f"from {measured(self.low, 'Ω')} to {measured(self.high, 'Ω')} cannot realise "
             f"{smallest} beside {labels[int(np.argmax(sizes))]}; a range from "
-            f"{measured(self.low, 'Ω')} to {measured(1.001 * self.low * span, 'Ω')} would do, or set it to 0.",
+            f"{measured(self.low, 'Ω')} to {measured(1.001 * self.low * span, 'Ω')} would do, "
+            "or set it to 0.",
         )
 
     def _level_conductances(self, top: float) -> Array:

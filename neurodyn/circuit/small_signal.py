@@ -140,7 +140,8 @@ class Response(Result):
         f, said = self.figures, []
         if f["dc_gain"] is not None:
             said.append(
-                f"From {self.source} to {self.output} the DC gain is {f['dc_gain']:.5g} {self.unit}."
+                f"From {self.source} to {self.output} the DC gain is {f['dc_gain']:.5g} "
+                f"{self.unit}."
             )
         if f["bandwidth"]:
             said.append(f"The gain is 3 dB below that at {measured(f['bandwidth'], 'Hz')}.")

@@ -215,7 +215,8 @@ class _Builder:
         if 0 <= gain < 0.999:
             raise InputError(
                 "",
-                f"The {role} would have to attenuate, which this stage cannot; use the other topology.",
+                f"The {role} would have to attenuate, which this stage cannot; "
+                "use the other topology.",
             )
         if 0 < gain < 1.001:
             self.opamp(name, source, output, output, role)

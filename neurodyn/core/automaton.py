@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from neurodyn.kernels.automata import Rule, Walker
 
 TIE_WIDTH = 1e-12
+_NARROW_FROM = 100  # neurons, from which narrow integers repay a second set of kernels
 _ROW_BITS = 58  # leaves room for the doubling that turns ±1 states into bits
 
 
@@ -178,36 +179,62 @@ class Automaton(Model):
         return np.where(bits, np.int8(1), np.int8(self.low))
 
     @cached_property
-    def _rows(self) -> tuple[Array, Array]:
-        """For each row, the power of two that makes it whole numbers, and its tie band."""
+    def _totals(self) -> Array:
+        """Each row's sum of absolute terms."""
         total = abs(self.weights).sum(axis=1) + np.abs(self.thresholds)
         if self.input is not None:
             total = total + np.abs(self.input_weights) @ np.abs(self.input).max(axis=0)
         if not np.all((total == 0) | ((total > 1e-280) & (total < 1e280))):
             raise InputError("weights", "are beyond 1e±280 in size; scale them towards 1.")
-        factor = np.ldexp(1.0, _ROW_BITS - np.frexp(total)[1])
-        return factor, (TIE_WIDTH * total * factor).astype(np.int64)
+        return np.asarray(total)
+
+    def _small_multiples(self) -> tuple[float, Array] | None:
+        """A unit and the weights as small multiples of it, if they are, as Hebb's rule makes them."""
+        if (
+            sparse.issparse(self.weights)
+            or self.size < _NARROW_FROM
+            or not (row := np.abs(self.weights[:8])).any()
+        ):
+            return None
+        unit, table = float(row[row > 0].min()), np.empty(self.weights.shape, dtype=np.int16)
+        for first in range(0, self.size, 64):
+            exact = self.weights[first : first + 64] / unit
+            whole = np.rint(exact)
+            if np.abs(whole).max() >= 2**14 or np.any(
+                np.abs(exact - whole) > 1e-15 * np.abs(whole)
+            ):
+                return None
+            table[:, first : first + 64] = whole.T
+        return (unit, table) if self._totals.max() < 2**29 * unit else None
 
     @cached_property
-    def _columns(self) -> tuple[Array, Array, Array, Array]:
-        """The whole-number weights on bits, by source, and their sums on the all-low state."""
-        n, factor = self.size, self._rows[0]
+    def _columns(self) -> tuple[Array, Array, Array, Array, Array]:
+        """Each row's factor, the whole-number weights on bits by source, and the all-low sums."""
+        n = self.size
+        factor = np.ldexp(1.0, _ROW_BITS - np.frexp(self._totals)[1])
         if sparse.issparse(self.weights) or np.count_nonzero(self.weights) < n * n / 8:
             matrix = sparse.csc_array(scale_rows(sparse.csr_array(self.weights), factor))
             matrix.data = np.rint(matrix.data).astype(np.int64)
             pointers, targets, values = matrix.indptr, matrix.indices, matrix.data
             sums = matrix.sum(axis=1)
         else:
-            require_memory(8 * n * n, "weights", f"of {n:,} neurons", "give a sparse matrix")
-            table = np.empty((n, n), dtype=np.int64)
-            for first in range(0, n, 256):
-                table[first : first + 256] = np.rint(
-                    self.weights[:, first : first + 256].T * factor
-                )
+            if narrow := self._small_multiples():
+                factor, table = np.full(n, 1 / narrow[0]), narrow[1]
+            else:
+                require_memory(8 * n * n, "weights", f"of {n:,} neurons", "give a sparse matrix")
+                table = np.empty((n, n), dtype=np.int64)
+                for first in range(0, n, 256):
+                    table[first : first + 256] = np.rint(
+                        self.weights[:, first : first + 256].T * factor
+                    )
             pointers, targets, values = n * np.arange(n + 1), np.empty(0), table.ravel()
-            sums = table.sum(axis=0)
+            sums = table.sum(axis=0, dtype=np.int64)
         values *= 1 - self.low
-        return pointers.astype(np.int64), targets.astype(np.int32), values, self.low * sums
+        return factor, pointers.astype(np.int64), targets.astype(np.int32), values, self.low * sums
+
+    @property
+    def _field_type(self) -> type:
+        return np.int32 if self._columns[3].dtype == np.int16 else np.int64
 
     def rule(self, step: int = -1) -> "Rule":
         """The update in whole numbers, under the input of a step or else the final input.
@@ -219,11 +246,15 @@ class Automaton(Model):
         from neurodyn.kernels.automata import Rule
 
         n = self.size
-        factor, band = self._rows
-        pointers, targets, values, all_low = self._columns
-        offset = all_low + np.rint(self.bias(step) * factor).astype(np.int64)
-        offset += band if self.tie == "high" else -band - 1
-        hold = (2 * band + 1) * (self.tie == "keep")
+        factor, pointers, targets, values, all_low = self._columns
+        bias, band = self.bias(step) * factor, TIE_WIDTH * self._totals * factor
+        # The least whole sum of weights that is not below the band, and the least that is above it.
+        level, above = (
+            np.ceil(-bias - band).astype(np.int64),
+            np.floor(band - bias).astype(np.int64) + 1,
+        )
+        offset = (all_low - (level if self.tie == "high" else above)).astype(self._field_type)
+        hold = ((above - level) * (self.tie == "keep")).astype(self._field_type)
         order, ends = np.arange(n), np.arange(1, n + 1)
         if self.blocks is not None:
             order = np.array([i for block in self.blocks for i in block])
@@ -236,7 +267,7 @@ class Automaton(Model):
         from neurodyn.kernels.automata import Walker
 
         bits, whole = np.zeros(self.size, np.uint8), np.zeros(self.size, np.int64)
-        return Walker(bits, whole, whole.copy(), bits.copy())
+        return Walker(bits, whole.astype(self._field_type), whole, bits.copy())
 
     def bit_weights(self) -> Any:
         """`rule()` as one matrix W: neuron i wants to be on when (W·bits + offset)[i] >= 0."""

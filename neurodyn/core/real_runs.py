@@ -34,11 +34,20 @@ def run_map(system: Map, x: Array, until: int) -> Trajectory:
     return Trajectory(system, np.arange(until + 1), states)
 
 
-def run_flow(flow: Flow, x: Array, until: float, asked: Array | None) -> Trajectory:
+def run_flow(flow: Flow, x: Array, until: float, asked: Array | None, seed: int = 0) -> Trajectory:
+    from neurodyn.core.delay import integrate_delayed
     from neurodyn.core.integrate import integrate
+    from neurodyn.core.noise import integrate_noisy
 
-    wanted = np.union1d(np.linspace(0, until, 501), [] if asked is None else asked)
+    wanted = np.union1d(
+        np.linspace(0, until, 2501 if flow.delay or flow.noise is not None else 501),
+        [] if asked is None else asked,
+    )
     require_memory(24 * len(wanted) * flow.size, "times", f"of {len(wanted):,}", "ask for fewer")
+    if flow.noise is not None:
+        return Trajectory(flow, wanted, integrate_noisy(flow, x, wanted, seed))
+    if flow.delay:
+        return Trajectory(flow, wanted, integrate_delayed(flow, x, wanted))
     return Trajectory(flow, *integrate(flow, x, wanted))
 
 
@@ -49,7 +58,8 @@ def with_settling(run: Trajectory, band: float) -> Trajectory:
     end = times[-1] * (system.step if isinstance(system, Map) else 1)
     finals = [source.final for source in system.inputs]
     to_come = any(_still_to_act(source, end) for source in system.inputs)
-    if run.diverged or not system.size or None in finals or to_come:
+    delay, noisy = getattr(system, "delay", 0.0), getattr(system, "noise", None) is not None
+    if run.diverged or noisy or not system.size or None in finals or to_come:
         return run
     held = system.holding(np.array(finals))
     peak = np.abs(states).max(axis=0)
@@ -63,7 +73,17 @@ def with_settling(run: Trajectory, band: float) -> Trajectory:
     radius = max(radius, 1e-9 * np.linalg.norm(scale))
     if distance[-1] > radius:
         return run
-    if held.size <= _MOST_EIGENVALUES:
+    if delay:
+        from neurodyn.core.delay import with_delay_line
+
+        assert isinstance(held, Flow)
+        quiet = distance[times >= min(times[-1] - delay, 0.9 * times[-1])].max() <= radius / 5
+        if not quiet or held.size > 70:
+            return run
+        line = with_delay_line(held, 4)
+        x = line.completed(rest)
+        verdict = newton.stability(line, newton.spectrum(line, x, x), delay + end)
+    elif held.size <= _MOST_EIGENVALUES:
         slow = time_constants(held, rest[None], scale)[0]
         verdict = newton.stability(held, newton.spectrum(held, rest, scale), slow)
     elif isinstance(held, Flow) and _leak_dominates(held.jacobian(0.0, rest, scale)):
@@ -78,10 +98,17 @@ def with_settling(run: Trajectory, band: float) -> Trajectory:
     last = outside[-1] if len(outside) else -1
     if verdict == "marginal" and np.linalg.norm(states[-1] - rest) > radius / 100:
         return run
-    if last >= 0 and distance[-1] > radius / 100 and not _stays_inside(held, run, rest, radius):
+    if (
+        last >= 0
+        and not delay
+        and distance[-1] > radius / 100
+        and not _stays_inside(held, run, rest, radius)
+    ):
         return run
     settled = float(times[last + 1])
-    if last >= 0 and isinstance(system, Flow):
+    if last >= 0 and delay:
+        settled = float(np.interp(-radius, -distance[last : last + 2], times[last : last + 2]))
+    elif last >= 0 and isinstance(system, Flow):
         settled = _crossing(system, times[last], settled, states[last], rest, radius, scale)
     return replace(run, settling_time=settled, attractor=rest[None])
 

@@ -115,7 +115,11 @@ def _rates(eigenvalues: Array) -> tuple[float, float]:
 def time_constants(system: RealSystem, points: Array, size: Array) -> tuple[float, float]:
     """The slowest and fastest: of the leak if there is one, else of the Jacobian at `points`."""
     slowest = fastest = np.nan
-    if system.form and sparse.issparse(system.form.rate.on_x) and system.size > 2000:
+    if system.form and system.hidden_start is not None:  # a delay line, whose own modes are quick
+        own = np.abs(system.form.rate.on_x.diagonal())
+        given = system.size - system.hidden
+        slowest, fastest = min(own[:given].min(), given * 5 * own[given] / system.hidden), own.max()
+    elif system.form and sparse.issparse(system.form.rate.on_x) and system.size > 2000:
         slowest, fastest = _rates(system.form.rate.on_x.diagonal() - _is_map(system))
         with warnings.catch_warnings(action="ignore"):
             # The Elmore delay, which bounds the slowest time constant of an RC network.

@@ -59,7 +59,7 @@ def simulate(
         run = with_settling(run_map(system, x, int(end)), band)
     else:
         assert isinstance(system, Flow)
-        run = with_settling(run_flow(system, x, end, asked), band)
+        run = with_settling(run_flow(system, x, end, asked, seed), band)
     run = replace(run, chosen=signals)
     if asked is not None:
         run = replace(run, asked=np.searchsorted(run.all_times, asked))
@@ -113,7 +113,7 @@ def default_end(system: Automaton | RealSystem, x: Array) -> float:
     ]
     if isinstance(system, Map):
         return float(np.ceil(max([0, *changing]) / system.step + 100 * slow))
-    return max([0, *changing]) + 20 * slow
+    return max([0, *changing]) + 20 * (slow + getattr(system, "delay", 0))
 
 
 def _run_automaton(

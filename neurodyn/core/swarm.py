@@ -100,7 +100,12 @@ class Follower:
     def ends(self, starts: Array, duration: float, tolerance: float) -> Array:
         """The states after `duration`; NaN for a run that did not get that far."""
         swarm = self.launch(starts)
-        self.advance(swarm, duration, tolerance)
+        brief = (
+            len(starts) <= 4 * simd.LANES
+            and self.system.size < 50
+            and duration < 50 * self.scales.fast
+        )
+        self.advance(swarm, duration, tolerance, task="" if brief else "Following starts")
         return np.where((swarm.status == ARRIVED)[:, None], swarm.states, np.nan)
 
     def advance(
@@ -139,6 +144,8 @@ class Follower:
         swarm.status[swarm.stiff] = RUNNING
         if swarm.stiff.any() and n <= MOST_IMPLICIT:
             self._run_kernel(runs, limits, batch.IMPLICIT, task)
+        if getattr(self.system, "takes_rows", False):
+            self._iterate_rows(runs, limits)
         remaining = np.flatnonzero(swarm.status == RUNNING)
         for done, start in enumerate(remaining):
             progress.get()(task, done / len(remaining))
@@ -164,8 +171,32 @@ class Follower:
             batch.follow(system, part, limits, method, space, simd.rows(batch.CONTROL_ROWS), stop)
 
         count = len(runs.status)
+        if not task:  # a brief stretch, which would cost less than handing it to a thread
+            return work(slice(None), np.zeros(1, np.uint8))
         share = -(-count // (4 * thread_count() * simd.LANES))
         for_chunks(task, work, count, simd.LANES * max(1, min(share, 128)))
+        return None
+
+    def _iterate_rows(self, runs: batch.Runs, limits: batch.Limits) -> None:
+        while len(active := np.flatnonzero(runs.status == RUNNING)):
+            before = runs.states[active]
+            runs.states[active] = after = self.system(0.0, before)
+            runs.left[active] -= 1
+            runs.taken[active] += 1
+            if runs.record.shape[1]:
+                runs.record[active, runs.taken[active]] = np.column_stack(
+                    [runs.left[active], after]
+                )
+            moved = np.linalg.norm((after - before) / self.scales.at(after), axis=1)
+            ends = [
+                np.isnan(moved),
+                runs.left[active] <= 0,
+                moved < limits.rest,
+                runs.taken[active] >= limits.steps,
+            ]
+            runs.status[active] = np.select(
+                ends, [ESCAPED, ARRIVED, RESTING, OUT_OF_STEPS], RUNNING
+            )
 
     def _run_python(self, runs: batch.Runs, limits: batch.Limits, start: int) -> None:
         from neurodyn.core.integrate import steps

@@ -85,6 +85,7 @@ class RealSystem(Model):
     time_unit: str = ""
     state_unit: str = ""
     hidden: int = 0  # last states that starts may leave out, such as amplifiers' poles; they are 0
+    hidden_start: Any = None  # or else a matrix that gives them from the other states
     notes: Sequence[str] = ()
 
     def __post_init__(self) -> None:
@@ -121,6 +122,8 @@ class RealSystem(Model):
 
     def completed(self, starts: Array) -> Array:
         """Starts with their hidden states added."""
+        if self.hidden_start is not None and starts.shape[-1] < self.size:
+            return np.concatenate([starts, (self.hidden_start @ starts.T).T], axis=-1)
         return np.pad(starts, [(0, 0)] * (starts.ndim - 1) + [(0, self.size - starts.shape[-1])])
 
     def usual_start(self) -> Array:
@@ -134,6 +137,8 @@ class RealSystem(Model):
         """The derivative or the next state, at one state or at each row of x."""
         if self.form:
             return self.form(time, x)
+        if getattr(self, "takes_rows", False):
+            return np.asarray(self.rule(np.atleast_2d(x))).reshape(x.shape)
         if x.ndim == 2:
             return np.array([self(time, row) for row in x]).reshape(x.shape)
         result = np.array(self._call_python(time, x.copy()), dtype=float)
@@ -168,6 +173,9 @@ class Flow(RealSystem):
     """
 
     edges: Sequence[float] = ()
+    delay: float = 0.0  # with which a form's units see the state
+    noise: Array | None = None  # the strength of the white noise on each derivative
+    takes_delay: bool = False  # whether such a delay would mean anything: true of networks
 
     def system(self) -> "Flow":
         return self
@@ -184,6 +192,7 @@ class Map(RealSystem):
     """
 
     step: float = 1.0
+    takes_rows: bool = False  # whether a Python rule maps many states at once
 
     def system(self) -> "Map":
         return self
@@ -201,6 +210,10 @@ def stepped(model: object, step: float) -> Map:
     flow = system_of(model)
     if not isinstance(flow, Flow):
         raise InputError("step", "applies to flows, and this model already moves in steps.")
+    if flow.delay or flow.noise is not None:
+        raise InputError(
+            "step", "applies to flows with no delay and no noise; remove one or the other."
+        )
     step = checks.number("step", step, positive=True)
     rule: Any
     if flow.form:

@@ -15,7 +15,8 @@ from neurodyn.core.errors import InputError
 from neurodyn.core.labelled import Labelled, fold, from_edges
 from neurodyn.core.quantities import parse_quantity
 from neurodyn.files.binary import BINARY_SUFFIXES, read_binary
-from neurodyn.files.cells import read_cells
+from neurodyn.files.cells import MOST_TEXT, read_cells
+from neurodyn.files.text import read_text
 
 _NUMERIC = re.compile(r"[-+−]?(\.?\d[\d.,]*([eE][-+−]?\d+)?|inf(inity)?|nan)", re.IGNORECASE)
 MISSING = {"", "na", "n/a", "#n/a", "null", "none", "?", "-"}
@@ -263,11 +264,38 @@ def _edge_list(sheet: Sheet, ends: tuple[int, int]) -> Labelled:
     return from_edges(sources, targets, weights, nodes)
 
 
+def _counted_edges(path: Path) -> Labelled | None:
+    """The format of Max-Cut libraries: the numbers of nodes and edges, then an edge a line."""
+    if path.suffix.lower() == ".xlsx" or not re.match(
+        r"\s*\d+ +\d+ *\n *\d+ +\d+ +\S+ *\n", text := read_text(path, MOST_TEXT)
+    ):
+        return None
+    nodes, edges, *words = text.split()
+    names = [str(k + 1) for k in range(min(int(nodes), 10**6))]
+    if (
+        len(words) != 3 * int(edges)
+        or not set(words[0::3] + words[1::3]) <= set(names)
+        or not all(map(_is_number, words[2::3]))
+    ):
+        raise InputError(
+            "",
+            f"{path} announces {edges} edges on nodes 1 to {nodes}, and lists others; correct it.",
+        )
+    return from_edges(
+        words[0::3],
+        words[1::3],
+        np.array([w.replace(",", ".") for w in words[2::3]], dtype=float),
+        names,
+    )
+
+
 def read_weights(path: str | PathLike[str], *, units: bool = False) -> Any:
     """A weight table or an edge list, with its neurons' names, ready to be a model's `weights`."""
     path = Path(path)
     if path.suffix.lower() in BINARY_SUFFIXES:
         return read_binary(path)
+    if graph := _counted_edges(path):
+        return graph
     sheet = read_sheet(path)
     if ends := _edge_columns(sheet):
         return _edge_list(sheet, ends)

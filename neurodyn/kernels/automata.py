@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurodyn.kernels.compiler import Array, inline, kernel, part
+from neurodyn.kernels.compiler import Array, inline, kernel, part, widen
 
 
 class Rule(NamedTuple):
@@ -77,7 +77,9 @@ def _place(rule: Rule, walker: Walker, start: Array) -> None:
 def _step(rule: Rule, walker: Walker, draw: int) -> int:
     """One step. Lists the neurons that flipped in walker.pending and returns how many."""
     if len(rule.block_ends) == 0:
-        neuron = int(_scramble(draw) % np.uint64(len(walker.state)))
+        neuron = widen(
+            (_scramble(draw) >> np.uint64(32)) * np.uint64(len(walker.state)) >> np.uint64(32)
+        )
         if not _restless(walker, neuron):
             return 0
         _flip(rule, walker, neuron)

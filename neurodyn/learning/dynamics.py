@@ -27,7 +27,8 @@ def feedback(model: Any) -> Map:
     if n % width or net.coding:
         raise InputError(
             "feedback",
-            f"needs a regression whose {n} inputs are a whole number of its {width} outputs; train with `lags`.",
+            f"needs a regression whose {n} inputs are a whole number of its {width} outputs; "
+            "train with `lags`.",
         )
     newest = sparse.eye_array(n, width, k=width - n, format="csr")
     shift = sparse.eye_array(n, k=width, format="csr") if n > width else sparse.csr_array((n, n))

@@ -118,7 +118,9 @@ class SingleLayer(Learner):
         if taught != bool(targets.shape[1]):
             raise InputError(
                 "targets",
-                f"are needed by the {self.rule} rule; add them." if taught else f"have no use under {self.rule}; remove them.",
+                f"are needed by the {self.rule} rule; add them."
+                if taught
+                else f"have no use under {self.rule}; remove them.",
             )
         units = None if self.units is None else checks.count("units", self.units, 1, 100_000)
         if self.weights is not None:

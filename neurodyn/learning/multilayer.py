@@ -167,7 +167,8 @@ class Multilayer(Learner):
             if (shape.sizes[0], shape.sizes[-1]) != (x.shape[1], targets.shape[1]):
                 raise InputError(
                     "inputs",
-                    f"have {x.shape[1]} columns and the targets {targets.shape[1]}, but the weights take "
+                    f"have {x.shape[1]} columns and the targets {targets.shape[1]}, but the "
+                    "weights take "
                     f"{shape.sizes[0]} and give {shape.sizes[-1]}; make them agree.",
                 )
             return shape, start

@@ -104,8 +104,8 @@ class RadialBasis(Learner):
 
     `width` is a number, one per unit, "dmax" for d_max/√(2K), or "nearest" for widths in proportion
     to each unit's distance from its neighbours. By default it, the ridge and the number of
-    centres are chosen by leave-one-out error. Inputs are standardised unless the width is given as numbers or `scale` is
-    false. "all" with a ridge of 0 interpolates exactly.
+    centres are chosen by leave-one-out error. Inputs are standardised unless the width is given as
+    numbers or `scale` is false. "all" with a ridge of 0 interpolates exactly.
 
     Gradient placement trains centres, weights and each unit's `metric`: "scalar", "diagonal" or "full".
     """

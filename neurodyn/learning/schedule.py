@@ -20,7 +20,9 @@ STATUSES = {
     "settled": "Training settled at a minimum of the error",
     "stopped_early": "Training stopped early, where the held-out error was lowest",
     "finished": "Training ran its epochs; this rule has no error to converge to zero",
-    "ill_conditioned": "The weights are not reliable: the units overlap too much; narrow them or add a ridge",
+    "ill_conditioned": (
+        "The weights are not reliable: the units overlap too much; narrow them or add a ridge"
+    ),
     "stuck": "Training did not converge: it stalled above max_error, perhaps in a local minimum",
     "out_of_epochs": "Training did not converge: it ran out of epochs",
     "diverged": "Training diverged; lower the rate or the momentum",

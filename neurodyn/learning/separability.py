@@ -33,14 +33,17 @@ class Separability(Result):
         if self.witnesses is not None:
             rows = listed((str(row + 1) for row in self.witnesses), 8)
             return [
-                f"The classes are not linearly separable, as rows {rows} prove, so no single layer can succeed."
+                f"The classes are not linearly separable, as rows {rows} prove, so no single "
+                "layer can succeed."
             ]
         if self.separable:
             return [
-                "The classes are linearly separable, so a perceptron given enough epochs will succeed."
+                "The classes are linearly separable, so a perceptron given enough epochs "
+                "will succeed."
             ]
         return [
-            "Whether the classes are linearly separable is undecided: too many rows, or too close a call."
+            "Whether the classes are linearly separable is undecided: too many rows, or too "
+            "close a call."
         ]
 
     def summary(self) -> dict[str, Any]:

@@ -126,7 +126,8 @@ class Training(Result):
                 else f"R² is {self.score:.4f}"
             )
             said.append(
-                f"Held-out {figure}, over {len(self.folds)} folds{' later in time' * bool(self.horizon)}."
+                f"Held-out {figure}, over {len(self.folds)} "
+                f"folds{' later in time' * bool(self.horizon)}."
             )
             if failed := sum(fold.fit.status == "diverged" for fold in self.folds):
                 said.append(f"Training diverged in {failed} of them.")

@@ -27,6 +27,9 @@ class Continuous(Model):
     weights[i][j] runs from neuron j to neuron i. `activation`, `gain`, `bias`, `tau` and `input`
     are one value or one per neuron, and an input may be a signal such as `Pulse`.
 
+    With `delay`, W acts on the state that long ago. `noise` adds white noise of that strength to the
+    input, so that a lone neuron has the variance noise²/(2 tau).
+
     >>> latch = Continuous([[0, 1], [1, 0]], activation="tanh", gain=2)
     """
 
@@ -38,6 +41,8 @@ class Continuous(Model):
     tau: Values = 1.0
     form: str = "voltage"
     names: Any = None
+    delay: float = 0.0
+    noise: Values = 0.0
 
     def __post_init__(self) -> None:
         weights, names = weights_and_names("weights", self.weights, self.names)
@@ -57,10 +62,15 @@ class Continuous(Model):
             input=tuple(changing.get(i, constant[i]) for i in range(n)) if changing else constant,
             tau=per_neuron("tau", self.tau, names, positive=True),
             names=names,
+            delay=checks.number("delay", self.delay, least=0),
+            noise=per_neuron("noise", self.noise, names),
         )
 
     def __repr__(self) -> str:
-        return f"Continuous({len(self.tau)} {'/'.join(sorted(set(self.activations)))} neurons, {self.form} form)"
+        return (
+            f"Continuous({len(self.tau)} {'/'.join(sorted(set(self.activations)))} neurons, "
+            f"{self.form} form)"
+        )
 
     @property
     def activations(self) -> tuple[str, ...]:
@@ -91,13 +101,22 @@ class Continuous(Model):
             inputs=tuple(sources.values()),
         )
         energy: Callable[[Array], Array] | None = None if self._why_no_energy() else self.energy
-        return Flow(form, names=self.names, energy=energy)
+        if self.noise.min() < 0:
+            raise InputError(
+                "noise", f"must not be negative, got {self.noise.min():g}; correct it."
+            )
+        noise = self.noise / self.tau if self.noise.any() else None
+        return Flow(
+            form, names=self.names, energy=energy, delay=self.delay, noise=noise, takes_delay=True
+        )
 
     def _why_no_energy(self) -> InputError | None:
         if abs(self.weights - self.weights.T).max() > 1e-12 * abs(self.weights).max():
             return InputError("weights", "are not symmetric, so there is no energy.")
         if not isinstance(self.activation, str):
             return InputError("activation", "differs between neurons, and the energy needs one.")
+        if self.delay:
+            return InputError("delay", "lets the energy rise, so there is none.")
         if np.any(self.gain <= 0):
             return InputError("gain", "is not above 0, so there is no energy.")
         if isinstance(self.input, tuple):

@@ -54,7 +54,7 @@ def _paint(found: Basins, ax: Axes, values: Array, **look: Any) -> Any:
 
 
 def _where(found: Basins) -> str:
-    if isinstance(found.system, Automaton) or found.system.size <= (
+    if isinstance(found.system, Automaton) or len(found.system.given_names) <= (
         len(found.grid.axes) if found.grid else 2
     ):
         return ""

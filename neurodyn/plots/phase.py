@@ -23,9 +23,9 @@ def real_system(found: Basins) -> RealSystem:
 
 
 def shown_states(found: Basins) -> tuple[int, ...]:
-    if found.grid and (len(found.grid.axes) == 2 or found.system.size == 1):
+    if found.grid and len(found.grid.axes) == 2:
         return found.grid.axes
-    return tuple(range(min(found.system.size, 2)))
+    return tuple(range(min(len(real_system(found).given_names), 2)))
 
 
 @lru_cache(maxsize=1)
@@ -74,7 +74,9 @@ def mark_attractors(found: Basins, ax: Axes, filled: bool = True) -> None:
             ax.plot(x, y, color=INK, linewidth=3.5, zorder=4)
             ax.plot(x, y, color=face, linewidth=2, zorder=5)
         elif len(x) > 50:
-            ax.plot(x, y, ".", color=INK if filled else "white", markersize=1, zorder=5)
+            ax.plot(
+                x, y, ".", color=style.colour(i) if filled else "white", markersize=1.5, zorder=5
+            )
         else:
             ax.plot(
                 x, y, "o", color=face, markeredgecolor=INK, markersize=8, zorder=5, clip_on=False
@@ -103,10 +105,10 @@ def _phase_line(found: Basins, ax: Axes) -> None:
     ax.set(ylabel=f"{change} of {style.literal(system.names[0])}", title="Phase line")
 
 
-def _field(found: Basins, ax: Axes) -> None:
-    system, shown = real_system(found), shown_states(found)
+def field(system: RealSystem, shown: tuple[int, ...], limits: Array, ax: Axes) -> None:
+    """Nullclines and energy contours of a system with two states."""
     side = 201 if system.form else 41
-    x, y = np.meshgrid(*(np.linspace(low, high, side) for low, high in frame(found)))
+    x, y = np.meshgrid(*(np.linspace(low, high, side) for low, high in limits))
     states = np.column_stack([x.ravel(), y.ravel()])[:, np.argsort(shown)]
     with np.errstate(all="ignore"):
         motion = newton.motion(system, states)
@@ -128,14 +130,24 @@ def portrait(found: Basins, ax: Axes) -> Axes:
     system, shown = real_system(found), shown_states(found)
     if system.size == 1:
         _phase_line(found, ax)
+    elif len(shown) == 1:
+        ax.set(yticks=[], title="Attractors")
     else:
         if system.size == 2:
-            _field(found, ax)
+            field(system, shown, frame(found), ax)
         for label, _, path in sample_paths(found):
             x, y = path[:, shown].T
-            ax.plot(x, y, color=_path_colour(label), linewidth=0.9, alpha=0.9)
+            jumps = found.follower and not found.follower.is_flow and len(x) > 40
+            ax.plot(
+                x,
+                y,
+                "," if jumps else "-",
+                color=_path_colour(label),
+                linewidth=0.9 if len(x) < 1500 else 0.3,
+                alpha=0.9,
+            )
             ax.plot(x[0], y[0], "o", color=_path_colour(label), markersize=3)
-        title = "Phase portrait" + f", projected from {system.size} states" * (system.size > 2)
+        title = "Phase portrait" + ", projected" * (system.size > 2)
         ax.set(ylim=frame(found)[1], ylabel=style.state_label(system, shown[1]), title=title)
     mark_attractors(found, ax)
     ax.set(xlim=frame(found)[0], xlabel=style.state_label(system, shown[0]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,7 @@ class View:
     caption: str
     draw: Callable[[Axes], Any]
     size: tuple[float, float] = (7.2, 4.6)  # inches
+    animate: Callable[[Path], None] | None = None  # writes a GIF, which a report shows instead
 
     @property
     def wide(self) -> bool:

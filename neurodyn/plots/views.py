@@ -21,6 +21,13 @@ _LISTS = {
     "Codes": "circuits:code_views",
     "Training": "learning:views",
     "Prediction": "learning:prediction_views",
+    "Recall": "memories:recall_views",
+    "Capacity": "memories:capacity_views",
+    "Solutions": "memories:solution_views",
+    "Equilibria": "dynamics:equilibrium_views",
+    "Spectrum": "dynamics:spectrum_views",
+    "Section": "dynamics:section_views",
+    "Escapes": "dynamics:escape_views",
     "Board": "hardware:views",
 }
 
@@ -47,7 +54,10 @@ def plot(result: object, name: str | None, ax: Axes | None) -> Axes:
 
 def save_view(view: View, stem: Path) -> Path:
     """Draw a view to a file, with no display and whatever the user's matplotlib settings."""
-    path = stem.with_name(stem.name + ".png")
+    path = stem.with_name(stem.name + (".gif" if view.animate else ".png"))
+    if view.animate:
+        view.animate(path)
+        return path
     with rc_context({"text.usetex": False, "text.parse_math": True}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = Figure(figsize=view.size, layout="constrained")

@@ -102,8 +102,11 @@ def surface(result: Training, ax: Axes) -> Axes:
     ax.figure.colorbar(ax.contourf(u, v, errors, 20, cmap="cividis"), ax=ax, label="error E")
     ax.contour(u, v, errors, 20, colors="white", linewidths=0.25)
     rate = 0.04 * reach / (max(np.linalg.norm(gradient) for _, gradient in values) or 1)
+    slopes = np.array([np.linalg.norm(gradient) for _, gradient in values]).reshape(u.shape)
+    steep = np.argmax(errors * (slopes >= 0.1 * slopes.max()) * (np.hypot(u, v) < 0.8 * reach))
+    start = np.array([u.flat[steep], v.flat[steep]])  # high up, and not on a plateau
     for momentum, colour, dashes in ((0.8, PALETTE[5], "-"), (0.0, "white", "--")):
-        points, velocity = [0.7 * reach * np.array([-np.sign(trained[0]) or 1, 1])], np.zeros(2)
+        points, velocity = [start], np.zeros(2)
         for _ in range(200):
             velocity = momentum * velocity - rate * loss(points[-1])[1]
             points.append(points[-1] + velocity)
@@ -145,6 +148,9 @@ def views(result: Training) -> dict[str, View]:
     ):
         small = len(result.examples.x) <= 500 and sum(w.size for w in net.weights) <= 50
         if small and not NEURON_ACTIVATIONS[net.activations[0]].jumps:
-            caption = "Two weights vary and the rest are held. Both descents take 200 steps from one start."
+            caption = (
+                "Two weights vary and the rest are held. "
+                "Both descents take 200 steps from one start."
+            )
             found["surface"] = View(caption, partial(surface, result))
     return found

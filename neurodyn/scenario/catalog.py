@@ -9,6 +9,10 @@ FORMAT = 1
 MODELS = {
     "automaton": "core.automaton:Automaton",
     "continuous": "networks.continuous:Continuous",
+    "memory": "networks.memory:Memory",
+    "quadratic": "networks.problems:Quadratic",
+    "maxcut": "networks.problems:MaxCut",
+    "tour": "networks.problems:Tour",
     "resistor_network": "circuit.resistor_network:ResistorNetwork",
     "circuit": "circuit.model:Circuit",
     "layer": "learning.models:Layer",
@@ -31,6 +35,13 @@ TABLES = {
     "response": "circuit.small_signal:response",
     "codes": "circuit.codes:codes",
     "basins": "analysis.basins:basins",
+    "equilibria": "analysis.equilibria:equilibria",
+    "lyapunov": "analysis.lyapunov:lyapunov",
+    "poincare": "analysis.poincare:poincare",
+    "escape": "analysis.escape:escape",
+    "recall": "networks.recall:recall",
+    "capacity": "networks.capacity:capacity",
+    "optimise": "networks.optimise:optimise",
 }
 
 # Beside [hardware], these run on the circuit unless they say on = "model"; the others do the reverse.

@@ -128,13 +128,20 @@ class Scenario:
         for key in checks.keys_of_type(function, checks.Values) & options.keys():
             options[key] = self._loaded(key, options[key])
         for key in checks.keys_of_type(function, checks.File) & options.keys():
-            if (
-                isinstance(name := options[key], str)
-                and "\n" not in name
-                and (key != "amplifier" or "." in name)
-            ):
-                options[key] = beside(self.path, name)
+            options[key] = self._placed(key, options[key])
         return options
+
+    def _placed(self, key: str, value: Any) -> Any:
+        """File names as paths. A drawing, a netlist's text and a part's name are not file names."""
+        if isinstance(value, list):
+            return [self._placed(key, item) if isinstance(item, str) else item for item in value]
+        if (
+            not isinstance(value, str)
+            or re.search(r"\n|^[#.?]+$", value)
+            or (key == "amplifier" and "." not in value)
+        ):
+            return value
+        return beside(self.path, value)
 
     def _loaded(self, key: str, value: Any) -> Any:
         if isinstance(value, list) and any(isinstance(item, dict) for item in value):

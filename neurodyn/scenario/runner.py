@@ -57,6 +57,8 @@ def execute(scenario: Scenario) -> Run:
             options.setdefault("seed", scenario.seed)
         if table == "hardware" and "simulate" in scenario.tables:
             options = _run_of(scenario.options("simulate")) | options
+        if table == "recall":
+            options["hardware"] = results.get("hardware")
         with inside(table):
             results[table] = function(
                 results["hardware"] if scenario.on_circuit(table) else model, **options

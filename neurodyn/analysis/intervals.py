@@ -1,0 +1,151 @@
+"""Find every equilibrium in a box by subdivision, with Krawczyk's test as the proof.
+
+Intervals are (middle, radius). Every result is widened by a bound on its rounding error, which
+takes NumPy's activations to be right to 1e-15.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from neurodyn.core.checks import Array
+from neurodyn.core.form import Form, to_dense
+from neurodyn.core.resources import progress
+
+MOST_BOXES = 3_000_000
+_ROUNDING = 1e-14  # covers sums of up to 40 terms
+_AT_ONCE = 20_000
+
+Interval = tuple[Array, Array]
+
+
+def _affine(matrix: Array, x: Interval, offset: Array | float) -> Interval:
+    size = (np.abs(x[0]) + x[1]) @ np.abs(matrix).T + np.abs(offset)
+    return x[0] @ matrix.T + offset, x[1] @ np.abs(matrix).T + _ROUNDING * size
+
+
+def _hull(values: Array) -> Interval:
+    low, high = values.min(axis=0), values.max(axis=0)
+    return (low + high) / 2, (high - low) / 2 + _ROUNDING * (np.abs(low) + np.abs(high) + 0.1)
+
+
+@dataclass(frozen=True, eq=False)
+class _Equations:
+    """g(x) = A x + B f(C x + d) + b, where each f rises and is steepest at zero or at an end."""
+
+    form: Form
+    a: Array
+    b: Array
+    c: Array
+
+    def ends(self, x: Interval) -> Array:
+        z, spread = _affine(self.c, x, self.form.drive.offset)
+        return np.array([z - spread, z + spread, np.clip(0, z - spread, z + spread)])
+
+    def pull(self, x: Interval) -> Interval:
+        return _affine(
+            self.b, _hull(self.form.each("value", self.ends(x)[:2])), self.form.rate.offset
+        )
+
+    def value(self, x: Interval) -> Interval:
+        pull = self.pull(x)
+        own = _affine(self.a, x, pull[0])
+        return own[0], own[1] + pull[1]
+
+    def krawczyk(self, x: Interval) -> Interval:
+        """A box that holds every root in x. If it lies inside x, then x has exactly one."""
+        slope, spread = _hull(self.form.each("slope", self.ends(x)))
+        jacobian = self.a + (self.b * slope[:, None]) @ self.c
+        terms = np.abs(self.a) + (np.abs(self.b) * (slope + spread)[:, None]) @ np.abs(self.c)
+        width = (np.abs(self.b) * spread[:, None]) @ np.abs(self.c) + 2 * _ROUNDING * terms
+        eye = np.eye(len(self.a))
+        regular = (
+            np.abs(np.linalg.det(jacobian / (terms.sum(axis=2, keepdims=True) + 1e-300))) > 1e-60
+        )
+        inverse = np.linalg.inv(np.where(regular[:, None, None], jacobian, eye))
+        g, doubt = self.value((x[0], 0 * x[1]))
+        shift = np.einsum("kij,kj->ki", inverse, g)
+        slack = np.abs(eye - inverse @ jacobian) + np.abs(inverse) @ width + _ROUNDING * eye
+        radius = np.einsum("kij,kj->ki", slack, x[1]) + np.einsum(
+            "kij,kj->ki", np.abs(inverse), doubt + _ROUNDING * np.abs(g)
+        )
+        return x[0] - shift, radius * (1 + _ROUNDING) + _ROUNDING * (np.abs(x[0]) + np.abs(shift))
+
+
+def _meet(x: Interval, y: Interval) -> Interval:
+    """The intersections that are not empty."""
+    low, high = np.fmax(x[0] - x[1], y[0] - y[1]), np.fmin(x[0] + x[1], y[0] + y[1])
+    slip = 1e-15 * (np.abs(low) + np.abs(high))
+    kept = np.all(low <= high + slip, axis=1)
+    return ((low + high) / 2)[kept], (np.abs(high - low) / 2 + slip)[kept]
+
+
+def supports(form: Form | None) -> bool:
+    monotone = {"tanh", "bipolar", "unipolar", "arctan", "relu", "clip", "linear"}
+    return bool(
+        form
+        and form.depth == 1
+        and len(form.rate) <= 10
+        and len(form.drive) <= 30
+        and set(form.activations) <= monotone
+    )
+
+
+def subdivide(form: Form, is_map: bool, box: Array) -> tuple[Array, Array]:
+    """Points close to distinct, proven roots; and the middles of any boxes that stayed undecided."""
+    n, m = len(form.rate), len(form.drive)
+    leak = to_dense(form.rate.on_x, (n, n)) - is_map * np.eye(n)
+    equations = _Equations(
+        form, leak, to_dense(form.rate.on_a, (n, m)), to_dense(form.drive.on_x, (m, n))
+    )
+    diagonal = (
+        leak.diagonal()
+        if np.count_nonzero(leak) == np.count_nonzero(leak.diagonal()) == n
+        else np.zeros(0)
+    )
+    scale = np.ptp(box, axis=1) / 2
+    stack, roots, doubtful, seen = (
+        [(box.mean(axis=1)[None], scale[None] * (1 + 1e-9))],
+        [],
+        [np.zeros((0, n))],
+        0,
+    )
+    while stack and seen < MOST_BOXES and sum(map(len, doubtful)) < 10_000:
+        progress.get()("Subdividing", seen / MOST_BOXES)
+        x = stack.pop()
+        if len(x[0]) > _AT_ONCE:
+            stack.append((x[0][_AT_ONCE:], x[1][_AT_ONCE:]))
+            x = x[0][:_AT_ONCE], x[1][:_AT_ONCE]
+        seen += len(x[0])
+        for _ in range(2 * bool(len(diagonal))):
+            pull = equations.pull(x)
+            x = _meet(
+                x, (-pull[0] / diagonal, (pull[1] + _ROUNDING * np.abs(pull[0])) / np.abs(diagonal))
+            )
+        g, spread = equations.value(x)
+        possible = np.all(np.abs(g) <= spread, axis=1)
+        x = x[0][possible], x[1][possible]
+        # A root on the face between two boxes is interior to neither, so the test is on a wider one.
+        wide = x[0], 1.2 * x[1] + 1e-10 * scale
+        k = equations.krawczyk(wide)
+        proven = np.all(np.abs(k[0] - wide[0]) + k[1] < 0.95 * wide[1], axis=1)
+        roots.append((k[0][proven], k[1][proven]))
+        middle, radius = _meet((x[0][~proven], x[1][~proven]), (k[0][~proven], k[1][~proven]))
+        tiny = np.all(radius < 1e-8 * scale, axis=1)
+        doubtful.append(middle[tiny])
+        middle, radius = middle[~tiny], radius[~tiny]
+        if len(middle):
+            half = radius / 2 * (np.argmax(radius / scale, axis=1)[:, None] == np.arange(n))
+            stack.append(
+                (
+                    np.vstack([middle - half, middle + half]),
+                    np.tile(radius - half * (1 - 1e-12), (2, 1))
+                    + 1e-15 * np.abs(np.tile(middle, (2, 1))),
+                )
+            )
+    x = np.vstack([root[0] for root in roots]), np.vstack([root[1] for root in roots])
+    for _ in range(60):
+        if np.all(x[1] < 1e-11 * scale):
+            break
+        x = _meet(x, equations.krawczyk(x))
+    return x[0], np.vstack([*doubtful, *(middle[:200] for middle, _ in stack)])

@@ -1,0 +1,118 @@
+"""Where a trajectory passes through a plane."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from neurodyn.analysis.lyapunov import one_run
+from neurodyn.analysis.preparation import real_system_of
+from neurodyn.core import checks
+from neurodyn.core.checks import Array, Values
+from neurodyn.core.errors import SolverError
+from neurodyn.core.results import Columns, Result, counted
+from neurodyn.core.swarm import ARRIVED, OUT_OF_STEPS
+from neurodyn.core.systems import RealSystem
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Section(Result):
+    """`states` at `times`. `axis` is the state that defines the plane, or None for a map's own steps."""
+
+    system: RealSystem
+    times: Array
+    states: Array
+    axis: int | None
+    level: float
+
+    def findings(self) -> list[str]:
+        if self.axis is None:
+            return [
+                f"The section has {counted(len(self.times), 'point')}, one for each step.",
+                *self.system.notes,
+            ]
+        return [
+            f"The run passes {self.system.names[self.axis]} = {self.level:.4g} in that "
+            f"direction {counted(len(self.times), 'time')}."
+        ]
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "count": len(self.times),
+            "level": None if self.axis is None else self.level,
+            "times": self.times,
+            "states": self.states,
+        }
+
+    def data(self) -> dict[str, Columns]:
+        return {
+            "points": [
+                ("time", self.times),
+                *zip(self.system.given_names, self.states.T, strict=True),
+            ]
+        }
+
+
+def poincare(
+    model: object,
+    start: Values = None,
+    *,
+    until: float | None = None,
+    state: int | str = 0,
+    level: float | None = None,
+    direction: str = "up",
+    seed: int = 0,
+) -> Section:
+    """The crossings of `state` = `level` (its mean), going "up" or "down", after a tenth of the run.
+
+    A map, or a periodically driven flow, gives its own steps instead.
+    """
+    system = real_system_of(model)
+    follower, x, period = one_run(system, start, seed)
+    inner, given = follower.system, len(system.given_names)
+    axis = checks.position("state", state, system.given_names)
+    sign = 1 if checks.choice("direction", direction, ("up", "down")) == "up" else -1
+    duration = (
+        3000 * follower.scales.slow
+        if until is None
+        else checks.number("until", until, positive=True) / period
+    )
+    swarm = follower.launch(x[None])
+    follower.advance(swarm, duration / 10, 1e-9)
+    found_times, found_states = [np.zeros(0)], [np.zeros((0, given))]
+    while swarm.time[0] < duration * (1 - 1e-12) and sum(map(len, found_times)) < 10**6:
+        [times], [states] = follower.advance(
+            swarm,
+            duration - swarm.time[0],
+            1e-10,
+            steps=min(100_000, 2**23 // inner.size),
+            record=True,
+        )
+        if swarm.status[0] not in (ARRIVED, OUT_OF_STEPS):
+            raise SolverError(
+                "The trajectory diverges, so it has no section; choose another start."
+            )
+        if follower.is_flow:
+            keep = np.diff(times, prepend=-1) > 0
+            curve = CubicSpline(times[keep], states[keep, :given])
+            level = (
+                float(curve.integrate(times[0], times[-1])[axis] / (times[-1] - times[0]))
+                if level is None
+                else checks.number("level", level)
+            )
+            times = CubicSpline(times[keep], states[keep, axis]).solve(level, extrapolate=False)
+            times = times[
+                sign * curve(times, 1)[:, axis] * follower.scales.slow
+                > 1e-6 * follower.scales.size[axis]
+            ]
+            states = curve(times)
+        found_times.append(times[1:] if not follower.is_flow else times)
+        found_states.append(states[1:, :given] if not follower.is_flow else states)
+    return Section(
+        inner,
+        period * np.concatenate(found_times),
+        np.vstack(found_states),
+        axis if follower.is_flow else None,
+        level or 0.0,
+    )

@@ -1,0 +1,157 @@
+"""Batches under changing inputs. Each input becomes two extra states, so the kernels see no time."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from itertools import pairwise
+from math import gcd, lcm
+
+import numpy as np
+from scipy import sparse
+
+from neurodyn.core.checks import Array
+from neurodyn.core.errors import InputError
+from neurodyn.core.form import Affine, Form, compact, to_sparse
+from neurodyn.core.scales import Scales, scales_of
+from neurodyn.core.signals import Pulse, Signal, Sine
+from neurodyn.core.swarm import Follower
+from neurodyn.core.systems import Flow, Map
+
+_MOST_BEATS = 64  # periods of any one input in their common period
+
+
+def edges_of(inputs: tuple[Signal, ...], begin: float, end: float) -> Array:
+    edges = np.concatenate([[], *(source.edges(end) for source in inputs)])
+    return np.unique([begin, *edges[(edges > begin) & (edges < end)], end])
+
+
+def generator(source: Signal, begin: float, end: float) -> tuple[Array, Array, Array]:
+    """Between two edges a signal is u in (u, w)' = M·(u, w) + m. Returns M, m and (u, w) at `begin`."""
+    span = end - begin
+    if isinstance(source, Sine) and source.start < begin + span / 2 < source.steady_from:
+        omega, since = 2 * np.pi * source.frequency, begin - source.start
+        turn = np.array([[-source.damping, omega], [-omega, -source.damping]])
+        w = (
+            source.amplitude
+            * np.exp(-source.damping * since)
+            * np.cos(omega * since + np.radians(source.phase))
+        )
+        return turn, -turn[:, 0] * source.offset, np.array([source(begin), w])
+    early, late = source(begin + span / 4), source(end - span / 4)
+    return (
+        np.array([[0, 1 / span], [0, 0]]),
+        np.zeros(2),
+        np.array([1.5 * early - 0.5 * late, 2 * (late - early)]),
+    )
+
+
+def without_time(form: Form, begin: float, end: float) -> tuple[Form, Array]:
+    """The form between two edges of its inputs, with their generators as last states; and those states."""
+    n, m, p = len(form.rate), len(form.drive), len(form.inputs)
+    turns, pushes, states = zip(
+        *(generator(source, begin, end) for source in form.inputs), strict=True
+    )
+    first_of_each = sparse.kron(sparse.eye_array(p), np.array([[1.0, 0.0]]))
+
+    def on_states(affine: Affine) -> sparse.csr_array:
+        blocks = (
+            to_sparse(affine.on_x, (len(affine), n)),
+            to_sparse(affine.on_u, (len(affine), p)) @ first_of_each,
+        )
+        return sparse.hstack(blocks, format="csr")
+
+    own = sparse.hstack(
+        [sparse.csr_array((2 * p, n)), sparse.block_diag(list(map(sparse.csr_array, turns)))]
+    )
+    rate = Affine(
+        np.concatenate([form.rate.offset, *pushes]),
+        compact(sparse.vstack([on_states(form.rate), own], format="csr")),
+        compact(
+            sparse.vstack(
+                [to_sparse(form.rate.on_a, (n, m)), sparse.csr_array((2 * p, m))], format="csr"
+            )
+        ),
+    )
+    drive = Affine(form.drive.offset, compact(on_states(form.drive)), form.drive.on_a)
+    return Form(drive, form.activations, rate), np.concatenate(states)
+
+
+def with_generators(scales: Scales, inputs: tuple[Signal, ...]) -> Scales:
+    reach = np.repeat([max(map(abs, source.extremes)) or 1.0 for source in inputs], 2)
+    bounds = np.vstack([scales.bounds, np.column_stack([-reach, reach])])
+    return Scales(bounds, np.append(scales.size, reach), scales.slow, scales.fast)
+
+
+def common_period(inputs: tuple[Signal, ...]) -> tuple[float, float]:
+    """The period with which all inputs repeat, and the first multiple of it from which they do."""
+    changing = [source for source in inputs if source.steady_from > 0]
+    periods = [source.period or 0.0 for source in changing if source.steady_from == np.inf]
+    if len(periods) < len(changing) or not all(periods):
+        raise InputError(
+            "",
+            "This is not defined while the input changes with time, unless it is periodic; "
+            "make the input constant or periodic, or simulate instead.",
+        )
+    ratios = [Fraction(period / periods[0]).limit_denominator(_MOST_BEATS) for period in periods]
+    common = Fraction(lcm(*(r.numerator for r in ratios)), gcd(*(r.denominator for r in ratios)))
+    if common / min(ratios) > _MOST_BEATS or any(
+        abs(r * periods[0] / p - 1) > 1e-9 for r, p in zip(ratios, periods, strict=True)
+    ):
+        raise InputError(
+            "",
+            f"The input changes with time and has no common period within {_MOST_BEATS} "
+            "beats; put its frequencies in a simple ratio, or simulate instead.",
+        )
+    period = float(common) * periods[0]
+    starts = [
+        s.start - (s.every or 0) + s.rise + s.width + s.fall
+        if isinstance(s, Pulse)
+        else vars(s)["start"]
+        for s in changing
+    ]
+    return period, period * np.ceil(max(0, *starts) / period)
+
+
+@dataclass(frozen=True, eq=False)
+class Passage:
+    """Carries rows of states from time `begin` to `end`."""
+
+    flow: Flow
+    scales: Scales
+    begin: float
+    end: float
+
+    @cached_property
+    def _legs(self) -> list[tuple[Follower, Array, float]]:
+        assert self.flow.form
+        scales, legs = with_generators(self.scales, self.flow.inputs), []
+        for begin, end in pairwise(edges_of(self.flow.inputs, self.begin, self.end)):
+            form, states = without_time(self.flow.form, begin, end)
+            legs.append((Follower(Flow(form), scales), states, end - begin))
+        return legs
+
+    def __call__(self, states: Array) -> Array:
+        for follower, extra, span in self._legs:
+            joined = np.column_stack([states, np.tile(extra, (len(states), 1))])
+            states = follower.ends(joined, span, 1e-11)[:, : self.flow.size]
+        return states
+
+
+def stroboscopic(flow: Flow) -> tuple[Map, Passage]:
+    """The map over one period of the inputs, and the passage from time 0 to where it takes over."""
+    period, first = common_period(flow.inputs)
+    scales = scales_of(flow)
+    strobe = Map(
+        Passage(flow, scales, first, first + period),
+        names=flow.names,
+        bounds=scales.bounds,
+        state_unit=flow.state_unit,
+        hidden=flow.hidden,
+        step=period,
+        takes_rows=True,
+        notes=[
+            f"The state is sampled once in each period of the input, {period:.6g}; "
+            "a step is one period."
+        ],
+    )
+    return strobe, Passage(flow, scales, 0.0, first)

@@ -1,0 +1,166 @@
+"""Optimisation problems as quadratic costs on bits, which are the energies of networks."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from neurodyn.core import checks
+from neurodyn.core.automaton import Automaton
+from neurodyn.core.checks import Array, Values
+from neurodyn.core.errors import InputError
+from neurodyn.core.form import to_dense
+from neurodyn.core.labelled import weights_and_names
+from neurodyn.core.systems import Model
+
+MOST_BITS = 5000
+_MOST_LISTED = 20  # bits, up to which the optimum is found by trying all
+_MOST_CITIES_SOLVED = 13
+
+
+class Problem(Model):
+    """Minimise −½ vᵀWv − biasᵀv over bits v, with W symmetric and its diagonal zero."""
+
+    maximise = False  # of `value`
+
+    @property
+    def energy_terms(self) -> tuple[Array, Array]:
+        raise NotImplementedError
+
+    def value(self, bits: Array) -> Array:
+        """In the problem's own terms, for rows of bits; NaN where they are no valid answer."""
+        raise NotImplementedError
+
+    def answer(self, bits: Array) -> Array:
+        return bits
+
+    @cached_property
+    def optimum(self) -> float | None:
+        n = len(self.energy_terms[1])
+        if n > _MOST_LISTED:
+            return None
+        states = np.arange(2**n)
+        values = np.concatenate(
+            [
+                self.value(part[:, None] >> np.arange(n) & 1)
+                for part in np.array_split(states, 2**n // 2**14 + 1)
+            ]
+        )
+        return float(values.max() if self.maximise else values.min())
+
+    def system(self) -> Automaton:
+        weights, bias = self.energy_terms
+        return Automaton(weights, -bias, "unipolar", update="random")
+
+    @property
+    def network(self) -> Automaton:
+        return self.system()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({len(self.energy_terms[1])} bits)"
+
+
+def _dense(key: str, value: Values) -> Array:
+    matrix = weights_and_names(key, value, None)[0]
+    if matrix.shape[0] > MOST_BITS:
+        raise InputError(key, f"has {matrix.shape[0]:,} rows, and the limit is {MOST_BITS:,}.")
+    return to_dense(matrix, ())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Quadratic(Problem):
+    """Minimise vᵀ·cost·v + linearᵀv over v of 0s and 1s."""
+
+    cost: Values
+    linear: Values = 0.0
+
+    def __post_init__(self) -> None:
+        self._keep(cost=_dense("cost", self.cost))
+        self._keep(linear=checks.vector("linear", self.linear, len(self.cost)))
+
+    @cached_property
+    def energy_terms(self) -> tuple[Array, Array]:
+        own = self.cost.diagonal()
+        return 2 * np.diag(own) - self.cost - self.cost.T, -self.linear - own
+
+    def value(self, bits: Array) -> Array:
+        return np.asarray(np.sum(bits @ self.cost * bits, axis=1) + bits @ self.linear)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MaxCut(Problem):
+    """Split a graph's nodes in two so that the edges between the sides weigh most.
+
+    An edge may be given in one direction or, with the same weight, in both.
+    """
+
+    weights: Values
+    maximise = True
+
+    def __post_init__(self) -> None:
+        w = _dense("weights", self.weights)
+        self._keep(weights=np.where(w == w.T, w, w + w.T) * (1 - np.eye(len(w))))
+
+    @cached_property
+    def energy_terms(self) -> tuple[Array, Array]:
+        return -2 * self.weights, self.weights.sum(axis=1)
+
+    def value(self, bits: Array) -> Array:
+        return np.asarray(np.sum(bits @ self.weights * (1 - bits), axis=1))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tour(Problem):
+    """The travelling salesman, with a neuron for each city at each stop.
+
+    `penalty`, in units of the longest distance, is the cost of breaking "one city a stop, one stop a
+    city". A lower one gives shorter tours and fewer valid ones.
+    """
+
+    cities: Values
+    penalty: float = 0.6
+
+    def __post_init__(self) -> None:
+        cities = checks.array("cities", self.cities)
+        if cities.ndim != 2 or not 3 <= len(cities) <= MOST_BITS**0.5:
+            raise InputError(
+                "cities",
+                f"needs 3 to {int(MOST_BITS**0.5)} rows of coordinates, got "
+                f"{checks.describe(cities.shape)}.",
+            )
+        self._keep(cities=cities, penalty=checks.number("penalty", self.penalty, positive=True))
+
+    @cached_property
+    def distances(self) -> Array:
+        return np.asarray(np.linalg.norm(self.cities[:, None] - self.cities, axis=2))
+
+    @cached_property
+    def energy_terms(self) -> tuple[Array, Array]:
+        one, cost = np.eye(len(self.cities)), self.penalty * self.distances.max()
+        adjacent = np.roll(one, 1, axis=0) + np.roll(one, -1, axis=0)
+        rivals = np.kron(one, 1 - one) + np.kron(1 - one, one)
+        return -np.kron(self.distances, adjacent) - 2 * cost * rivals, np.full(one.size, 2 * cost)
+
+    def answer(self, bits: Array) -> Array:
+        """The cities in the order visited."""
+        return np.asarray(bits.reshape(*bits.shape[:-1], len(self.cities), -1).argmax(axis=-2))
+
+    def value(self, bits: Array) -> Array:
+        grid, order = bits.reshape(len(bits), len(self.cities), -1), self.answer(bits)
+        valid = np.all(grid.sum(axis=1) == 1, axis=1) & np.all(grid.sum(axis=2) == 1, axis=1)
+        return np.where(valid, self.distances[order, np.roll(order, 1, axis=1)].sum(axis=1), np.nan)
+
+    @cached_property
+    def optimum(self) -> float | None:
+        """By Held and Karp's recursion over the sets of cities visited."""
+        n, d = len(self.cities), self.distances
+        if n > _MOST_CITIES_SOLVED:
+            return None
+        shortest: dict[Any, float] = {((k,), k): d[0, k] for k in range(1, n)}
+        for visited in (s for size in range(2, n) for s in combinations(range(1, n), size)):
+            for last in visited:
+                before = tuple(k for k in visited if k != last)
+                shortest[visited, last] = min(shortest[before, k] + d[k, last] for k in before)
+        return float(min(shortest[tuple(range(1, n)), k] + d[k, 0] for k in range(1, n)))

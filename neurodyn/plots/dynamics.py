@@ -1,0 +1,178 @@
+"""Pictures of equilibria, Lyapunov exponents, sections and escape times."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from neurodyn.analysis.equilibria import Equilibria
+from neurodyn.analysis.escape import Escapes
+from neurodyn.analysis.lyapunov import Spectrum
+from neurodyn.analysis.poincare import Section
+from neurodyn.core import newton
+from neurodyn.core.checks import Array
+from neurodyn.core.results import state_text
+from neurodyn.core.systems import Flow
+from neurodyn.plots import phase, style
+from neurodyn.plots.style import INK, PALETTE, View
+
+
+def separatrices(result: Equilibria) -> list[Array]:
+    """The stable manifolds of a planar flow's saddles, traced backwards in time."""
+    follower, flow = result.follower, result.follower.system
+    saddles = [p.state for p in result.points if p.type == "saddle" and "delayed" not in p.details]
+    if flow.size != 2 or not follower.is_flow or not saddles:
+        return []
+    rule = (
+        replace(flow.form, rate=flow.form.rate.scaled(-np.ones(2)))
+        if flow.form
+        else lambda t, x: -flow(t, x)
+    )
+    starts = []
+    for saddle in saddles[:50]:
+        values, vectors = np.linalg.eig(follower.jacobian(saddle))
+        inward = vectors[:, np.argmin(values.real)].real
+        starts += [
+            saddle + side * 1e-5 * inward / np.linalg.norm(inward / follower.scales.size)
+            for side in (1, -1)
+        ]
+    backwards = replace(follower, system=Flow(rule, 2))
+    return list(
+        backwards.advance(
+            backwards.launch(np.array(starts)),
+            200 * follower.scales.slow,
+            1e-10,
+            steps=3000,
+            record=True,
+        )[1]
+    )
+
+
+def points(result: Equilibria, ax: Axes) -> Axes:
+    system, states = result.follower.system, np.array([point.state for point in result.points])
+    box = result.follower.scales.bounds
+    if not result.everywhere:
+        reach = np.ptp(states, axis=0).max() / 2 or result.follower.scales.size.min()
+        box = np.column_stack([states.min(axis=0) - reach, states.max(axis=0) + reach])
+    limits = (box + np.ptp(box, axis=1, keepdims=True) * [-0.05, 0.05])[:2]
+    if system.size == 1:
+        x = np.linspace(limits[0, 0], limits[0, 1], 500)
+        ax.plot(x, newton.motion(system, x[:, None])[:, 0], color=INK)
+        ax.axhline(0, color="0.6", linewidth=0.8)
+        states = np.column_stack([states, np.zeros(len(states))])
+        ax.set_ylabel("rate of change")
+    else:
+        ax.set(ylim=limits[1], ylabel=style.state_label(system, 1))
+    if system.size == 2:
+        phase.field(system, (0, 1), limits, ax)
+    for k, curve in enumerate(separatrices(result)):
+        ax.plot(
+            curve[:, 0],
+            curve[:, 1],
+            color=PALETTE[5],
+            linewidth=1.6,
+            label=None if k else "separatrix",
+        )
+    for word, marker, face in (
+        ("stable", "o", INK),
+        ("saddle", "X", "white"),
+        ("unstable", "o", "white"),
+        ("marginal", "D", "0.6"),
+    ):
+        if len(chosen := states[[point.type.startswith(word) for point in result.points]]):
+            ax.plot(
+                chosen[:, 0],
+                chosen[:, 1],
+                marker,
+                color=face,
+                markeredgecolor=INK,
+                markersize=8,
+                label=word,
+                zorder=4,
+            )
+    for k, (i, kick) in enumerate(
+        (i, kick) for i, kick in result.kicks.items() if kick is not None and system.size == 2
+    ):
+        ax.plot(
+            *np.transpose([states[i], states[i] + kick]),
+            color=PALETTE[0],
+            linewidth=2,
+            label=None if k else "smallest kick out",
+        )
+    ax.set(
+        xlim=limits[0],
+        xlabel=style.state_label(system, 0),
+        title="Equilibria" + ", projected" * (system.size > 2),
+    )
+    style.legend(ax)
+    return ax
+
+
+def running(result: Spectrum, ax: Axes) -> Axes:
+    shown = result.running.T[:8]
+    for k, column in enumerate(shown):
+        ax.plot(result.times, column, label=f"exponent {k + 1}", **style.line_style(k, len(shown)))
+    ax.axhline(0, color="0.6", linewidth=0.8)
+    style.time_axis(ax, result.system)
+    ax.set(ylabel="estimate so far (per unit of time)", title="Lyapunov exponents")
+    style.legend(ax)
+    return ax
+
+
+def section(result: Section, ax: Axes) -> Axes:
+    free = [i for i in range(result.states.shape[1]) if i != result.axis] or [0]
+    x, label = result.states[:20_000, free[0]], style.state_label(result.system, free[0])
+    x, y = (x, result.states[:20_000, free[1]]) if len(free) > 1 else (x[:-1], x[1:])
+    ax.plot(
+        x, y, ".", color=INK, markersize=2.5 if np.ptp(result.states, axis=0).max() > 1e-6 else 10
+    )
+    ax.set(
+        xlabel=label,
+        ylabel=style.state_label(result.system, free[1]) if len(free) > 1 else f"next {label}",
+        title="Poincaré section",
+    )
+    return ax
+
+
+def survival(result: Escapes, ax: Axes) -> Axes:
+    for k, times in enumerate(result.times):
+        left = np.sort(times[np.isfinite(times)])
+        shares = 100 * (1 - np.arange(len(left) + 1) / len(times))
+        end = result.until if len(left) < len(times) else left[-1]
+        ax.step(
+            [0, *left, end],
+            [*shares, shares[-1]],
+            where="post",
+            color=PALETTE[k],
+            label=state_text(result.system, result.points[k]),
+        )
+    style.time_axis(ax, result.system)
+    ax.set(ylabel="runs not yet escaped (%)", title="Escape under noise")
+    style.legend(ax)
+    return ax
+
+
+def equilibrium_views(result: Equilibria) -> dict[str, View]:
+    return (
+        {"points": View("A separatrix divides two basins.", partial(points, result))}
+        if result.points
+        else {}
+    )
+
+
+def spectrum_views(result: Spectrum) -> dict[str, View]:
+    return {"running": View("The estimates as the run goes on.", partial(running, result))}
+
+
+def section_views(result: Section) -> dict[str, View]:
+    caption = "A cycle leaves single points, a torus a closed curve, and chaos a folded one."
+    return {"section": View(caption, partial(section, result))} if len(result.times) > 1 else {}
+
+
+def escape_views(result: Escapes) -> dict[str, View]:
+    return (
+        {"survival": View("From each stable point.", partial(survival, result))}
+        if len(result.times)
+        else {}
+    )
