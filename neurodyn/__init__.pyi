@@ -65,5 +65,14 @@ from .networks.problems import Quadratic as Quadratic
 from .networks.problems import Tour as Tour
 from .networks.recall import recall as recall
 from .scenario.runner import run as run
+from .studies.bifurcation import bifurcation as bifurcation
+from .studies.requirements import Accuracy as Accuracy
+from .studies.requirements import Code as Code
+from .studies.requirements import Quiet as Quiet
+from .studies.requirements import Recalls as Recalls
+from .studies.requirements import Settles as Settles
+from .studies.requirements import Window as Window
+from .studies.sweep import sweep as sweep
+from .studies.tolerance import tolerance as tolerance
 
 __version__: str

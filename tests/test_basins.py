@@ -161,3 +161,10 @@ def test_confidence_intervals_are_clopper_and_pearsons():
         assert confidence_interval(hits, 20) == pytest.approx(
             tuple(binomtest(hits, 20).proportion_ci())
         )
+
+
+def test_resting_on_a_threshold_is_undecided():
+    found = nd.basins(
+        nd.Continuous([[0, 0], [1, 0]], "step"), samples=10, bounds=[-1, 1], until=500
+    )
+    assert (found.boundary, found.undecided) == (0, 10)

@@ -81,6 +81,22 @@ def test_where_a_run_starts(tran, ic, first):
     assert nd.simulate(lag, times=[0, 1e-3])["a"] == pytest.approx([first, 1 + (first - 1) / np.e])
 
 
+@pytest.mark.parametrize("source", ["PULSE(0 1 0 0 0 1m 2m)", "PULSE(0 1)", "PWL(0 0 0 1)"])
+@pytest.mark.parametrize("run", [".tran 5m", ".control\ntran 0 5m\n.endc"])
+def test_a_jump_at_time_zero_starts_from_before_it(source, run):
+    lag = nd.simulate(circuit(f"V1 in 0 {source}", "R1 in a 1k", "C1 a 0 1u", run), times=[0, 5e-4])
+    assert lag["a"] == pytest.approx([0, 1 - np.exp(-0.5)])
+    assert lag.all_times[-1] == 5e-3
+
+
+@pytest.mark.parametrize("shape", ["1m 0 0 1m", "1m 1n 1n 1m", "1u 1u 1m 1m"])
+def test_a_period_cuts_a_pulse_off(shape, ngspice):
+    saw = circuit(
+        f"V1 in 0 PULSE(0 1 0 {shape})", "R1 in a 1k", "C1 a 0 1u", ".tran 0.1u 4.5m", ".end"
+    )
+    assert nd.simulate(saw)["a"][-1] == pytest.approx(ngspice(saw.text)[1]["a"][-1], abs=5e-4)
+
+
 def test_a_start_on_the_unstable_point_is_pointed_out():
     text = "\n".join(x for x in nd.library.flip_flop().text.split("\n") if not x.startswith(".ic"))
     assert "unstable equilibrium" in str(nd.simulate(nd.Circuit(text)))

@@ -77,8 +77,8 @@ def test_known_spectra():
     assert nd.lyapunov(kinked, [0.1, 0, 0]).exponents[0] == pytest.approx(0, abs=1e-3)
 
 
-def test_two_chaotic_attractors_stay_two():
-    assert kinds(nd.basins(nd.Continuous(block_diag(CHAOS, 2)), samples=30)) == ["chaotic"] * 2
+def test_a_mirrored_pair_of_chaotic_attractors_beside_a_latch_makes_four():
+    assert kinds(nd.basins(nd.Continuous(block_diag(CHAOS, 2)), samples=60)) == ["chaotic"] * 4
 
 
 def test_a_torus_and_its_section():

@@ -126,3 +126,19 @@ def test_names_add_no_lines_and_no_formulas(cli):
     assert "\n.control" not in Path("out/circuit.cir").read_text()
     assert "'=cmd()" in Path("out/hardware_realised_weights.csv").read_text()
     assert "behavioural" in Path("out/hardware_bill_of_materials.csv").read_text(encoding="utf-8")
+
+
+def test_outputs_are_kept_inside_the_rails():
+    net = nd.Continuous([[0, 0], [1, 0]], "linear", input=[40, 0])
+    for topology in "passive", "opamp":
+        board = nd.hardware(net, amplifier="LM741", topology=topology)
+        assert nd.simulate(board)["out2"][-1] == pytest.approx(40, rel=0.01)
+    with pytest.raises(nd.InputError, match=r"swing of 14 V; use at most 0.35"):
+        nd.hardware(net, amplifier="LM741", voltage_unit=1)
+
+
+def test_a_stiff_circuit_has_settling_times():
+    board = nd.hardware(
+        nd.Automaton([[0, 1], [1, 0]], update="random"), amplifier="LM741", topology="opamp"
+    )
+    assert 2 < board.comparison.stages["circuit"]["++"].settling_time < 8

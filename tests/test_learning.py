@@ -363,3 +363,16 @@ def test_a_saved_model_is_a_scenarios_model(cli, tmp_path):
         '[model]\nkind = "saved"\nfile = "out/model.json"\n[predict]\ninputs = [[1.5, -1.2]]'
     )
     assert nd.run("s.toml")["predict"].outputs.tolist() == ["birch"]
+
+
+def test_targets_out_of_reach_and_a_target_among_the_inputs_are_refused():
+    for model in nd.Layer(rule="delta"), nd.MLP(output_activation="tanh"):
+        with pytest.raises(nd.InputError, match="hold 300"):
+            nd.train(model, CORNERS, [0, 300, 1, 1])
+    with pytest.raises(nd.InputError, match="holds the target"):
+        nd.train(
+            nd.RBF(),
+            file=bundled_folder("scenarios") / "noisy_sine.csv",
+            target="y",
+            columns=["x", "y"],
+        )

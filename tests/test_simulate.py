@@ -124,3 +124,22 @@ def test_a_solver_failure_raises(model):
 def test_an_error_in_a_users_rule_is_passed_on():
     with pytest.raises(ZeroDivisionError):
         nd.simulate(nd.Flow(lambda t, x: [1 / int(t < 1)], 1), until=2)
+
+
+def test_divergence_is_a_finding_and_a_kink_is_not_called_unstable():
+    run = nd.simulate(nd.Continuous([[2]], "relu"), [1], times=[10, 1000])
+    assert (run.diverged, run["x1"][0]) == (True, pytest.approx(np.exp(10)))
+    spiral = nd.Continuous([[2, -3], [3, -1]], "relu", form="rate", tau=[2, 1])
+    assert nd.simulate(spiral, [1, 0], until=60).settling_time is not None
+
+
+@pytest.mark.parametrize("volt", [1, 1e-6])
+def test_thousands_of_periods(volt):
+    omega, times = 2 * np.pi * 50, np.array([0.0123, 99.9957])
+    run = nd.simulate(
+        nd.Continuous([[0]], input=nd.Sine(frequency=50, amplitude=volt)), times=times
+    )
+    exact = (np.sin(omega * times) - omega * (np.cos(omega * times) - np.exp(-times))) / (
+        1 + omega**2
+    )
+    assert run["x1"] / volt == pytest.approx(exact, abs=1e-8)

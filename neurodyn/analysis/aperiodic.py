@@ -107,6 +107,8 @@ def examine(follower: Follower, states: Array) -> InvariantSet | None:
     cloud = points[: 3 * quarter][:: quarter // 20_000 + 1]
     to_cloud = distance_to_cloud(cloud)
     radius = 1.5 * float(np.quantile(to_cloud(points[3 * quarter + probes]), 0.98))
+    if spectrum.verdict == "torus":  # near a resonance it is filled unevenly, with wide gaps
+        radius = max(radius, 0.01 * float(np.linalg.norm(np.ptp(points, axis=0))))
     pause = (times[-1] - times[0]) / 1000
 
     def holds(rows: Array) -> Array:
@@ -135,6 +137,7 @@ def examine(follower: Follower, states: Array) -> InvariantSet | None:
     coarse = path[:: len(path) // 8000 + 1]
     to_coarse = distance_to_cloud(coarse)
     blur = 1.5 * float(np.quantile(to_coarse(follower.ends(shown[::20], pause, 1e-7)), 0.98))
+    blur = max(blur, radius * float(scale.min()))
     return InvariantSet(
         kind, "stable", shown, holds, to_coarse, -1 / slow, 0.0, lambda: details, blur
     )

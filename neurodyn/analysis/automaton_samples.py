@@ -27,6 +27,7 @@ _DEFAULT_SWEEPS = 10_000  # under random update
 _DEFAULT_WORK = 2e11  # weight updates over all starts, which is a minute or two
 _MOST_EXPLORED = 2**16  # states reachable from a run that does not stop
 _MOST_OVERFLOWS = 3
+_PILOTS = 24
 
 
 def default_samples(automaton: Automaton) -> int:
@@ -88,6 +89,7 @@ def sample(
     require_memory(total * (n / 2 + 200), "samples", f"= {total:,} of {n:,} neurons", "use fewer")
     rule = automaton.rule()
     flips = automaton_runs.UNLIMITED
+    by_default = until is None
     if until is None:
         per_flip = len(rule.values) / n * (10 if len(rule.targets) else 1) + 30
         flips = int(max(_DEFAULT_WORK / total / per_flip, 20 * n))
@@ -106,6 +108,10 @@ def sample(
         return np.packbits(bits, axis=1), periods, times
 
     size = int(np.clip(2**20 // (len(rule.values) + n), 1, 64))
+    if by_default and total > 4 * _PILOTS and not at_random:
+        pilots = in_chunks("Trying some starts", work, _PILOTS, 1)
+        if not any(periods.any() for _, periods, _ in pilots):  # hardly any of the rest will close
+            flips = max(flips // 20, 20 * n)
     parts = zip(*in_chunks("Following starts", work, total, size), strict=True)
     packed, periods, times = map(np.concatenate, parts)
     ends = [row.tobytes() for row in packed]

@@ -260,7 +260,7 @@ def _of_survey(
             [2e-6 * np.linalg.norm(follower.scales.at(s.states[0])) + s.blur for s in found]
         )
         return settling_times(
-            follower, survey.starts, labels, survey.times, distance_to, floors, band
+            follower, survey.starts, labels, survey.times, survey.stiff, distance_to, floors, band
         )
 
     return Basins(

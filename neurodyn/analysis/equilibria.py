@@ -1,7 +1,7 @@
 """Every point of rest, stable or not."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -152,6 +152,20 @@ def distinct(points: Array, scale: Array, radius: float = 1e-7) -> Array:
     return np.delete(points, repeats, axis=0)
 
 
+def is_bounded(follower: Follower) -> bool:
+    form = follower.system.form
+    return form is not None and all(ACTIVATIONS[kind].high == 1 for kind in form.activations)
+
+
+def widened(follower: Follower) -> Follower:
+    """With an unbounded activation, the derived bounds show only the scale."""
+    scales = follower.scales
+    return replace(
+        follower,
+        scales=replace(scales, bounds=scales.centre[:, None] + scales.size[:, None] * [-30, 30]),
+    )
+
+
 def locate(follower: Follower, samples: int, seed: int) -> tuple[Array, str]:
     """The equilibria in the follower's bounds, and why the list may lack some, if it may."""
     system, scales = follower.system, follower.scales
@@ -173,7 +187,12 @@ def locate(follower: Follower, samples: int, seed: int) -> tuple[Array, str]:
         )
     elif system.form:
         guesses = np.vstack(
-            [scales.centre, guesses, follower.ends(guesses[:200], 50 * scales.slow, 1e-6)]
+            [
+                scales.centre,
+                guesses,
+                scales.centre + (guesses - scales.centre) / 30,
+                follower.ends(guesses[:200], 50 * scales.slow, 1e-6),
+            ]
         )
     found = []
     for done, guess in enumerate(guesses):
@@ -231,22 +250,9 @@ def equilibria(
     follower = prepare(system.replace(delay=0.0) if delay else system, box).follower
     line = prepare(system, box).follower if delay else None
     form = follower.system.form
-    everywhere = bool(
-        form
-        and box is None
-        and system.bounds is None
-        and all(ACTIVATIONS[kind].high == 1 for kind in form.activations)
-    )
-    if form and box is None and not everywhere:  # a derived box only shows the scale here
-        follower = (
-            prepare(
-                follower.system,
-                follower.scales.centre[: len(system.given_names), None]
-                + follower.scales.size[: len(system.given_names), None] * [-30, 30],
-            ).follower
-            if not system.hidden
-            else follower
-        )
+    everywhere = box is None and system.bounds is None and is_bounded(follower)
+    if form and box is None and not everywhere:
+        follower = widened(follower)
     points = []
     with one_blas_thread():
         states, why_not = locate(

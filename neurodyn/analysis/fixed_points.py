@@ -138,16 +138,6 @@ def _response_to_kicks(follower: Follower, point: Array, scale: Array, growth: f
     return "marginal" if len(swarm) else "stable"
 
 
-def _on_kink(follower: Follower, point: Array, scale: Array) -> bool:
-    """Whether the rule has different slopes on opposite sides of the point."""
-    nudges = 1e-7 * scale * directions(len(point))[: len(point) + 13]
-    with np.errstate(all="ignore"):
-        here = follower.system(0.0, point)
-        ahead = follower.system(0.0, point + nudges) - here
-        behind = follower.system(0.0, point - nudges) - here
-    return not np.all(np.abs(ahead + behind) <= 1e-3 * np.abs(ahead - behind).max(axis=0))
-
-
 def examine(follower: Follower, point: Array) -> InvariantSet:
     system, scale = follower.system, follower.scales.at(point)
     if proven := _contracting_box(follower, point, scale):
@@ -164,7 +154,9 @@ def examine(follower: Follower, point: Array) -> InvariantSet:
     verdict = newton.stability(system, eigenvalues, follower.scales.slow)
     growth = float(newton.growth_rates(system, eigenvalues)[0])
     holds = _lyapunov_region(follower, point, scale) if verdict == "stable" else None
-    if holds is None and (verdict == "stable" or _on_kink(follower, point, scale)):
+    if holds is None and system.form and system.form.jumps:
+        verdict = "marginal"  # on a threshold, where the side taken is a matter of rounding
+    elif holds is None and (verdict == "stable" or newton.on_kink(system, point, scale)):
         kicked = _response_to_kicks(follower, point, scale, growth)
         verdict = verdict if (kicked, verdict) == ("marginal", "unstable") else kicked
         growth = max(growth, 1 / follower.scales.slow) if kicked == "unstable" else growth

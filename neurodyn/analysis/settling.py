@@ -9,6 +9,7 @@ from neurodyn.core.resources import progress
 from neurodyn.core.swarm import OUT_OF_STEPS, Follower
 
 _WINDOW = 24  # steps recorded at a time
+_MOST_WINDOWS = 2000
 _TOLERANCE = 1e-7
 
 
@@ -17,6 +18,7 @@ def settling_times(
     starts: Array,
     labels: Array,
     followed: Array,
+    stiff: Array,
     distance_to: Callable[[int, Array], Array],
     floors: Array,
     band: float,
@@ -42,13 +44,22 @@ def settling_times(
     for first in range(0, len(settled), size):
         active = settled[first : first + size]
         swarm = follower.launch(starts[active])
+        swarm.stiff[:] = stiff[active]
         floor = floors[labels[active]]
         radius = np.maximum(band * distances(active, swarm.states[:, None])[:, 0], floor)
         entered = np.zeros(len(active))
-        while len(active):
+        for window in range(_MOST_WINDOWS):
+            if not len(active):
+                break
+            # The few that outlast the first windows are cheap to record, and may turn out stiff.
+            steps = (
+                _WINDOW
+                if window < 4
+                else int(np.clip(2**22 // swarm.states.size, _WINDOW, 20 * _WINDOW))
+            )
             left = 4 * followed[active] + 100 * follower.scales.slow - swarm.time
             times, states = follower.advance(
-                swarm, left, _TOLERANCE, steps=_WINDOW, record=True, task="Timing starts"
+                swarm, left, _TOLERANCE, steps=steps, record=True, task="Timing starts"
             )
             gap = np.maximum(distances(active, np.nan_to_num(states).clip(-1e100, 1e100)), 1e-300)
             outside = gap > radius[:, None]

@@ -37,6 +37,7 @@ class Survey:
         self.sets = [] if known is None else known
         self.labels = np.full(len(starts), Outcome.UNDECIDED.value)
         self.times = np.zeros(len(starts))  # how long each start was followed
+        self.stiff = np.zeros(len(starts), dtype=bool)  # from the outset
         self.reasons: Counter[str] = Counter()
         self.swarm = follower.launch(starts)
         self.open = np.arange(len(starts))  # the starts that the swarm still holds
@@ -64,6 +65,7 @@ class Survey:
             steps = min(2000 * 3 ** min(number, 20), self.follower.most_steps)
             stretch = np.clip(left, 1e-9 * horizon, length)
             self.follower.advance(self.swarm, stretch, tolerance, rest=rest, steps=steps)
+            self.stiff[self.open] |= self.swarm.stiff & (number < 2)
             self._judge(number, self.swarm.time - began, last=left.max() <= length)
             if steps == self.follower.most_steps:
                 self._give_up_on_the_fast()
@@ -151,7 +153,9 @@ class Survey:
         circling = (kinds > FIXED_POINT) & ~resting
         if resting.any():
             place = state_text(system, points[0].states[0], 1e3 * scales.size.min())
-            why = f"at or near an equilibrium that its eigenvalues do not decide, such as {place}."
+            why = f"at or near an equilibrium that its eigenvalues do not decide, such as {place}. "
+            jumps = system.form and system.form.jumps
+            why += "It lies on a threshold; add a bias." if jumps else "Change the gain slightly."
             self.reasons[why] += int(resting.sum())
         if circling.any():
             why = "on periodic orbits that neither attract nor repel their neighbours."

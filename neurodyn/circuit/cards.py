@@ -47,6 +47,8 @@ def _joined(text: str, source: str, has_title: bool) -> Iterator[Card]:
         if not line.lower().startswith((".inc", ".lib")):
             line = _COMMENT.split(line, maxsplit=1)[0].strip()
         word = line.split(None, 1)[0].lower() if line else "*"
+        if in_control and word == "tran":  # read as a card, in case there is no .tran
+            yield Card(".control-" + line, source, number)
         if in_control or (has_title and number == 1) or word.startswith("*"):
             in_control = in_control and word != ".endc"
             continue
@@ -75,7 +77,7 @@ def read_cards(text: str, path: Path | None) -> list[Card]:
             word = card.name.lower()
             if word == ".end":
                 ended = card if len(within) <= 1 and text is top else None
-            elif ended and word != ".control":
+            elif ended and not word.startswith(".control"):
                 raise card.fault(f"comes after .end on line {ended.line}; move it up or remove it.")
             elif word in (".include", ".inc", ".lib"):
                 include(card, path, within)
@@ -92,7 +94,9 @@ def read_cards(text: str, path: Path | None) -> list[Card]:
         try:
             included = read_text(target, MOST_BYTES)
         except InputError as error:
-            raise card.fault(f"fails: {error}") from None
+            raise card.fault(
+                f"{name[:80]} fails: {error} If no part uses it, remove the line."
+            ) from None
         if target.resolve() in within:
             raise card.fault(f"{name} includes itself, directly or through others; break the loop.")
         sizes.append(len(included))

@@ -97,7 +97,14 @@ class _Parser:
         if sign := self.take("+", "-"):
             return ("+-", (sign, self.signed(depth + 1)))
         base = self.atom(depth)
-        return ("call", "pow", base, self.signed(depth + 1)) if self.take("**", "^") else base
+        if not self.take("**", "^"):
+            return base
+        power = ("+-", (self.take("+", "-") or "+", self.atom(depth)))
+        if self.take("**", "^"):
+            raise ValueError(
+                "chains powers, which simulators read in different orders; add brackets"
+            )
+        return ("call", "pow", base, power)
 
     def atom(self, depth: int) -> Tree:
         if opener := self.take(*_CLOSERS):
@@ -189,7 +196,8 @@ def _call(name: str, arguments: list[Sum]) -> Sum:
         return _larger(_smaller(x, _larger(*arguments[1:])), _smaller(*arguments[1:]))
     if varies:
         raise ValueError(
-            f"applies {name}() to a voltage; only tanh, atan, min, max and limit can be"
+            f"applies {name}() to a voltage; only tanh, atan, min, max and limit can be, and "
+            "1/(1+exp(-x)) is 0.5+0.5*tanh(x/2)"
         )
     try:
         return Sum(float(_OF_CONSTANTS[name](*(argument.constant for argument in arguments))))

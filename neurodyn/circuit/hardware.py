@@ -1,5 +1,6 @@
 """From a network to a circuit that can be built."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ from neurodyn.circuit.opamps import opamp_of
 from neurodyn.circuit.rows import Stock
 from neurodyn.circuit.synthesis import Choices, synthesise
 from neurodyn.core import checks
+from neurodyn.core.activations import NEURON_ACTIVATIONS
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import File, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.simulate import default_end, start_of
+from neurodyn.core.simulate import default_end, simulate, start_of
 from neurodyn.networks.continuous import Continuous
 from neurodyn.networks.limits import high_gain_network
 
@@ -112,11 +114,36 @@ def hardware(
 
     series = _series("series", series)
     part = None if amplifier is None else opamp_of(amplifier)
-    supply = checks.number("supply", supply, positive=True)
-    if voltage_unit is None:
-        voltage_unit = (
-            min(map(abs, part.swing(supply))) if part and network.activation == "clip" else 1.0
+    if isinstance(supply, list | tuple):
+        raise InputError(
+            "supply",
+            "is one value, for rails at plus and minus that; a single supply is not built.",
         )
+    supply = checks.number("supply", supply, positive=True)
+    x = start_of(source.system(), start)
+    end = (
+        default_end(network.system(), x)
+        if until is None
+        else checks.number("until", until, positive=True)
+    )
+    peaks, swing = np.ones(n), min(map(abs, part.swing(supply))) if part else np.inf
+    if (
+        part
+        and not layered
+        and (
+            network.form == "rate"
+            or any(NEURON_ACTIVATIONS[k].high > 1 for k in network.activations)
+        )
+    ):
+        peaks = np.fmax(
+            np.abs(network.outputs(simulate(network, x, until=end).all_states)).max(axis=0), 1
+        )
+    if voltage_unit is None and peaks.max() > 0.8 * swing:
+        voltage_unit = float(f"{0.6 * swing / peaks.max():.1g}")
+    elif voltage_unit is None and peaks.max() > 1:
+        voltage_unit = 1.0
+    elif voltage_unit is None:
+        voltage_unit = swing if part and network.activation == "clip" else 1.0
     if time_unit is None:
         time_unit = 1.0 if getattr(model.system(), "time_unit", "") == "s" else 1e-3
     usual_capacitors = series if series in ("exact", "E6", "E12") else "E24"
@@ -130,12 +157,14 @@ def hardware(
         part,
         supply,
     )
-    x = start_of(source.system(), start)
-    end = (
-        default_end(network.system(), x)
-        if until is None
-        else checks.number("until", until, positive=True)
-    )
+    if choices.volts * peaks.max() > swing * (1 + 1e-9):
+        raise InputError(
+            "voltage_unit",
+            f"= {choices.volts:g} V takes {network.names[int(peaks.argmax())]} past the "
+            f"amplifier's swing of {swing:g} V; "
+            f"use at most {swing / peaks.max():.3g} V, or raise `supply`.",
+        )
+    choices = replace(choices, peak=float(peaks.max()))
     design = synthesise(network, choices, x, end, factors, layered.net.n_inputs if layered else 0)
     options = checks.count("samples", samples, 0), checks.count("seed", seed, 0)
 

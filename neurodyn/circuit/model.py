@@ -26,6 +26,8 @@ from neurodyn.core.signals import Constant, Signal, signal
 from neurodyn.core.systems import Flow, Model
 from neurodyn.files.text import read_text
 
+BEFORE = -5e-324  # operating points take the sources just before time 0, where one may jump
+
 
 @lru_cache(maxsize=4)
 def _read(
@@ -169,6 +171,18 @@ class Circuit(Model):
             )
         return found
 
+    def clamps(self, held: Mapping[str, float]) -> list[Part]:
+        """Sources that force the `held` nodes, but for those that a source drives already."""
+        parts = self.deck.parts
+        driven = DisjointSet(["0", *self.reduction.nodes])
+        for part in filter(is_short, parts):
+            driven.merge(part.plus, part.minus)
+        return [
+            Part(f"held {node}", VOLTAGE, node, "0", 1.0, parts[0].card, Constant(value))
+            for node, value in held.items()
+            if driven.merge(node, "0")
+        ]
+
     def rest(self, held: Mapping[str, float]) -> Array | None:
         """The states at an operating point with the `held` nodes forced, sought as SPICE seeks it."""
         parts = self.deck.parts
@@ -177,14 +191,7 @@ class Circuit(Model):
             if self.deck.guessed.keys() - held.keys()
             else None
         )
-        driven = DisjointSet(["0", *self.reduction.nodes])
-        for part in filter(is_short, parts):
-            driven.merge(part.plus, part.minus)
-        clamps = [
-            Part(f"held {node}", VOLTAGE, node, "0", 1.0, parts[0].card, Constant(value))
-            for node, value in held.items()
-            if driven.merge(node, "0")
-        ]
+        clamps = self.clamps(held)
         paths = (
             p
             for p in [*parts, *clamps]
@@ -194,10 +201,10 @@ class Circuit(Model):
             parts, paths, "with no DC path to ground; add a resistor, or uic to the .tran card."
         )
         forced = reduce([*parts, *clamps]) if clamps else self.reduction
-        form = forced.form.holding(forced.form.inputs_at(0.0))
+        form = forced.form.holding(forced.form.inputs_at(BEFORE))
         x = np.zeros(len(forced.names))
         if guess is not None:
-            nodes = self.reduction.form.read(0.0, guess)
+            nodes = self.reduction.form.read(BEFORE, guess)
             x = forced.from_capacitors @ forced.part_voltages(nodes)
         found = _equilibrium(form, x, self.rail)
         return None if found is None else self._states_from(form.read(0.0, found))

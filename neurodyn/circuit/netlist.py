@@ -16,7 +16,7 @@ from neurodyn.core.signals import Signal, signal
 # ngspice's defaults put a ring oscillator's period out by 0.4%.
 OPTIONS = ".options reltol=1e-7 abstol=1e-15 vntol=1e-10 chgtol=1e-18"
 
-_TRANSFERS = {
+TRANSFERS = {
     "tanh": "tanh({z})",
     "bipolar": "tanh(0.5*{z})",
     "unipolar": "(0.5+0.5*tanh(0.5*{z}))",
@@ -104,7 +104,7 @@ class Netlist:
             raise InputError(
                 "activation", f"= {activation!r} jumps, as no circuit does; use a high gain."
             )
-        transfer = _TRANSFERS[checks.choice("activation", activation, _TRANSFERS)]
+        transfer = TRANSFERS[checks.choice("activation", activation, TRANSFERS)]
         z = f"({checks.number('gain', gain):.12g})*V({_word(input)})"
         z = re.sub(r"^\(([\d.e+]+)\)", r"\1", z)
         scale = "" if (volts := checks.number("swing", swing)) == 1 else f"{volts:.12g}*"

@@ -30,7 +30,18 @@ MOST_STEPS = 100_000  # values of one .step
 
 _PASSED_OVER = (
     *(".meas", ".measure", ".ac", ".dc", ".op", ".plot", ".print", ".save", ".probe", ".four"),
-    *(".options", ".option", ".opt", ".backanno", ".control", ".model", ".noise", ".tf", ".width"),
+    *(
+        ".options",
+        ".option",
+        ".opt",
+        ".backanno",
+        ".control",
+        ".model",
+        ".noise",
+        ".tf",
+        ".temp",
+        ".width",
+    ),
 )
 _RATINGS = ("tol", "pwr", "v", "irms", "mfg", "pn", "type", "noisy", "tc", "tc1", "tc2")
 _OTHER_PARTS = {
@@ -148,7 +159,10 @@ class _Reader:
 
     def read(self, scope: _Scope) -> None:
         # Waveforms need .tran, and subcircuits .global, wherever those stand.
-        for card in sorted(scope.definition.cards, key=lambda card: card.text[0] != "."):
+        for card in sorted(
+            scope.definition.cards,
+            key=lambda card: (card.text[0] != ".", card.text.startswith(".control")),
+        ):
             try:
                 (self._command if card.text[0] == "." else self._part)(card, scope)
             except InputError:
@@ -162,6 +176,9 @@ class _Reader:
             self.deck.title = rest
         elif word == ".tran":
             self._tran(rest, scope)
+        elif word == ".control-tran":
+            if self.deck.until is None:
+                self._tran(rest, scope)
         elif word in (".ic", ".nodeset"):
             first, *pairs = _NODE_VALUE.split(rest)
             if first.strip() or not pairs:
@@ -178,7 +195,7 @@ class _Reader:
             self._step(rest, scope)
         elif word.startswith(".opt") and (bad := re.search(r"(?i)\b[rcg]shunt\b", rest)):
             raise ValueError(f"{bad[0]} changes the circuit; add those parts instead")
-        elif word in _PASSED_OVER or (word == ".temp" and rest == "27"):
+        elif word in _PASSED_OVER:
             self.passed[word] = None
         else:
             raise ValueError("is not supported; remove it, or write out what it does")
@@ -248,8 +265,14 @@ class _Reader:
                 name, kind, *ends, 1.0, card, scope.sum(rest[law.end() - (law[0][-1] == "{") :])
             )
         else:
-            fields = rest.split(None, 2)
-            if letter == "b" or len(fields) < 3 or re.match(r"(?i)(poly|table|laplace)\b", rest):
+            fields = re.sub(r"^\(\s*([^\s,()]+)[\s,]+([^\s,()]+)\s*\)", r"\1 \2 ", rest).split(
+                None, 2
+            )
+            if other := re.match(r"(?i)(poly|table|laplace)\b", rest):
+                raise ValueError(
+                    f"uses {other[0]}, which is not supported; write a B source with limit()"
+                )
+            if letter == "b" or len(fields) < 3:
                 wanted = (
                     "V=expression or I=expression"
                     if letter == "b"
@@ -276,6 +299,10 @@ class _Reader:
                 raise ValueError(
                     f"option {option}= is not supported; add that as a part of its own"
                 )
+        if ".temp" in self.passed and any(option.startswith("tc") for option in options):
+            raise ValueError(
+                "drifts with .temp, which is not supported; use [tolerance] for temperature"
+            )
         if copies <= 0 or (letter == "c" and value < 0):
             raise ValueError("must not be negative; correct its value")
         if letter == "r" and re.fullmatch(r"[\d.]+M\d*(?![eE][gG])[^\W\d]*", text):
@@ -343,6 +370,8 @@ def read_deck(
                 f"names {node!r}, which is no node; {checks.suggestion(node, sorted(nodes))}"
             )
     deck.notes = list(dict.fromkeys(deck.notes))[:5]
+    if deck.sweeps:
+        deck.notes.append("A single run ignores .step; run the netlist by itself, or add [sweep].")
     if reader.passed:
         deck.notes.append(
             f"Passed over, as they do not change the circuit: {listed(reader.passed)}."

@@ -10,7 +10,7 @@ from scipy.sparse.linalg import ArpackError, eigs, spsolve
 
 from neurodyn.analysis.invariant_sets import pairs
 from neurodyn.circuit.expressions import Sum
-from neurodyn.circuit.model import Circuit, circuit_of
+from neurodyn.circuit.model import BEFORE, Circuit, circuit_of
 from neurodyn.circuit.parts import CURRENT
 from neurodyn.core import checks, newton
 from neurodyn.core.checks import Array, Values
@@ -85,8 +85,8 @@ def operating_point(model: object) -> OperatingPoint:
         x, problem = None, f"There is no operating point: {error}"
     if x is None:
         return OperatingPoint(circuit, None, {}, np.zeros(0, complex), None, problem)
-    form = circuit.reduction.form
-    voltages = dict(zip(circuit.reduction.nodes, form.read(0.0, x).tolist(), strict=True))
+    form = circuit.reduction.form.holding(circuit.reduction.form.inputs_at(BEFORE))
+    voltages = dict(zip(circuit.reduction.nodes, form.read(BEFORE, x).tolist(), strict=True))
     poles, verdict = np.zeros(0, complex), "stable"
     if 0 < len(x) <= MOST_POLES:
         poles = newton.spectrum(flow := Flow(form), x, x)
@@ -113,7 +113,7 @@ def _linearised(form: Form, x: Array, source: int, node: int) -> tuple[Any, Arra
         on_u = to_sparse(affine.on_u, (len(affine), p))[:, [source]]
         return sparse.hstack([to_sparse(affine.on_x, (len(affine), n)), on_u], format="csr")
 
-    slopes = form.each("slope", form.units(x, form.inputs_at(0.0))[0])
+    slopes = form.each("slope", form.units(x, form.inputs_at(BEFORE))[0])
     through = form.unit_slopes(slopes, direct(form.drive))
     rate, out = (
         direct(f) + to_sparse(f.on_a, (len(f), m)) @ through for f in (form.rate, form.readout)

@@ -35,12 +35,11 @@ def _pulse(values: list[float], step: float) -> Signal:
     low, high, delay, rise, fall, width, every, count = [*values, *[0.0] * 6][:8]
     if min(rise, fall, width, every, count) < 0:
         raise ValueError("has a negative time in its PULSE")
-    triangle = every > 0 and rise > 0 and fall > 0
+    triangle = min(rise, fall) > 0 and rise + fall <= every * (1 + 1e-12)
     rise, fall = rise or step, fall or step
-    if not width and not triangle:
+    if not width and not every:
         return PiecewiseLinear([delay, delay + rise], [low, high])
-    if every and every < (rise + width + fall) * (1 - 1e-12):
-        raise ValueError("has a PULSE period shorter than its edges and width; lengthen the period")
+    width = width if width or triangle else every  # it holds until the period cuts it off
     return Pulse(
         start=delay,
         width=width,
@@ -62,6 +61,10 @@ def read_source(
     clauses: dict[str, list[str]] = {"dc": []}
     current = "dc"
     for word in words(re.sub(r"(?i)\b(dc|ac)\s*=", r"\1 ", text)):
+        if word.lower().startswith(("rser", "cpar")):
+            raise ValueError(
+                f"has {word[:40]!r}, which is not supported; add that as a part of its own"
+            )
         if word.lower() in _UNSUPPORTED or "=" in word:
             raise ValueError(
                 f"has {word[:40]!r}, which is not supported; use DC, PULSE, SIN or PWL"
@@ -123,7 +126,7 @@ def write_source(signal: Signal, until: float, seconds: float = 1.0, volts: floa
         edge = min(edge, 1e-4 * signal.width) or edge
         rise, fall = signal.rise or edge, signal.fall or edge
         width = max(signal.width - (rise - signal.rise + fall - signal.fall) / 2, edge)
-        every = max(signal.every, rise + width + fall)
+        every = signal.every
         timing_of_pulse = (seconds * time for time in (signal.start, rise, fall, width, every))
         return call(
             "PULSE",

@@ -39,6 +39,7 @@ class Choices:
     wire: float
     amplifier: OpAmp | None
     supply: float
+    peak: float = 1.0  # the largest output, in model units
 
     @property
     def swing(self) -> float:
@@ -292,7 +293,8 @@ class _Builder:
         highest = 1.0 if self.summer or not feeds else np.inf
         if self.summer:  # the summer must not clip, or it would lose its virtual ground
             reach = max(
-                sum(abs(feed.value) for feed in feeds), abs(self.start[i] + network.bias[i])
+                self.choices.peak * sum(abs(feed.value) for feed in feeds),
+                abs(self.start[i] + network.bias[i]),
             )
             highest = min(highest, 0.85 * self.choices.swing / (self.choices.volts * reach or 1))
         elif (
@@ -435,11 +437,5 @@ def synthesise(
     if any(NEURON_ACTIVATIONS[kind].jumps for kind in network.activations):
         raise InputError(
             "", "No circuit jumps like sign or step; use tanh or clip with a high gain."
-        )
-    if choices.volts > choices.swing * (1 + 1e-9):
-        raise InputError(
-            "voltage_unit",
-            f"= {choices.volts:g} V is beyond the amplifier's swing of {choices.swing:g} V; "
-            "lower it, or raise `supply`.",
         )
     return _Builder(network, choices, sourced).build(start, until, factors)

@@ -46,6 +46,9 @@ class Unrolled:
         free = self.net.activations[-1] == "linear" and not self.net.coding
         return _unit_range(self.net.output_range if free else None, len(self.net.biases[-1]))
 
+    def scaled(self, inputs: Array) -> Array:
+        return np.asarray((inputs - self._inputs[0]) / self._inputs[1])
+
     def network(self, input: Array | None) -> Continuous:
         net, (middle, half), (level, unit) = self.net, self._inputs, self._outputs
         layers = [[np.array(w), np.array(b)] for w, b, _ in net.stages()]
@@ -56,7 +59,7 @@ class Unrolled:
         weights = np.zeros((sum(sizes),) * 2)
         for (below, own), (w, _) in zip(pairwise(spans), layers, strict=True):
             weights[own, below] = w
-        held = np.zeros(net.n_inputs) if input is None else (input - middle) / half
+        held = np.zeros(net.n_inputs) if input is None else self.scaled(input)
         counts = {"in": sizes[0], "h": sum(sizes[1:-1]), "y": sizes[-1]}
         return Continuous(
             weights,
@@ -71,7 +74,7 @@ class Unrolled:
 
     def predict(self, board: "Board", inputs: Array) -> Array:
         """Hold the circuit's input sources at each row, let it settle, and read its output nodes."""
-        (middle, half), (level, unit) = self._inputs, self._outputs
+        level, unit = self._outputs
         reduction, volts, seconds = (
             board.circuit().reduction,
             board.choices.volts,
@@ -103,7 +106,7 @@ class Unrolled:
         scales = Scales(
             np.tile([-volts, volts], (n + p, 1)), np.full(n + p, volts), seconds, seconds
         )
-        starts = np.column_stack([np.zeros((len(inputs), n)), volts * (inputs - middle) / half])
+        starts = np.column_stack([np.zeros((len(inputs), n)), volts * self.scaled(inputs)])
         ends = Follower(flow, scales).ends(starts, (20 + 5 * len(self.net.weights)) * seconds, 1e-7)
         count = len(board.network.tau)
         nodes = [reduction.node_index[f"out{i + 1}"] for i in range(count - len(level), count)]

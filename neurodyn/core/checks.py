@@ -28,6 +28,13 @@ def shown(value: object) -> str:
 
 def suggestion(word: object, known: Iterable[str]) -> str:
     options = list(known)
+    usual = {
+        "sigmoid": "unipolar",
+        "logistic": "unipolar",
+        "identity": "linear",
+        "asynchronous": "random",
+    }
+    word = usual[str(word)] if usual.get(str(word)) in options else word
     close = difflib.get_close_matches(str(word).strip().lower(), options, n=1)
     listed = ", ".join(options[:30]) + (", …" if len(options) > 30 else "")
     return f"did you mean {close[0]!r}?" if close else f"use one of: {listed}."
@@ -39,9 +46,18 @@ def choice(key: str, value: object, options: Collection[str]) -> str:
     return value
 
 
-def keywords(function: Callable[..., Any], given: Mapping[str, Any], skip: int = 0) -> None:
+def keywords(
+    function: Callable[..., Any],
+    given: Mapping[str, Any],
+    skip: int = 0,
+    hidden: Collection[str] = (),
+) -> None:
     """Refuse keys that `function` does not take, and name the ones it needs."""
-    parameters = dict(list(inspect.signature(function).parameters.items())[skip:])
+    parameters = {
+        k: p
+        for k, p in list(inspect.signature(function).parameters.items())[skip:]
+        if k not in hidden
+    }
     for key, value in given.items():
         if key not in parameters:
             hint = suggestion(key, parameters) if parameters else "remove it."

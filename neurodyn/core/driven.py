@@ -1,6 +1,6 @@
 """Batches under changing inputs. Each input becomes two extra states, so the kernels see no time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from itertools import pairwise
@@ -10,8 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from neurodyn.core.checks import Array
-from neurodyn.core.errors import InputError
+from neurodyn.core.errors import InputError, SolverError
 from neurodyn.core.form import Affine, Form, compact, to_sparse
+from neurodyn.core.resources import progress
 from neurodyn.core.scales import Scales, scales_of
 from neurodyn.core.signals import Pulse, Signal, Sine
 from neurodyn.core.swarm import Follower
@@ -38,10 +39,14 @@ def generator(source: Signal, begin: float, end: float) -> tuple[Array, Array, A
         )
         return turn, -turn[:, 0] * source.offset, np.array([source(begin), w])
     early, late = source(begin + span / 4), source(end - span / 4)
+    unit = 16.0 ** np.round(
+        np.log2(span) / 4
+    )  # w is the change in this time, which many legs share
+    slope = 2 * (late - early) / span
     return (
-        np.array([[0, 1 / span], [0, 0]]),
+        np.array([[0, 1 / unit], [0, 0]]),
         np.zeros(2),
-        np.array([1.5 * early - 0.5 * late, 2 * (late - early)]),
+        np.array([1.5 * early - 0.5 * late, slope * unit]),
     )
 
 
@@ -104,7 +109,7 @@ def common_period(inputs: tuple[Signal, ...]) -> tuple[float, float]:
         )
     period = float(common) * periods[0]
     starts = [
-        s.start - (s.every or 0) + s.rise + s.width + s.fall
+        s.start + min(s.rise + s.width + s.fall - (s.every or 0), 0)
         if isinstance(s, Pulse)
         else vars(s)["start"]
         for s in changing
@@ -120,21 +125,53 @@ class Passage:
     scales: Scales
     begin: float
     end: float
+    known: dict[bytes, Follower] = field(default_factory=dict)  # by the generators' equations
+
+    def leg(self, begin: float, end: float) -> tuple[Follower, Array]:
+        """The follower between two edges, and the generators' states at the first."""
+        assert self.flow.form
+        generators = [generator(source, begin, end) for source in self.flow.inputs]
+        key = b"".join(turn.tobytes() + push.tobytes() for turn, push, _ in generators)
+        if key not in self.known:
+            form = without_time(self.flow.form, begin, end)[0]
+            self.known[key] = Follower(Flow(form), with_generators(self.scales, self.flow.inputs))
+        return self.known[key], np.concatenate([state for _, _, state in generators])
+
+    def across(self, states: Array, begin: float, end: float) -> Array:
+        follower, extra = self.leg(begin, end)
+        joined = np.column_stack([states, np.tile(extra, (len(states), 1))])
+        return follower.ends(joined, end - begin, 1e-11)[:, : self.flow.size]
 
     @cached_property
-    def _legs(self) -> list[tuple[Follower, Array, float]]:
-        assert self.flow.form
-        scales, legs = with_generators(self.scales, self.flow.inputs), []
-        for begin, end in pairwise(edges_of(self.flow.inputs, self.begin, self.end)):
-            form, states = without_time(self.flow.form, begin, end)
-            legs.append((Follower(Flow(form), scales), states, end - begin))
-        return legs
+    def _edges(self) -> Array:
+        return edges_of(self.flow.inputs, self.begin, self.end)
 
     def __call__(self, states: Array) -> Array:
-        for follower, extra, span in self._legs:
-            joined = np.column_stack([states, np.tile(extra, (len(states), 1))])
-            states = follower.ends(joined, span, 1e-11)[:, : self.flow.size]
+        for begin, end in pairwise(self._edges):
+            states = self.across(states, begin, end)
         return states
+
+
+def integrate_many_periods(flow: Flow, start: Array, wanted: Array) -> tuple[Array, Array]:
+    """One run through so many periods of its input that SciPy would take minutes."""
+    scales = scales_of(flow)
+    drive = min(max(map(abs, source.extremes)) or np.inf for source in flow.inputs)
+    passage = Passage(
+        flow,
+        replace(scales, size=np.minimum(scales.size, np.abs(start).max() + drive)),
+        0.0,
+        wanted[-1],
+    )
+    # Times off any regular grid, so that a plot shows the wave's envelope and not an alias of it.
+    scattered = np.random.default_rng(0).uniform(0, wanted[-1], 3000)
+    times = np.union1d(edges_of(flow.inputs, 0.0, wanted[-1]), [*wanted, *scattered])
+    states = [start[None]]
+    for begin, end in pairwise(times):
+        progress.get()("Integrating", begin / times[-1])
+        states.append(passage.across(states[-1], begin, end))
+        if np.isnan(states[-1]).any():
+            raise SolverError(f"The state grows without bound by t = {end:g}; shorten the run.")
+    return times, np.vstack(states)
 
 
 def stroboscopic(flow: Flow) -> tuple[Map, Passage]:

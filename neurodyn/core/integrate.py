@@ -153,6 +153,9 @@ def _sweep(
             if now > times[-1][-1] and taken * flow.size < _MOST_KEPT:
                 times.append(np.array([now]))
                 states.append(x[None])
+            if flow.form and np.abs(x).max() > 1e150:  # a network can diverge; that is no failure
+                lost = np.full((len(wanted) - passed, flow.size), np.nan)
+                return np.concatenate([*times, wanted[passed:]]), np.concatenate([*states, lost])
             if taken % 100 == 0:
                 progress.get()("Integrating", now / until)
             if taken > most_steps:
@@ -188,6 +191,8 @@ def integrate(
     size = np.full(flow.size, _first_size(flow, start, wanted[-1]))
     times, states = _sweep(flow, start, wanted, size, most_steps)
     peak = np.abs(states).max(axis=0)
+    if np.isnan(peak).any():
+        return times, states
     if flow.form and flow.form.is_sparse:
         needed = np.full(flow.size, peak.max())
     else:

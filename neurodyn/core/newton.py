@@ -75,3 +75,17 @@ def stability(system: RealSystem, eigenvalues: Array, slow: float) -> str:
     growth = growth_rates(system, eigenvalues).max(initial=-np.inf)
     doubt = MARGINAL / slow + 1e-15 * np.abs(eigenvalues).max(initial=0)
     return "stable" if growth < -doubt else "unstable" if growth > doubt else "marginal"
+
+
+def on_kink(system: RealSystem, point: Array, scale: Array) -> bool:
+    """Whether the rule has different slopes on opposite sides of the point."""
+    n = len(point)
+    nudges = (
+        1e-7
+        * scale
+        * np.vstack([np.eye(n)[:200], np.random.default_rng(0).standard_normal((12, n))])
+    )
+    with np.errstate(all="ignore"):
+        here = system(0.0, point)
+        ahead, behind = system(0.0, point + nudges) - here, system(0.0, point - nudges) - here
+    return not np.all(np.abs(ahead + behind) <= 1e-3 * np.abs(ahead - behind).max(axis=0))

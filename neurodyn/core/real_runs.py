@@ -16,6 +16,7 @@ from neurodyn.core.signals import Signal, Sine
 from neurodyn.core.systems import Flow, Map, RealSystem
 from neurodyn.core.trajectory import Trajectory
 
+_MANY_PERIODS = 200  # of an input, from which a run takes the compiled path
 _MOST_EIGENVALUES = 1500  # states, beyond which no eigenvalues are computed for a single run
 
 
@@ -48,7 +49,15 @@ def run_flow(flow: Flow, x: Array, until: float, asked: Array | None, seed: int 
         return Trajectory(flow, wanted, integrate_noisy(flow, x, wanted, seed))
     if flow.delay:
         return Trajectory(flow, wanted, integrate_delayed(flow, x, wanted))
-    return Trajectory(flow, *integrate(flow, x, wanted))
+    periods = max(
+        (min(until, s.steady_from) / s.period for s in flow.inputs if s.period), default=0
+    )
+    if periods > _MANY_PERIODS and 0 < flow.size <= 200:
+        from neurodyn.core.driven import integrate_many_periods
+
+        return Trajectory(flow, *integrate_many_periods(flow, x, wanted))
+    times, states = integrate(flow, x, wanted)
+    return Trajectory(flow, times, states, diverged=bool(np.isnan(states[-1]).any()))
 
 
 def with_settling(run: Trajectory, band: float) -> Trajectory:
@@ -90,6 +99,12 @@ def with_settling(run: Trajectory, band: float) -> Trajectory:
         verdict = "stable"
     else:
         return run
+    if (
+        held.size <= _MOST_EIGENVALUES
+        and distance[0] > radius
+        and newton.on_kink(held, rest, scale)
+    ):
+        verdict = "marginal"  # the eigenvalues are those of one side only
     if verdict == "unstable":
         note = "It sits at an unstable equilibrium, which any disturbance would make it leave."
         note += " Give an .ic card or a start to set it going." * bool(system.state_unit)

@@ -112,7 +112,8 @@ def Constant(value: float) -> Step:
 class Pulse(Signal):
     """Rises by `amplitude` at `start`, stays for `width`, and falls back to `offset`.
 
-    With `every` it repeats at that interval, `count` times or for ever.
+    With `every` it repeats at that interval, `count` times or for ever; the next pulse cuts off
+    whatever is left of one.
     """
 
     width: float
@@ -130,11 +131,6 @@ class Pulse(Signal):
             object.__setattr__(self, "count", checks.count("count", self.count))
             if self.every is None and self.count > 1:
                 raise InputError("count", f"= {self.count} needs `every`; add the interval.")
-        if self.every is not None and self.every < self._corners[-1] * (1 - 1e-12):
-            raise InputError(
-                "every",
-                f"= {self.every:g} is shorter than the pulse, {self._corners[-1]:g}; raise it.",
-            )
 
     @property
     def _corners(self) -> Array:

@@ -1,5 +1,6 @@
 """Run a model from one start."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -49,7 +50,10 @@ def simulate(
     x = start_of(system, start)
     if signals is not None:
         wanted = signals if isinstance(signals, list | tuple) and signals else [signals]
-        signals = [checks.choice("signals", name, system.signals) for name in wanted]
+        signals = [
+            checks.choice("signals", _spelt(name, system.signals), system.signals)
+            for name in wanted
+        ]
     asked = None if times is None else checks.series("times", checks.quantity("times", times))
     end = _checked_end(system, x, until, asked)
 
@@ -64,6 +68,12 @@ def simulate(
     if asked is not None:
         run = replace(run, asked=np.searchsorted(run.all_times, asked))
     return _with_finite_steps(run, maps, band) if maps else run
+
+
+def _spelt(name: object, known: Sequence[str]) -> object:
+    """A node may be named as SPICE does, like V(OUT)."""
+    node = re.sub(r"^v\((.*)\)$", r"\1", str(name).lower())
+    return node if name not in known and node in known else name
 
 
 def start_of(system: Automaton | RealSystem, start: Values) -> Array:

@@ -1,10 +1,15 @@
 """Files as bytes and as text."""
 
+import os
+from contextvars import ContextVar
 from pathlib import Path
 
 from charset_normalizer import from_bytes
 
 from neurodyn.core.errors import InputError
+
+opened: ContextVar[set[Path] | None] = ContextVar("opened", default=None)
+"""Set this to collect the files that are read."""
 
 
 def require_file(path: Path, most: int) -> None:
@@ -16,6 +21,8 @@ def require_file(path: Path, most: int) -> None:
         path.open("rb").close()
     except OSError as error:
         raise InputError("", f"{str(path)[:200]} cannot be read: {error.strerror}.") from None
+    if (paths := opened.get()) is not None:
+        paths.add(Path(os.path.abspath(path)))
     if size > most:
         raise InputError(
             "",

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from neurodyn.kernels.activations import clamp
 from neurodyn.kernels.compiler import Array, inline, kernel, part
-from neurodyn.kernels.equations import Equations
+from neurodyn.kernels.equations import Equations, Rows
 from neurodyn.kernels.simd import LANES, if_less, load, rough_power, spread, store
 from neurodyn.kernels.steppers import Work, explicit_step, implicit_step, map_step
 
@@ -40,10 +40,13 @@ class Runs(NamedTuple):
 
 @part
 def _refill(runs: Runs, work: Work, control: Array, lane: int, start: int, method: int) -> int:
-    """Give the lane the next running start, or idle it. Returns the start to look at next."""
-    while start < len(runs.status) and runs.status[start] != RUNNING:
+    """Give the lane the next running start, or idle it. Returns the start to look at next.
+
+    With no more starts than lanes, start k goes to lane k.
+    """
+    while start < len(runs.status) and runs.status[start] != RUNNING and len(runs.status) > LANES:
         start += 1
-    idle = start >= len(runs.status)
+    idle = start >= len(runs.status) or runs.status[start] != RUNNING
     for i in range(len(work.x)):
         work.x[i, lane] = work.centre[i] if idle else runs.states[start, i]
         work.stages[i, lane] = 0.0
@@ -148,3 +151,40 @@ def follow(
                 runs.status[start] = control[_STATUS, lane]
                 waiting = _refill(runs, work, control, lane, waiting, method)
                 busy -= control[_OWNER, lane] < 0
+
+
+@inline
+def _of_group(rows: Rows, group: int) -> Rows:
+    return Rows(
+        rows.offset[group], rows.dense, rows.first, rows.pointers, rows.columns, rows.values[group]
+    )
+
+
+@kernel
+def follow_groups(
+    system: Equations,
+    runs: Runs,
+    limits: Limits,
+    method: int,
+    work: Work,
+    control: Array,
+    stop: Array,
+) -> None:
+    """`follow` for starts with matrices of their own, stored as [group, entry, lane].
+
+    A start must stay in the lane that holds its entries, so lanes are not refilled.
+    """
+    for group in range(len(runs.status) // LANES):
+        own = slice(group * LANES, (group + 1) * LANES)
+        part = Runs(
+            runs.states[own],
+            runs.left[own],
+            runs.step[own],
+            runs.taken[own],
+            runs.status[own],
+            runs.record[own],
+        )
+        equations = Equations(
+            _of_group(system.drive, group), system.codes, _of_group(system.rate, group)
+        )
+        follow(equations, part, limits, method, work, control, stop)

@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 from neurodyn.kernels.activations import activate, slope
 from neurodyn.kernels.compiler import Array, inline, part
-from neurodyn.kernels.simd import Lanes, load, spread, store
+from neurodyn.kernels.simd import Lanes, entry, load, spread, store
 
 
 class Rows(NamedTuple):
-    """offset + dense @ v[first:] + sparse @ v. `dense` has no columns when it is unused."""
+    """offset + dense @ v[first:] + sparse @ v. `dense` has no columns when it is unused.
+
+    `offset` and `values` are lists, or tables with a column for each lane.
+    """
 
     offset: Array
     dense: Array
@@ -53,8 +56,8 @@ def _dense_product(rows: Rows, v: Array, out: Array, at: int) -> None:
 def _finish_row(rows: Rows, i: int, v: Array, out: Array, at: int) -> Lanes:
     """Row i without its offset, once the dense product is in `out`."""
     total = load(out, at + i) if rows.dense.shape[1] else spread(0.0)
-    for entry in range(rows.pointers[i], rows.pointers[i + 1]):
-        total += rows.values[entry] * load(v, rows.columns[entry])
+    for k in range(rows.pointers[i], rows.pointers[i + 1]):
+        total += entry(rows.values, k) * load(v, rows.columns[k])
     return total
 
 
@@ -66,7 +69,7 @@ def evaluate(system: Equations, v: Array, out: Array, at: int, slopes: Array) ->
     if drive.dense.shape[1]:
         _dense_product(drive, v, v, n)
     for k in range(len(drive.offset)):
-        z = _finish_row(drive, k, v, v, n) + drive.offset[k]
+        z = _finish_row(drive, k, v, v, n) + entry(drive.offset, k)
         a = activate(system.codes[k], z)
         store(v, n + k, a)
         if len(slopes):
@@ -74,7 +77,7 @@ def evaluate(system: Equations, v: Array, out: Array, at: int, slopes: Array) ->
     if rate.dense.shape[1]:
         _dense_product(rate, v, out, at)
     for i in range(n):
-        store(out, at + i, _finish_row(rate, i, v, out, at) + rate.offset[i])
+        store(out, at + i, _finish_row(rate, i, v, out, at) + entry(rate.offset, i))
 
 
 @part

@@ -99,6 +99,15 @@ def _load(_: Any, array: Any, row: Any) -> Any:
     return _lanes(array, row), lower
 
 
+def _entry(_: Any, array: Any, index: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        place = context.cast(builder, arguments[1], index, types.intp)
+        return _widen(context, builder, builder.load(builder.gep(data, [place])), array.dtype)
+
+    return _load(_, array, index) if array.ndim == 2 else (_lanes(array, index), lower)
+
+
 def _store(_: Any, array: Any, row: Any, value: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = _widen(context, builder, arguments[2], signature.args[2])
@@ -164,6 +173,7 @@ def _rough_power(_: Any, base: Any, exponent: Any) -> Any:
 
 
 load = intrinsic(_load)
+entry = intrinsic(_entry)  # of a table with a value for each lane, or of a list that all share
 store = intrinsic(_store)
 spread = intrinsic(_spread)  # the same number in every lane
 if_less = intrinsic(_if_less)  # if_less(a, b, then, otherwise); a NaN takes `otherwise`

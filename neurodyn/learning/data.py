@@ -93,6 +93,10 @@ def _from_sheet(
     inputs = (
         [i for i in others if i not in skipped] if columns is None else places("columns", columns)
     )
+    if set(inputs) & set(outputs):
+        raise InputError(
+            "columns", "holds the target, which would give the answer away; remove it."
+        )
     y: Any = None
     if len(outputs) == 1 and sheet.is_mostly_text(outputs[0]):
         for row, cell in enumerate(sheet.cells[:, outputs[0]]):
@@ -144,6 +148,12 @@ def examples(
             raise InputError(
                 "lags", "takes one numeric series; give it as `inputs`, or as `file` and `target`."
             )
+        if columns is not None and target is not None:
+            raise InputError("columns", "has no use with lags; list every series in `target`.")
+        if targets is None and names and len(names) > 1:
+            raise InputError(
+                "target", f"must say which of {listed(names)} make up the series; add it."
+            )
         series = _table("inputs", inputs if targets is None else targets)
         if len(series) < lags + 2:
             raise InputError(
@@ -171,6 +181,17 @@ def examples(
     if len(y) != len(x):
         raise InputError(
             "targets", f"has {len(y)} rows and inputs has {len(x)}; give one for each."
+        )
+    if (
+        task is None
+        and not is_text
+        and y.shape[1] == 1
+        and len(y) >= 30
+        and np.all(y % 1 == 0)
+        and len(np.unique(y)) <= 10
+    ):
+        notes += (
+            "The targets were taken as quantities. If they are classes, set task = 'classify'.",
         )
     if task == "classify" and not is_text:
         if y.shape[1] > 1:

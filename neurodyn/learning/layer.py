@@ -12,7 +12,7 @@ from neurodyn.core.errors import InputError
 from neurodyn.core.resources import progress
 from neurodyn.core.systems import Flow
 from neurodyn.learning.coding import Coding
-from neurodyn.learning.learner import Learner
+from neurodyn.learning.learner import Learner, refuse_unreachable
 from neurodyn.learning.nets import Layered
 from neurodyn.learning.schedule import Fit, Plan, Schedule, Step
 
@@ -157,6 +157,8 @@ class SingleLayer(Learner):
                 f"hold {odd[0]:g}, which {self._activation} never gives; "
                 f"use {activation.low} and 1, or task = 'classify'.",
             )
+        if self.rule in ("perceptron", "delta"):
+            refuse_unreachable(targets, self._activation)
         if self.rule == "delta" and activation.jumps:
             raise InputError(
                 "", f"The delta rule needs a slope, and {self._activation} has none; use bipolar."

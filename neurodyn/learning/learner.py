@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from neurodyn.core.activations import NEURON_ACTIVATIONS
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
 from neurodyn.core.resources import one_blas_thread
@@ -17,6 +18,16 @@ def standardising(x: Array) -> tuple[Array, Array]:
     size[size == 0] = 1
     spread = (x / size).std(axis=0)
     return np.asarray((x / size).mean(axis=0) * size), np.where(spread > 1e-14, spread * size, size)
+
+
+def refuse_unreachable(targets: Array, activation: str) -> None:
+    f = NEURON_ACTIVATIONS[activation]
+    if len(beyond := targets[(targets < f.low) | (targets > f.high)]):
+        raise InputError(
+            "targets",
+            f"hold {beyond[0]:g}, and {activation} gives only {f.low} to {f.high}; "
+            "use a linear output, rescale them, or set task = 'classify'.",
+        )
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -12,7 +12,7 @@ from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.resources import require_memory
 from neurodyn.learning.coding import Coding
-from neurodyn.learning.learner import Learner, standardising
+from neurodyn.learning.learner import Learner, refuse_unreachable, standardising
 from neurodyn.learning.nets import Layered
 from neurodyn.learning.schedule import Fit, Plan, Schedule, Step, Watch, best_of, descend
 
@@ -221,6 +221,7 @@ class Multilayer(Learner):
             raise InputError(
                 "", "Sign and step have no slope to learn from; use tanh, or leave out [train]."
             )
+        refuse_unreachable(targets, shape.activations[-1])
         taught, held = plan.split(len(x))
         scaled = checks.flag("scale", self.scale) and given is None
         shift, spread = (

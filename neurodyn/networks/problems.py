@@ -141,7 +141,11 @@ class Tour(Problem):
         one, cost = np.eye(len(self.cities)), self.penalty * self.distances.max()
         adjacent = np.roll(one, 1, axis=0) + np.roll(one, -1, axis=0)
         rivals = np.kron(one, 1 - one) + np.kron(1 - one, one)
-        return -np.kron(self.distances, adjacent) - 2 * cost * rivals, np.full(one.size, 2 * cost)
+        # Every tour pays for a city's two shortest edges. Refunding that keeps far cities in.
+        refund = np.sort(self.distances, axis=1)[:, 1:3].sum(axis=1)
+        return -np.kron(self.distances, adjacent) - 2 * cost * rivals, np.repeat(
+            2 * cost + refund, len(one)
+        )
 
     def answer(self, bits: Array) -> Array:
         """The cities in the order visited."""

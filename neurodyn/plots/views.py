@@ -28,6 +28,9 @@ _LISTS = {
     "Spectrum": "dynamics:spectrum_views",
     "Section": "dynamics:section_views",
     "Escapes": "dynamics:escape_views",
+    "Sweep": "studies:sweep_views",
+    "Bifurcations": "studies:bifurcation_views",
+    "Yield": "studies:yield_views",
     "Board": "hardware:views",
 }
 

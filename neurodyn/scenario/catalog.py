@@ -42,10 +42,16 @@ TABLES = {
     "recall": "networks.recall:recall",
     "capacity": "networks.capacity:capacity",
     "optimise": "networks.optimise:optimise",
+    "tolerance": "studies.tolerance:tolerance",
+    "bifurcation": "scenario.studies:bifurcation",
+    "sweep": "scenario.studies:sweep",
 }
 
 # Beside [hardware], these run on the circuit unless they say on = "model"; the others do the reverse.
 ON_CIRCUIT = ("operating_point", "response", "codes", "tolerance")
+
+# Keywords that the runner fills in. A scenario from a stranger must not choose folders or hosts.
+RUNNERS_OWN = ("out", "scheduler", "executor", "hardware")
 
 
 def resolve(entry: str) -> Callable[..., Any]:

@@ -31,7 +31,10 @@ def _plain_errors() -> Iterator[None]:
         say(f"Error: {reason}", sys.stderr)
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
     except KeyboardInterrupt:
-        say("Interrupted. Earlier results are unchanged.", sys.stderr)
+        say(
+            "Interrupted. Earlier results are unchanged, and a study resumes where it stopped.",
+            sys.stderr,
+        )
         os._exit(130)  # without waiting for a thread that is still compiling
 
 
@@ -61,6 +64,9 @@ def run(
         typer.Option("--set", metavar="KEY=VALUE", help="Change a value, as in model.gain=3."),
     ] = None,
     report: Annotated[bool, typer.Option(help="Draw the figures and write report.html.")] = True,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run a study on this Dask cluster.")
+    ] = None,
 ) -> None:
     """Run a scenario or a netlist, print its findings and write its results."""
     with _plain_errors():
@@ -72,7 +78,9 @@ def run(
         folder = out or Path("results", Path(source).stem[:100])
         check_folder(folder, ["summary.json", *["report.html"] * report])
         with showing_progress():
-            result = runner.run(source, dict(map(parse_setting, settings or [])))
+            result = runner.run(
+                source, dict(map(parse_setting, settings or [])), out=folder, scheduler=scheduler
+            )
         say(f"{result}\n")
         with showing_progress():
             result.write(folder, report=report)

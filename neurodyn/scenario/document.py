@@ -1,6 +1,6 @@
 """Read a scenario: check its keys, load the files that it names, and change values by key."""
 
-import copy
+import os
 import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
@@ -9,24 +9,20 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from scipy import sparse
-
 from neurodyn.bundled import beside, bundled_files
 from neurodyn.core import checks
 from neurodyn.core.errors import InputError
-from neurodyn.core.labelled import Labelled
 from neurodyn.core.quantities import parse_quantity
 from neurodyn.files.tables import read_table, read_weights
 from neurodyn.files.text import read_text
-from neurodyn.scenario.catalog import FORMAT, MODELS, ON_CIRCUIT, TABLES, resolve
+from neurodyn.scenario.catalog import FORMAT, MODELS, ON_CIRCUIT, RUNNERS_OWN, TABLES, resolve
+from neurodyn.studies.parameters import assigned
 
 MOST_BYTES = 5_000_000
 MOST_NESTING = 32
 NETLIST_SUFFIXES = (".cir", ".net", ".sp", ".spice", ".ckt", ".spi")
 _TOP_KEYS = ("title", "description", "seed", "format", "model")
 _IN_UNITS = ("resistances", "capacitance", "leak_resistance", "current")
-_KEY = re.compile(r"([^.\[\]]+)|\[(\d+)\]")
 
 
 @contextmanager
@@ -54,6 +50,7 @@ class Scenario:
     path: Path
     document: dict[str, Any]
     files: dict[Path, Any] = field(default_factory=dict)  # what each data file holds, once read
+    places: dict[str, Path] = field(default_factory=dict)  # where each file that it names lies
 
     @property
     def title(self) -> str:
@@ -83,7 +80,7 @@ class Scenario:
         built = "hardware" in self.document
         usual = "circuit" if built and table in ON_CIRCUIT else "model"
         on = checks.choice(
-            f"{table}.on", self.document[table].get("on", usual), ("model", "circuit")
+            f"{table}.on", self.document.get(table, {}).get("on", usual), ("model", "circuit")
         )
         if on == "circuit" and not built and self.document["model"].get("kind") != "circuit":
             raise InputError(f"{table}.on", "= 'circuit' needs a [hardware] table; add one.")
@@ -112,7 +109,9 @@ class Scenario:
         for table in ("model", *self.tables):
             function = self.function(table)
             with inside(table):
-                checks.keywords(function, self._written(table), skip=int(table != "model"))
+                checks.keywords(
+                    function, self._written(table), skip=int(table != "model"), hidden=RUNNERS_OWN
+                )
             self.options(table)
             self.on_circuit(table)
 
@@ -141,7 +140,7 @@ class Scenario:
             or (key == "amplifier" and "." not in value)
         ):
             return value
-        return beside(self.path, value)
+        return self._place(value)
 
     def _loaded(self, key: str, value: Any) -> Any:
         if isinstance(value, list) and any(isinstance(item, dict) for item in value):
@@ -159,7 +158,7 @@ class Scenario:
             return [self._loaded("layer", item) for item in value]
         if not _names_a_file(value) or (key in ("centres", "width") and "." not in value):
             return value
-        path = beside(self.path, value)
+        path = self._place(value)
         if path not in self.files:
             try:
                 read = (
@@ -176,41 +175,17 @@ class Scenario:
 
     def with_value(self, key: str, value: Any) -> "Scenario":
         """A copy with the value at a dotted key, such as model.weights[0][1], replaced."""
-        steps = [name or int(index) for name, index in _KEY.findall(key)]
-        if not re.fullmatch(r"[^.\[\]]+(\.[^.\[\]]+|\[\d+\])*", key):
-            raise InputError(checks.shown(key), "is not a key; write it like model.weights[0][1].")
-        return replace(self, document=self._assigned(self.document, steps, value, key, ""))
+        return replace(self, document=assigned(self.document, key, value, self._loaded))
 
-    def _assigned(self, node: Any, steps: list[Any], value: Any, key: str, name: str) -> Any:
-        if not steps:
-            return value
-        step, rest = steps[0], steps[1:]
-        if isinstance(step, str):
-            if not isinstance(node, dict):
-                raise InputError(
-                    key, f"reaches into {name}, which is not a table; shorten the key."
-                )
-            return {**node, step: self._assigned(node.get(step, {}), rest, value, key, step)}
-        node = self._loaded(name, node)
-        if isinstance(node, Labelled):
-            return replace(node, values=self._assigned(node.values, steps, value, key, name))
-        try:
-            if isinstance(node, list):
-                changed = copy.copy(node)
-                changed[step] = self._assigned(node[step], rest, value, key, name)
-                return changed
-            if isinstance(node, np.ndarray) or sparse.issparse(node):
-                matrix = (
-                    sparse.lil_array(node, dtype=float) if sparse.issparse(node) else node * 1.0
-                )
-                matrix = matrix.reshape(-1) if len(steps) == 1 and 1 in matrix.shape else matrix
-                matrix[tuple(steps)] = checks.number(key, value)
-                return matrix
-        except IndexError:
-            raise InputError(
-                key, f"is outside {name}, whose entries count from 0; lower it."
-            ) from None
-        raise InputError(key, f"needs {name} to be written out as a list; write it so.")
+    def only(self, *tables: str) -> "Scenario":
+        """A copy with its model and those tables."""
+        return replace(
+            self,
+            document={k: v for k, v in self.document.items() if k not in TABLES or k in tables},
+        )
+
+    def _place(self, name: str) -> Path:
+        return self.places.setdefault(name, Path(os.path.abspath(beside(self.path, name))))
 
 
 def locate(source: str | Path) -> Path:
@@ -268,6 +243,10 @@ def _around_netlist(path: Path) -> dict[str, Any]:
     }
     if any("." not in part.name for part in circuit.reduction.stamps.sources):
         document["response"] = {}
+    if circuit.deck.sweeps:
+        document["sweep"] = {
+            "parameters": {f"model.parts.{name}": v for name, v in circuit.deck.sweeps.items()}
+        }
     return document
 
 

@@ -37,7 +37,7 @@ def write_report(run: "Run", folder: Path) -> None:
     text = page.render(
         title=run.scenario.title,
         description=str(run.scenario.document.get("description", "")),
-        model=repr(run.model),
+        model=repr(getattr(run.model, "net", None) or run.model),
         sections=sections,
         seed=run.scenario.seed,
         version=__version__,

@@ -1,8 +1,9 @@
 """Run a scenario's tables on its model."""
 
 import inspect
+import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from neurodyn.core import checks
 from neurodyn.core.errors import InputError
 from neurodyn.core.results import Result
 from neurodyn.scenario.document import Scenario, inside, locate, read_scenario
+from neurodyn.studies.execution import Place
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,7 +37,7 @@ class Run:
         write_run(self, Path(folder), report)
 
 
-def _run_of(simulate: dict[str, Any]) -> dict[str, Any]:
+def _run_of(simulate: dict[str, Any], needed: bool) -> dict[str, Any]:
     """The start and end of [simulate], which a written netlist repeats."""
     run: dict[str, Any] = {key: simulate[key] for key in ("start", "until") if key in simulate}
     if "times" in simulate:
@@ -43,39 +45,56 @@ def _run_of(simulate: dict[str, Any]) -> dict[str, Any]:
             "simulate.times", checks.quantity("simulate.times", simulate["times"])
         ).max()
         run.setdefault("until", last or None)
-    return run
+    return run if needed else {}  # a built circuit has them already
 
 
-def execute(scenario: Scenario) -> Run:
-    options = scenario.options("model")
+def execute(scenario: Scenario, place: Place | None = None) -> Run:
+    place, options = place or Place(), scenario.options("model")
     with inside("model"):
         model = scenario.function("model")(**options)
     results: dict[str, Result] = {}
-    for table in scenario.tables:
+    # A sweep runs the other tables at each of its points instead.
+    for table in ["sweep"] if "sweep" in scenario.tables else scenario.tables:
         function, options = scenario.function(table), scenario.options(table)
+        subject = results["hardware"] if table != "sweep" and scenario.on_circuit(table) else model
         if "seed" in inspect.signature(function).parameters:
             options.setdefault("seed", scenario.seed)
-        if table == "hardware" and "simulate" in scenario.tables:
-            options = _run_of(scenario.options("simulate")) | options
+        if table in ("hardware", "tolerance") and "simulate" in scenario.tables:
+            options = _run_of(scenario.options("simulate"), "hardware" not in results) | options
         if table == "recall":
             options["hardware"] = results.get("hardware")
+        if table == "tolerance":
+            options |= {"out": place.folder, "scheduler": place.scheduler}
         with inside(table):
             results[table] = function(
-                results["hardware"] if scenario.on_circuit(table) else model, **options
+                (execute, scenario, place) if table in ("sweep", "bifurcation") else subject,
+                **options,
             )
+        if table == "tolerance":
+            results[table] = replace(
+                results[table], scenario=json.dumps(scenario.document, default=repr)
+            )  # type: ignore[type-var]
         model = results.get("train", model)
-    return Run(scenario, getattr(model, "net", None) or model, results)
+    return Run(scenario, model, results)
 
 
-def run(source: str | PathLike[str], settings: Mapping[str, Any] | None = None) -> Run:
+def run(
+    source: str | PathLike[str],
+    settings: Mapping[str, Any] | None = None,
+    *,
+    out: str | PathLike[str] | None = None,
+    scheduler: str | None = None,
+) -> Run:
     """Run a scenario file or a bundled name, with `settings` such as {"model.gain": 3}.
+
+    A study keeps its finished work in the folder `out`, and runs on the Dask `scheduler` if given.
 
     >>> run("four_neurons")["basins"].attractors.counts.tolist()
     [5, 5, 2, 2, 2]
     """
     path = locate(str(source))
     try:
-        return execute(read_scenario(path, settings or {}))
+        return execute(read_scenario(path, settings or {}), Place(out, scheduler))
     except InputError as error:
         if str(error).startswith((str(path), path.name)):
             raise

@@ -1,0 +1,318 @@
+"""Pictures of sweeps, bifurcations and yield."""
+
+import re
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+from matplotlib.ticker import NullLocator
+
+from neurodyn.core.checks import Array
+from neurodyn.core.results import percent
+from neurodyn.plots import style
+from neurodyn.plots.style import INK, PALETTE, View
+from neurodyn.studies.bifurcation import Bifurcations
+from neurodyn.studies.sweep import Sweep
+from neurodyn.studies.tolerance import Yield
+
+
+def _along(result: Sweep, key: str, ax: Axes) -> Array:
+    """The positions of a parameter's values on the x axis."""
+    values = result.coordinate(key)
+    ax.set_xlabel(style.literal(key))
+    if values.dtype.kind == "U":
+        ax.set_xticks(range(len(values)), [style.literal(value) for value in values])
+        return np.arange(len(values))
+    if values.min() > 0 and values.max() > 20 * values.min():
+        ax.set_xscale("log")
+    return values
+
+
+def _plane(result: Sweep, values: Array, ax: Axes, **look: Any) -> Any:
+    """Values over the first two parameters, a cell each, with any others at their first value."""
+    table = values.reshape(*result.shape, *values.shape[1:])[
+        (slice(None), slice(None), *[0] * (len(result.shape) - 2))
+    ]
+    for axis, key in zip((ax.xaxis, ax.yaxis), result.axes, strict=False):
+        own = result.axes[key]
+        ticks = np.unique(np.linspace(0, len(own) - 1, 7).round().astype(int))
+        axis.set_ticks(
+            ticks,
+            [
+                f"{own[k]:.3g}" if isinstance(own[k], float) else style.literal(str(own[k]))
+                for k in ticks
+            ],
+        )
+        axis.set_label_text(style.literal(key))
+    return ax.imshow(
+        np.swapaxes(table, 0, 1), origin="lower", aspect="auto", interpolation="nearest", **look
+    )
+
+
+def number(result: Sweep, name: str, ax: Axes) -> Axes:
+    values, keys, label = result.numbers[name], list(result.axes), style.literal(name)
+    wide = np.nanmin(values) > 0 and np.nanmax(values) > 50 * np.nanmin(values)
+    if len(keys) > 1 and min(result.shape[:2]) > 4:
+        ax.figure.colorbar(
+            _plane(result, values, ax, norm="log" if wide else None), ax=ax, label=label
+        )
+    else:
+        main = int(len(keys) > 1 and result.shape[1] > result.shape[0])
+        x, table = (
+            _along(result, keys[main], ax),
+            values.reshape(*result.shape[:2], -1)[..., 0].reshape(result.shape[0], -1),
+        )
+        lines = table if main else table.T
+        for k, line in enumerate(lines):
+            named = (
+                style.literal(f"{keys[1 - main]} = {result.axes[keys[1 - main]][k]}")
+                if len(keys) > 1
+                else None
+            )
+            ax.plot(
+                x,
+                line,
+                marker="o" if len(x) < 40 else "",
+                markersize=4,
+                label=named,
+                **style.line_style(k, len(lines)),
+            )
+        ax.set(ylabel=label, yscale="log" if wide else "linear")
+        style.legend(ax)
+    ax.set_title(label + ", other parameters at their first value" * (len(keys) > 2))
+    return ax
+
+
+def _names(result: Sweep) -> dict[int, str]:
+    kinds = {
+        n: a["kind"]
+        for point, numbers in zip(result.points, result.identities, strict=True)
+        for n, a in zip(numbers, point.get("basins", {}).get("attractors", []), strict=False)
+    }
+    return {n: f"A{n}: {kinds[n].replace('_', ' ')}" for n in result.by_attractor["attractor"]}
+
+
+def shares(result: Sweep, ax: Axes) -> Axes:
+    x, names = _along(result, next(iter(result.axes)), ax), _names(result)
+    order = np.argsort(x)
+    labels = [name if number <= len(PALETTE) else "_" for number, name in names.items()]
+    colours = [style.colour(number - 1) for number in names]
+    ax.stackplot(
+        x[order],
+        100 * np.nan_to_num(result.by_attractor["share"])[order].T,
+        labels=labels,
+        colors=colours,
+        step="mid",
+    )
+    ax.set(ylabel="share of starts (%)", ylim=(0, 100), title="Basin shares")
+    ax.margins(x=0)
+    style.legend(ax)
+    return ax
+
+
+def periods(result: Sweep, ax: Axes) -> Axes:
+    x = _along(result, next(iter(result.axes)), ax)
+    for (number, name), column in zip(
+        _names(result).items(), result.by_attractor["period"].T, strict=True
+    ):
+        if np.isfinite(column).any():
+            ax.plot(
+                x,
+                column,
+                "o-",
+                markersize=4,
+                color=style.colour(number - 1),
+                label=name if number <= len(PALETTE) else None,
+            )
+    ax.set(ylabel="period", title="Periods")
+    style.legend(ax)
+    return ax
+
+
+def regimes(result: Sweep, ax: Axes) -> Axes:
+    kinds = list(dict.fromkeys(result.regimes))
+    shades = np.array([style.line_style(k, len(kinds))["color"] for k in range(len(kinds))])
+    _plane(result, shades[[kinds.index(regime) for regime in result.regimes]], ax)
+    ax.set_title("Regimes")
+    style.legend(
+        ax,
+        [
+            Patch(facecolor=shade, label=style.literal(kind))
+            for kind, shade in list(zip(kinds, shades, strict=True))[:16]
+        ],
+    )
+    return ax
+
+
+def sweep_views(result: Sweep) -> dict[str, View]:
+    found = {}
+    if result.regimes and len(result.axes) > 1:
+        found["regimes"] = View("The kinds of attractor at each point.", partial(regimes, result))
+    elif result.by_attractor:
+        found["shares"] = View(
+            "An attractor keeps its colour for as long as it lasts.", partial(shares, result)
+        )
+        if np.isfinite(result.by_attractor["period"]).any():
+            found["periods"] = View("The period of each cycle.", partial(periods, result))
+    for name in (result.varying or list(result.numbers))[:4]:
+        found[re.sub(r"[^a-z0-9]+", "_", name.lower())[:80]] = View(
+            f"{name} over the sweep.", partial(number, result, name)
+        )
+    return found
+
+
+def _frame(result: Bifurcations, ax: Axes) -> int:
+    """Label the axes, and choose the state that shows most."""
+    system = result.family.middle.system
+    states = np.vstack([np.zeros(system.size), *(b.states for b in result.branches)])[
+        1:, : len(system.given_names)
+    ]
+    swing = np.ptp(states, axis=0) if len(states) else np.zeros(1)
+    shown = (
+        int(np.argmax(swing >= 0.9 * swing.max()))
+        if swing.max() > 1e-6 * result.family.scale.min()
+        else int(np.argmax(result.cycles[0]["amplitude"]))
+        if result.cycles
+        else 0
+    )
+    ax.set(
+        xlabel=style.literal(result.parameter),
+        ylabel=style.state_label(system, shown),
+        xscale="log" if result.family.logarithmic else "linear",
+    )
+    return shown
+
+
+def diagram(result: Bifurcations, ax: Axes) -> Axes:
+    shown, named = _frame(result, ax), set[str]()
+
+    def once(label: str) -> str | None:
+        fresh = label not in named
+        named.add(label)
+        return label if fresh else None
+
+    for branch in result.branches:
+        for stable, run in groupby(
+            range(len(branch.values)), lambda k, b=branch: bool(b.stable[k])
+        ):  # type: ignore[misc]
+            rows = list(run)
+            part = slice(rows[0], rows[-1] + 2)
+            ax.plot(
+                branch.values[part],
+                branch.states[part, shown],
+                "-" if stable else "--",
+                color=INK,
+                linewidth=1.8 if stable else 1,
+                label=once("stable" if stable else "unstable"),
+            )
+    for cycle in result.cycles:
+        ax.plot(
+            [cycle["value"]] * 2,
+            [cycle["low"][shown], cycle["high"][shown]],
+            "o",
+            color=PALETTE[0],
+            markersize=4,
+            label=once("cycle's extremes"),
+        )
+    for event in result.events:
+        k = ("fold", "hopf", "branch", "flip").index(event.kind)
+        ax.plot(
+            event.value,
+            event.state[shown],
+            "sD^v"[k],
+            color=PALETTE[k + 1],
+            markeredgecolor=INK,
+            markersize=8,
+            label=once(event.kind),
+        )
+    ax.set_title("Bifurcation diagram")
+    style.legend(ax)
+    return ax
+
+
+def hysteresis(result: Bifurcations, ax: Axes) -> Axes:
+    shown = _frame(result, ax)
+    for (way, sets), marker, colour in zip(result.passes.items(), "><", PALETTE, strict=False):
+        ax.plot(
+            result.values,
+            [one.states[:, shown].max() if one else np.nan for one in sets],
+            marker + "-",
+            color=colour,
+            label=way,
+        )
+    ax.set_title("Up and down with no reset")
+    style.legend(ax)
+    return ax
+
+
+def cycle_periods(result: Bifurcations, ax: Axes) -> Axes:
+    _frame(result, ax)
+    ax.plot(
+        *np.transpose([(c["value"], c["period"]) for c in result.cycles]),
+        "o",
+        color=PALETTE[0],
+        label="cycle",
+    )
+    if onsets := [(event.value, event.period) for event in result.events if event.period]:
+        ax.plot(*np.transpose(onsets), "D", color=PALETTE[2], markeredgecolor=INK, label="at onset")
+    ax.set(ylabel=style.time_label(result.family.middle.system, "period"), title="Period")
+    style.legend(ax)
+    return ax
+
+
+def bifurcation_views(result: Bifurcations) -> dict[str, View]:
+    found = {
+        "diagram": View(
+            "Equilibria, and the cycles that the network was seen on.", partial(diagram, result)
+        )
+    }
+    if len(result.hysteresis):
+        found["hysteresis"] = View(
+            "Where the network stays as the parameter moves.", partial(hysteresis, result)
+        )
+    if result.cycles:
+        found["periods"] = View("The period of the cycles.", partial(cycle_periods, result))
+    return found
+
+
+def outcomes(result: Yield, ax: Axes) -> Axes:
+    counts = {name.replace("_", " "): count for name, count in result.counts.items()}
+    bars = ax.barh(
+        list(counts),
+        [100 * n / len(result.records) for n in counts.values()],
+        color=[PALETTE[k] for k in (2, 5, 3, 1, 7)],
+    )
+    ax.bar_label(bars, [percent(n / len(result.records)) for n in counts.values()], padding=3)
+    ax.invert_yaxis()
+    ax.set(xlabel="share of trials (%)", xlim=(0, 112), title="Outcomes")
+    return ax
+
+
+def blame(result: Yield, ax: Axes) -> Axes:
+    names = result.ranking[:12]
+    ax.barh(range(len(names)), [result.blame[name] for name in names], color="0.45")
+    ax.set_yticks(range(len(names)), [style.literal(name) for name in names])
+    ax.yaxis.set_minor_locator(NullLocator())
+    ax.invert_yaxis()
+    ax.set(xlabel="correlation with the result", title="Parts most to blame")
+    return ax
+
+
+def margins(result: Yield, ax: Axes) -> Axes:
+    values = result.records["margin"][np.isfinite(result.records["margin"])].astype(float).round(6)
+    ax.hist(values, 50, color="0.45")
+    ax.axvline(0, color=PALETTE[5], label="limit")
+    ax.set(xlabel="worst margin (share of full scale)", ylabel="trials", title="Margins")
+    style.legend(ax)
+    return ax
+
+
+def yield_views(result: Yield) -> dict[str, View]:
+    return {
+        "outcomes": View("How the trials ended.", partial(outcomes, result)),
+        "blame": View("By failure, or by the margin where few fail.", partial(blame, result)),
+        "margins": View("Trials left of the line fail.", partial(margins, result)),
+    }

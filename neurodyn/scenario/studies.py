@@ -1,0 +1,141 @@
+"""The [sweep] and [bifurcation] tables, which change the scenario itself."""
+
+import hashlib
+import json
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from neurodyn.core.errors import InputError
+from neurodyn.files.text import opened
+from neurodyn.scenario.document import Scenario
+from neurodyn.studies.bifurcation import Bifurcations
+from neurodyn.studies.bifurcation import bifurcation as follow
+from neurodyn.studies.datasets import provenance
+from neurodyn.studies.execution import Place, Task, fingerprint
+from neurodyn.studies.parameters import axes_of
+from neurodyn.studies.sweep import Sweep, recorded, run_sweep
+
+Execute = Callable[[Scenario], Any]
+
+
+def _changed(scenario: Scenario, values: dict[str, Any]) -> Scenario:
+    for key, value in values.items():
+        scenario = scenario.with_value(key, value)
+    return scenario
+
+
+def _subject(execute: Execute, scenario: Scenario, table: str, values: dict[str, Any]) -> Any:
+    """What that table runs on, once the values are changed."""
+    changed = _changed(scenario, values)
+    built = changed.on_circuit(table)
+    run = execute(changed.only("train", *["hardware"] * built))
+    return run.results["hardware"] if built else run.results.get("train", run.model)
+
+
+def _point(
+    execute: Execute, scenario: Scenario, values: dict[str, Any], files: dict[Path, bytes] | None
+) -> dict[str, Any]:
+    """A point's tables. On a cluster its files come with it, and are laid out in a folder of the worker's."""
+    with tempfile.TemporaryDirectory() as folder:
+        if files is not None:
+            for path, content in files.items():
+                (copy := Path(folder, *path.parts[1:])).parent.mkdir(parents=True, exist_ok=True)
+                copy.write_bytes(content)
+            scenario = replace(
+                scenario,
+                places={
+                    name: Path(folder, *path.parts[1:]) for name, path in scenario.places.items()
+                },
+            )
+        changed = _changed(scenario, values)
+        changed.check()
+        return {table: result.summary() for table, result in execute(changed).results.items()}
+
+
+def _files_of(
+    execute: Execute, scenario: Scenario, axes: dict[str, list[Any]]
+) -> dict[Path, bytes]:
+    """Every file that some point reads."""
+    paths: set[Path] = set()
+    token = opened.set(paths)
+    try:
+        for values in [
+            {},
+            *({key: v} for key, listed in axes.items() for v in listed if isinstance(v, str)),
+        ]:
+            with suppress(InputError):
+                changed = _changed(scenario, values)
+                changed.check()
+                execute(changed.only())
+    finally:
+        opened.reset(token)
+    return {
+        path: path.read_bytes()
+        for path in sorted(paths | set(scenario.places.values()))
+        if path.is_file()
+    }
+
+
+def sweep(context: tuple[Execute, Scenario, Place], *, parameters: Any) -> Sweep:
+    execute, whole, place = context
+    scenario, axes = (
+        whole.only(*(table for table in whole.tables if table != "sweep")),
+        axes_of(parameters),
+    )
+    if not scenario.tables:
+        raise InputError(
+            "", "There is nothing to measure; add a table such as [basins] or [simulate]."
+        )
+    for key in axes:
+        if key.split(".")[0] not in ("model", "seed", *scenario.tables):
+            raise InputError(
+                "parameters",
+                f"has {key!r}, which is in no table of the scenario; write it like 'model.gain'.",
+            )
+    files = _files_of(execute, scenario, axes)
+    text = json.dumps(
+        whole.document, default=lambda value: getattr(value, "tolist", lambda: repr(value))()
+    )
+    stated = {
+        key: value for key, value in whole.document.items() if key not in ("title", "description")
+    }
+    study = fingerprint(
+        stated, list(axes), [hashlib.sha256(content).hexdigest() for content in files.values()]
+    )
+
+    def task_at(values: dict[str, Any]) -> Task:
+        portable = replace(scenario, files={}) if place.scheduler else scenario
+        return partial(
+            recorded, partial(_point, execute, portable, values, files if place.scheduler else None)
+        )
+
+    build = partial(_subject, execute, scenario, "basins")
+    return run_sweep(axes, task_at, build, study, place, provenance(scenario.seed, text))
+
+
+def bifurcation(
+    context: tuple[Execute, Scenario, Place],
+    *,
+    parameter: str,
+    range: Any,
+    points: int = 25,
+    seed: int = 0,
+) -> Bifurcations:
+    execute, scenario, _ = context
+    if str(parameter).split(".")[0] not in ("model", "hardware"):
+        raise InputError(
+            "parameter", f"= {parameter!r} must be a key of the model, like 'model.gain'."
+        )
+    scenario.with_value(parameter, 1.0).check()
+    return follow(
+        lambda value: _subject(execute, scenario, "bifurcation", {parameter: value}),
+        parameter=parameter,
+        range=range,
+        points=points,
+        seed=seed,
+    )

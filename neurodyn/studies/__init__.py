@@ -1,0 +1,1 @@
+"""Sweeps, bifurcations and tolerance: the same analysis over many values."""

@@ -1,0 +1,412 @@
+"""One measurement over a grid of parameter values."""
+
+import inspect
+import json
+import math
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Executor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from neurodyn.core.checks import Array
+from neurodyn.core.errors import InputError, SolverError
+from neurodyn.core.resources import progress
+from neurodyn.core.results import Columns, Result, counted, listed
+from neurodyn.studies import identity
+from neurodyn.studies.datasets import provenance, write_netcdf
+from neurodyn.studies.execution import Place, Task, fingerprint, run_tasks
+from neurodyn.studies.parameters import assigned, axes_of
+
+if TYPE_CHECKING:
+    from xarray import Dataset
+
+_MOST_NUMBERS = 20_000  # in one array of a point's summary
+_MOST_TRACKED = 30  # attractors at each point
+_DULL = ("starts", "trials", "until", "time_unit", "voltage_unit", "level", "step")
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and value.size > _MOST_NUMBERS:
+        return None
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise TypeError(
+        f"the measure gave a {type(value).__name__}; return numbers, a dict or a result"
+    )
+
+
+def recorded(measure: Callable[[], Any]) -> bytes:
+    """What a measurement gives, or why it failed. One bad point does not end a study."""
+    try:
+        found = measure()
+        if isinstance(found, Result):
+            found = {_TABLES.get(type(found).__name__, "result"): found.summary()}
+        return json.dumps(
+            found if isinstance(found, Mapping) else {"value": found}, default=_storable
+        ).encode()
+    except (OSError, MemoryError):
+        raise  # the machine's fault and not the point's, so it must not be stored
+    except Exception as error:
+        kind = "" if isinstance(error, InputError | SolverError) else f"{type(error).__name__}: "
+        return json.dumps(
+            {"error": f"{kind}{error}", "bad_input": isinstance(error, InputError)}
+        ).encode()
+
+
+_TABLES = {
+    "Basins": "basins",
+    "Trajectory": "simulate",
+    "Training": "train",
+    "Board": "hardware",
+    "Yield": "tolerance",
+    "Recall": "recall",
+    "Spectrum": "lyapunov",
+}
+
+
+def _scalars(node: Any, name: str) -> Iterator[tuple[str, float]]:
+    if isinstance(node, bool | int | float | None):
+        yield name, math.nan if node is None else float(node)
+    elif isinstance(node, dict):
+        for key, value in list(node.items())[:60]:
+            if key not in _DULL:
+                last = name.endswith(".signals") or key == "exponents"
+                yield from _scalars(
+                    value[0 if key == "exponents" else -1] if last and value else value,
+                    f"{name}.{key}".lstrip("."),
+                )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sweep(Result):
+    """`points` holds each point's `parameters` and results, the last key varying fastest.
+
+    `dataset` has every single number of those results over the grid (a signal's last value, and the
+    largest exponent), and each attractor's share and period under an identity that it keeps.
+    """
+
+    axes: dict[str, list[Any]]
+    points: list[dict[str, Any]]
+    build: Callable[[dict[str, Any]], Any]  # the model whose basins a point finds
+    attributes: dict[str, Any]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.axes.values()))
+
+    def _attractors(self, k: int) -> list[dict[str, Any]]:
+        found = self.points[k].get("basins", {}).get("attractors", [])[:_MOST_TRACKED]
+        return [attractor for attractor in found if attractor["states"]]
+
+    def _between(self, first: int, second: int, key: str) -> Callable[[float], Any] | None:
+        here, (a, b) = (
+            self.points[first]["parameters"],
+            (self.points[k]["parameters"][key] for k in (first, second)),
+        )
+        if not all(type(value) in (int, float) for value in (a, b)):
+            return None
+        return lambda share: self.build(
+            {**here, key: a * (b / a) ** share if a * b > 0 else a + share * (b - a)}
+        )
+
+    @cached_property
+    def identities(self) -> list[list[int]]:
+        """For each point, the number of each of its attractors. Numbers are never reused."""
+        groups = DisjointSet(
+            (k, j) for k in range(len(self.points)) for j in range(len(self._attractors(k)))
+        )
+        present = {member: {member[0]} for member in groups}
+        for k, index in enumerate(np.ndindex(self.shape) if len(groups) else ()):
+            progress.get()("Matching attractors", k / len(self.points))
+            for axis, key in reversed(list(enumerate(self.axes))):
+                earlier = k - math.prod(self.shape[axis + 1 :])
+                if index[axis] and self._attractors(k) and self._attractors(earlier):
+                    boxes = [
+                        self.points[i]["basins"].get("bounds") or [[0, 0]] for i in (earlier, k)
+                    ]
+                    width = max(float(np.ptp(box, axis=1).max()) for box in boxes)
+                    pairs = identity.matches(
+                        self._attractors(earlier),
+                        self._attractors(k),
+                        width,
+                        self._between(earlier, k, key),
+                    )
+                    for j, i in pairs.items():
+                        a, b = groups[earlier, i], groups[k, j]
+                        if not present[a] & present[b]:  # two that coexist somewhere stay two
+                            groups.merge(a, b)
+                            small, large = sorted((present[a], present[b]), key=len)
+                            large |= small
+                            present[groups[a]] = large
+        numbers: dict[Any, int] = {}
+        return [
+            [
+                numbers.setdefault(groups[k, j], len(numbers) + 1)
+                for j in range(len(self._attractors(k)))
+            ]
+            for k in range(len(self.points))
+        ]
+
+    @cached_property
+    def regimes(self) -> list[str]:
+        """The kinds of attractor at each point, in words."""
+
+        def words(point: dict[str, Any]) -> str:
+            if "basins" not in point:
+                return "failed"
+            found, kinds = (
+                point["basins"],
+                [a["kind"].replace("_", " ") for a in point["basins"]["attractors"]],
+            )
+            parts = [f"{kinds.count(kind)} × {kind}" for kind in sorted(set(kinds))]
+            return (
+                " + ".join(parts + [key for key in ("diverged", "undecided") if found[key]])
+                or "boundary"
+            )
+
+        return (
+            list(map(words, self.points)) if any("basins" in point for point in self.points) else []
+        )
+
+    @cached_property
+    def numbers(self) -> dict[str, Array]:
+        found: dict[str, Array] = {}
+        for k, point in enumerate(self.points):
+            results = {
+                key: value
+                for key, value in point.items()
+                if key not in ("parameters", "error", "bad_input")
+            }
+            for name, value in _scalars(results, ""):
+                if name not in found:
+                    found[name] = np.full(len(self.points), np.nan)
+                found[name][k] = value
+        return {name: column for name, column in found.items() if not np.isnan(column).all()}
+
+    @cached_property
+    def by_attractor(self) -> dict[str, Array]:
+        """Share and period, as [point, attractor]. The hundred most common attractors are kept."""
+        used, counts = np.unique(
+            [n for numbers in self.identities for n in numbers], return_counts=True
+        )
+        kept = np.sort(used[np.argsort(-counts, kind="stable")[:100]]).astype(int)
+        share, period = (
+            np.zeros((len(self.points), len(kept))),
+            np.full((len(self.points), len(kept)), np.nan),
+        )
+        for k, numbers in enumerate(self.identities):
+            share[k] = 0 if "basins" in self.points[k] else np.nan
+            for number, attractor in zip(numbers, self._attractors(k), strict=True):
+                share[k, kept == number], period[k, kept == number] = (
+                    attractor["fraction"],
+                    attractor.get("period", np.nan),
+                )
+        return {"attractor": kept, "share": share, "period": period} if len(kept) else {}
+
+    def coordinate(self, key: str) -> Array:
+        values = self.axes[key]
+        return np.array(
+            values if all(type(v) in (int, float) for v in values) else list(map(str, values))
+        )
+
+    @cached_property
+    def dataset(self) -> "Dataset":
+        from xarray import Dataset
+
+        keys = list(self.axes)
+        variables: dict[str, Any] = {
+            name: (keys, column.reshape(self.shape)) for name, column in self.numbers.items()
+        }
+        variables["failed"] = (
+            keys,
+            np.reshape(["error" in point for point in self.points], self.shape),
+        )
+        coordinates: dict[str, Any] = {key: self.coordinate(key) for key in keys}
+        if self.by_attractor:
+            coordinates["attractor"] = self.by_attractor["attractor"]
+            variables |= {
+                name: ([*keys, "attractor"], self.by_attractor[name].reshape(*self.shape, -1))
+                for name in ("share", "period")
+            }
+        return Dataset(variables, coordinates, self.attributes)
+
+    @property
+    def varying(self) -> list[str]:
+        """The numbers that change over the sweep, the most telling first."""
+        telling = (
+            "yield",
+            "score",
+            "settling_time",
+            "success",
+            "epochs",
+            "exponents",
+            "attractor_count",
+            "power",
+            "value",
+        )
+        names = [
+            name
+            for name, c in self.numbers.items()
+            if np.isnan(c).any() or np.ptp(c) > 1e-9 * np.abs(c).max()
+        ]
+        return sorted(
+            names,
+            key=lambda name: next((k for k, end in enumerate(telling) if name.endswith(end)), 99),
+        )
+
+    def _where(self, k: int) -> str:
+        return ", ".join(
+            f"{key} = {value:.5g}" if isinstance(value, float) else f"{key} = {value}"
+            for key, value in self.points[k]["parameters"].items()
+        )
+
+    def findings(self) -> list[str]:
+        said = [f"The sweep ran {counted(len(self.points), 'point')} over {listed(self.axes)}."]
+        if failed := [k for k, point in enumerate(self.points) if "error" in point]:
+            said.append(
+                f"{len(failed):,} failed, first at {self._where(failed[0])}: "
+                f"{self.points[failed[0]]['error']}"
+            )
+        if len(self.axes) == 1:
+            changes = [
+                k for k, regime in enumerate(self.regimes) if not k or regime != self.regimes[k - 1]
+            ]
+            said += [f"From {self._where(k)}: {self.regimes[k]}." for k in changes[:8]]
+        elif self.regimes:
+            said.append(f"The regimes are: {'; '.join(list(dict.fromkeys(self.regimes))[:8])}.")
+        for name in [name for name in self.varying if not name.startswith("basins")][:2]:
+            column = self.numbers[name]
+            low, high = int(np.nanargmin(column)), int(np.nanargmax(column))
+            said.append(
+                f"{name} runs from {column[low]:.4g} ({self._where(low)}) to "
+                f"{column[high]:.4g} ({self._where(high)})."
+            )
+        return said
+
+    def table(self) -> list[list[str]]:
+        names = self.varying[:3]
+        rows = [
+            [
+                *(
+                    f"{v:.5g}" if isinstance(v, float) else str(v)
+                    for v in self.points[k]["parameters"].values()
+                ),
+                *(f"{self.numbers[name][k]:.4g}".replace("nan", "–") for name in names),
+            ]
+            for k in np.unique(np.linspace(0, len(self.points) - 1, 12).astype(int))
+        ]
+        return [[*self.axes, *names], *rows]
+
+    def summary(self) -> dict[str, Any]:
+        for k, numbers in enumerate(self.identities):
+            for number, attractor in zip(numbers, self._attractors(k), strict=True):
+                attractor["id"] = number
+        return {"failed": sum("error" in point for point in self.points), "points": self.points}
+
+    def data(self) -> dict[str, Columns]:
+        grids = np.meshgrid(*map(self.coordinate, self.axes), indexing="ij")
+        columns: list[tuple[str, Any]] = [
+            *zip(self.axes, (grid.ravel() for grid in grids), strict=True),
+            *self.numbers.items(),
+        ]
+        for k, number in enumerate(self.by_attractor.get("attractor", [])):
+            columns += [
+                (f"A{number}.{name}", self.by_attractor[name][:, k]) for name in ("share", "period")
+            ]
+        return {"points": [*columns, ("error", [point.get("error", "") for point in self.points])]}
+
+    def write_files(self, folder: Path) -> dict[str, str]:
+        write_netcdf(self.dataset, folder / "sweep.nc")
+        return {"dataset": "sweep.nc"}
+
+
+def run_sweep(
+    axes: dict[str, list[Any]],
+    task_at: Callable[[dict[str, Any]], Task],
+    build: Callable[[dict[str, Any]], Any],
+    study: str,
+    place: Place,
+    attributes: dict[str, Any],
+) -> Sweep:
+    shape = tuple(map(len, axes.values()))
+
+    def values_at(k: int) -> dict[str, Any]:
+        return {
+            key: values[i]
+            for (key, values), i in zip(axes.items(), np.unravel_index(k, shape), strict=True)
+        }
+
+    results = run_tasks("Sweeping", study, lambda k: task_at(values_at(k)), math.prod(shape), place)
+    points = [
+        {"parameters": values_at(k), **json.loads(result)} for k, result in enumerate(results)
+    ]
+    if all([point.pop("bad_input", False) for point in points]):  # noqa: C419  (every point is popped)
+        raise InputError("", f"Every point was refused; the first because {points[0]['error']}")
+    return Sweep(axes, points, build, attributes)
+
+
+def _refuse(error: InputError) -> None:
+    raise error
+
+
+def sweep(
+    model: Any,
+    parameters: Mapping[str, Any],
+    *,
+    measure: Callable[[Any], Any] | None = None,
+    out: str | PathLike[str] | None = None,
+    scheduler: str | None = None,
+    executor: Executor | None = None,
+) -> Sweep:
+    """Apply `measure` (basins) to the model at every combination of the `parameters`' values.
+
+    A key may reach one entry ("weights[0][1]") or a part ("parts.R1"), or end in * to be a factor.
+    Values are a list or {"from", "to", "count", "scale"}. `measure` returns a result, a number or a
+    dict of them. With `out`, finished points are stored in that folder and a second call resumes.
+
+    >>> from neurodyn import Continuous
+    >>> sweep(Continuous([[1]]), {"gain": [0.5, 2, 4]}).identities
+    [[1], [2, 3], [2, 3]]
+    """
+    import cloudpickle
+
+    from neurodyn.analysis.basins import basins
+
+    axes, measure = axes_of(parameters), measure or basins
+
+    def build(values: dict[str, Any]) -> Any:
+        changed = model
+        for key, value in values.items():
+            changed = assigned(changed, key.removeprefix("model."), value)
+        return changed
+
+    def task_at(values: dict[str, Any]) -> Task:
+        try:  # built here, so that a worker needs none of its files
+            return partial(recorded, partial(measure, build(values)))
+        except InputError as error:
+            return partial(recorded, partial(_refuse, error))
+
+    source = ""
+    with suppress(OSError, TypeError):
+        source = inspect.getsource(measure)
+    stated = model.deck.parts if hasattr(model, "deck") else None  # included files count too
+    own = {
+        key: value
+        for key, value in vars(model).items()
+        if key in getattr(model, "__dataclass_fields__", vars(model))
+    }
+    study = (
+        fingerprint(cloudpickle.dumps((type(model), own, stated, measure)), axes, source)
+        if out
+        else ""
+    )
+    return run_sweep(
+        axes, task_at, build, study, Place(out, scheduler, executor), provenance(0, repr(model))
+    )

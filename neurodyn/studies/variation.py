@@ -1,0 +1,234 @@
+"""How a circuit's parts vary from trial to trial."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+
+from neurodyn.circuit.expressions import Sum, Unit
+from neurodyn.circuit.parts import CAPACITOR, RESISTOR, Part
+from neurodyn.circuit.topology import is_short, terms_within
+from neurodyn.core import checks
+from neurodyn.core.checks import Array
+from neurodyn.core.errors import InputError
+from neurodyn.core.signals import Signal
+
+_OPEN, _SHORT = 1e9, 1e-6  # factors on a resistance
+_NOMINAL_TEMPERATURE = 27.0
+
+
+@dataclass(frozen=True)
+class Factor:
+    """One random quantity. Its draw runs from −1 to 1 (three standard deviations), or is 0 or 1 for a fault."""
+
+    name: str
+    effect: str  # value, shift, gain, offset, drift, open, short or temperature
+    part: int
+    size: float
+
+
+@dataclass(frozen=True, eq=False)
+class Varied:
+    """For each part, by trial: its value, the shift of a source, and an amplifier's gain and offset."""
+
+    values: Array
+    others: dict[tuple[str, int], Array]
+
+    def law(self, k: int, part: Part, trial: int | slice = slice(None)) -> Any:
+        """A controlled source's law with its input v replaced by gain·(v + offset)."""
+        gain, offset = (
+            self.others[key, k][trial] if (key, k) in self.others else usual
+            for key, usual in (("gain", 1.0), ("offset", 0.0))
+        )
+        if not isinstance(part.law, Sum) or not (np.any(gain != 1) or np.any(offset)):
+            return part.law
+        first, made = (
+            next(term for term in terms_within(part.law) if isinstance(term, str)),
+            dict[Unit, Unit](),
+        )
+
+        def moved(within: Sum) -> Sum:
+            terms: dict[Any, Any] = {}
+            for term, factor in within.terms.items():
+                if isinstance(term, Unit) and term not in made:
+                    made[term] = Unit(term.activation, moved(term.argument))
+                terms[made[term] if isinstance(term, Unit) else term] = (
+                    factor if isinstance(term, Unit) else factor * gain
+                )
+            return Sum(within.constant + within.terms.get(first, 0.0) * gain * offset, terms)
+
+        return moved(part.law)
+
+    def parts_of(self, parts: list[Part], trial: int) -> list[Part]:
+        """One trial as ordinary parts."""
+        built = []
+        for k, part in enumerate(parts):
+            value, law = float(self.values[k, trial]), self.law(k, part, trial)
+            if isinstance(law, Signal):
+                value, law = (
+                    1.0,
+                    law.scaled(
+                        value,
+                        float(self.others["shift", k][trial])
+                        if ("shift", k) in self.others
+                        else 0.0,
+                    ),
+                )
+            built.append(replace(part, value=value, law=law))
+        return built
+
+
+def _matching(key: str, table: Any, parts: list[Part]) -> dict[int, tuple[str, Any]]:
+    """Each part's setting. A later pattern wins, and only one with a dot reaches into subcircuits."""
+    if not isinstance(table, Mapping):
+        raise InputError(key, f'must be a table like {{"R*" = "5%"}}, got {checks.shown(table)}.')
+    chosen = {}
+    for pattern, setting in table.items():
+        glob = str(pattern).lower()
+        found = [
+            k
+            for k, part in enumerate(parts)
+            if fnmatchcase(part.name, glob) and ("." in glob or "." not in part.name)
+        ]
+        if not found:
+            raise InputError(
+                f"{key}.{pattern}",
+                f"matches no part; {checks.suggestion(pattern, (p.name for p in parts))}",
+            )
+        chosen |= dict.fromkeys(found, (f"{key}.{pattern}", setting))
+    return chosen
+
+
+def _is_amplifier(part: Part) -> bool:
+    """A controlled source that reads other nodes than its own; a clamp or an op-amp's buffer is not."""
+    reads = {term for term in terms_within(part.law) if isinstance(term, str)}
+    return bool(reads - {part.plus, part.minus}) and not part.name.endswith(".eout")
+
+
+def factors_of(
+    parts: list[Part],
+    spreads: Any,
+    offset: Any,
+    gain: Any,
+    temperature: Any,
+    drift: Any,
+    opens: Any,
+    shorts: Any,
+) -> list[Factor]:
+    factors = []
+    for k, (key, setting) in _matching("parts", spreads or {}, parts).items():
+        absolute = (
+            isinstance(parts[k].law, Signal) and isinstance(setting, str) and "%" not in setting
+        )
+        size = (
+            checks.number(key, setting, least=0)
+            if absolute
+            else checks.share(key, setting, ends=True)
+        )
+        if size == 1 and not absolute:
+            raise InputError(key, "= 1 is 100%; write '1%'.")
+        factors.append(Factor(parts[k].name, "shift" if absolute else "value", k, size))
+    for effect, setting in (("offset", offset), ("gain", gain)):
+        if setting is not None:
+            size = (
+                checks.share("gain", setting)
+                if effect == "gain"
+                else checks.number("offset", setting, least=0)
+            )
+            if not (amplifiers := [k for k, part in enumerate(parts) if _is_amplifier(part)]):
+                raise InputError(effect, "is for amplifiers, and the circuit has none; remove it.")
+            factors += [Factor(f"{parts[k].name} {effect}", effect, k, size) for k in amplifiers]
+    if (temperature is None) != (drift is None):
+        raise InputError(
+            "temperature",
+            'and drift go together, as in temperature = [0, 70] and drift = {"R*" = 100}.',
+        )
+    for k, (key, setting) in _matching("drift", drift or {}, parts).items():
+        ppm = checks.number(
+            key,
+            setting.removesuffix("ppm").strip() if isinstance(setting, str) else setting,
+            least=0,
+        )
+        factors.append(Factor(f"{parts[k].name} drift", "drift", k, 1e-6 * ppm))
+    factors += [Factor("temperature", "temperature", -1, 1.0)] * (temperature is not None)
+    for effect, table in (("open", opens), ("short", shorts)):
+        for k, (key, setting) in _matching(effect + "s", table or {}, parts).items():
+            if parts[k].kind not in (RESISTOR, CAPACITOR if effect == "open" else "") or is_short(
+                parts[k]
+            ):
+                raise InputError(
+                    key,
+                    f"matches {parts[k].name}; "
+                    "resistors can be open or shorted, and capacitors open.",
+                )
+            factors.append(
+                Factor(
+                    f"{parts[k].name} {effect}", effect, k, checks.share(key, setting, ends=True)
+                )
+            )
+    if not (factors := [factor for factor in factors if factor.size]):
+        raise InputError("parts", 'must make something vary, as in {"R*" = "5%"}; add it.')
+    return factors
+
+
+@dataclass(frozen=True, eq=False)
+class Variation:
+    parts: list[Part]
+    factors: list[Factor]
+    distribution: str
+    temperatures: Array | None
+
+    def where(self, *effects: str) -> Array:
+        return np.flatnonzero([factor.effect in effects for factor in self.factors])
+
+    @property
+    def sizes(self) -> Array:
+        return np.array([factor.size for factor in self.factors])
+
+    def draw(self, seed: int, block: int, count: int) -> Array:
+        """[factor, trial]. The same for a block on any machine, with any number of workers."""
+        generator, shape = np.random.default_rng([seed, block]), (len(self.factors), count)
+        draws = (
+            generator.uniform(-1, 1, shape)
+            if self.distribution == "uniform"
+            else generator.standard_normal(shape) / 3
+        )
+        flat, faults = self.where("temperature", "drift"), self.where("open", "short")
+        draws[flat] = generator.uniform(-1, 1, (len(flat), count))
+        draws[faults] = generator.random((len(faults), count)) < self.sizes[faults, None]
+        return draws
+
+    def applied(self, draws: Array) -> Varied:
+        values = np.repeat([[part.value] for part in self.parts], draws.shape[1], axis=1)
+        sizes, part_of = self.sizes[:, None], np.array([factor.part for factor in self.factors])
+
+        def relative(rows: Array) -> Array:
+            if self.distribution == "lognormal":
+                return np.asarray(np.exp(np.log1p(sizes[rows]) * draws[rows]))
+            return np.asarray(
+                np.maximum(1 + sizes[rows] * draws[rows], 1e-3)
+            )  # a far Gaussian tail is cut off
+
+        rows = self.where("value")
+        values[part_of[rows]] *= relative(rows)
+        if self.temperatures is not None:
+            rows, (low, high) = self.where("drift"), self.temperatures
+            warming = (
+                low
+                + (high - low) * (draws[self.where("temperature")] + 1) / 2
+                - _NOMINAL_TEMPERATURE
+            )
+            values[part_of[rows]] *= np.maximum(1 + sizes[rows] * draws[rows] * warming, 1e-3)
+        others = {}
+        for row in self.where("shift", "offset", "gain", "open", "short"):
+            factor = self.factors[row]
+            if factor.effect in ("open", "short"):
+                grows = factor.effect == "open" and self.parts[factor.part].kind == RESISTOR
+                values[factor.part] *= np.where(draws[row] > 0, _OPEN if grows else _SHORT, 1)
+            else:
+                others[factor.effect, factor.part] = (
+                    relative(row) if factor.effect == "gain" else factor.size * draws[row]
+                )
+        return Varied(values, others)

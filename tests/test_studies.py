@@ -1,0 +1,241 @@
+"""Sweeps and bifurcations against closed forms; resuming; and a real Dask cluster."""
+
+import json
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray
+
+import neurodyn as nd
+
+FOLD = 0.266419987676776
+
+
+def ring(n):
+    return nd.Continuous(-np.roll(np.eye(n), 1, axis=0))
+
+
+def events(model, parameter, span, **options):
+    found = nd.bifurcation(model, parameter=parameter, range=span, **{"points": 0, **options})
+    assert found.complete
+    return [event.kind for event in found.events], [event.value for event in found.events]
+
+
+def test_a_grid_of_part_values_gives_the_closed_form(tmp_path):
+    lag = nd.library.lag(source=1)
+    found = nd.sweep(
+        lag,
+        {
+            "parts.R1": ["1k", "2k"],
+            "parts.C1": {"from": "1n", "to": "100n", "count": 3, "scale": "log"},
+        },
+        measure=nd.simulate,
+    )
+    wanted = np.outer([1e3, 2e3], [1e-9, 1e-8, 1e-7]) * np.log(50)
+    assert found.dataset["simulate.settling_time"].values == pytest.approx(wanted, rel=1e-5)
+    found.write_files(tmp_path)
+    assert xarray.load_dataset(tmp_path / "sweep.nc")[
+        "simulate_settling_time"
+    ].values == pytest.approx(wanted, rel=1e-5)
+
+
+def test_entries_factors_and_a_failing_point():
+    found = nd.sweep(
+        nd.Continuous([[1, 2], [3, 4]]),
+        {"weights[0][1]": [5], "weights*": [2], "tau": [1, -1]},
+        measure=lambda net: net.weights.sum(),
+    )
+    assert found.points[0]["value"] == 26
+    assert "tau must be a number above 0" in found.points[1]["error"]
+
+
+def test_a_new_attractor_never_inherits_a_vanished_ones_identity():
+    latch = nd.Continuous([[1]], gain=2)
+    assert nd.sweep(latch, {"input": [-0.4, 0.4]}).identities == [[1], [2]]
+    assert nd.sweep(latch.replace(gain=0.5), {"input": [-3, 3]}).identities == [[1], [1]]
+    assert nd.sweep(ring(3), {"gain": [1, 1.9, 2.2, 5]}).identities == [[1], [1], [2], [2]]
+
+
+@pytest.mark.parametrize("tau", [1, 1e-9])
+def test_folds_and_their_hysteresis(tau):
+    found = nd.bifurcation(
+        nd.Continuous([[1]], gain=2, tau=tau), parameter="input", range=[-1, 1], points=11
+    )
+    assert [(e.kind, e.value) for e in found.events] == [
+        ("fold", pytest.approx(s * FOLD, abs=1e-9)) for s in (-1, 1)
+    ]
+    assert found.hysteresis == pytest.approx([-0.2, 0, 0.2])
+
+
+@pytest.mark.parametrize(("n", "period"), [(3, 3.5217552840), (5, 7.4963411155)])
+def test_a_ring_starts_to_oscillate_at_the_secant(n, period):
+    found = nd.bifurcation(ring(n), parameter="gain", range=[0.5, 3], points=6)
+    [event] = found.events
+    assert (event.kind, event.value, event.period) == (
+        "hopf",
+        pytest.approx(1 / np.cos(np.pi / n), abs=1e-8),
+        pytest.approx(2 * np.pi / np.tan(np.pi / n)),
+    )
+    assert found.cycles[-1]["period"] == pytest.approx(period)
+
+
+def test_events_on_branches_that_split_off():
+    kinds, values = events(nd.Continuous([[1, 0.3], [0.3, 1]]), "gain", [0.2, 4])
+    assert kinds == ["branch"] * 4
+    assert values[:2] == pytest.approx([1 / 1.3, 1 / 0.7], abs=1e-7)
+    # On the antisymmetric branch x = 0.7·tanh(g·x), the symmetric mode turns stable again.
+    x = 0.7 * np.sqrt(1 - 1 / (1.3 * values[2]))
+    assert x == pytest.approx(0.7 * np.tanh(values[2] * x), abs=1e-7)
+
+
+def test_kinks_maps_delays_and_part_values():
+    assert events(nd.Continuous([[2]], "clip"), "input", [-2, 2]) == (
+        ["fold"] * 2,
+        pytest.approx([-1, 1], abs=1e-6),
+    )
+    assert events(
+        lambda r: nd.Map(lambda x: r * x * (1 - x), 1, bounds=[0.1, 1]), "r", [2, 3.3]
+    ) == (["flip"], pytest.approx([3], abs=1e-6))
+    late = nd.Continuous((np.eye(3) - 1) / 2, gain=1.5)
+    assert events(late, "delay", [1, 3]) == (["hopf"], pytest.approx([2.0576512040], abs=1e-6))
+    # Three lags in a loop of gain 20: (1 + sT)(1 + st)² + 20 = 0 has imaginary roots at 2(T + t)² = 20·T·t.
+    stage = 4.472136 / (2 * np.pi * 1e6)
+    neuron = nd.run("self_inhibiting").model
+    assert events(neuron, "parts.C1", ["100p", "2n"]) == (
+        ["hopf"],
+        pytest.approx([(4 + 15**0.5) * stage / 1e4], rel=1e-6),
+    )
+
+
+def test_a_netlists_step_card_is_a_sweep(cli):
+    Path("a.cir").write_text(
+        "t\n.param r=1k\nV1 a 0 1\nR1 a b {r}\nR2 b 0 1k\n.step param r list 1k 3k\n"
+    )
+    assert nd.run("a.cir")["sweep"].numbers["simulate.signals.b"] == pytest.approx([0.5, 0.25])
+
+
+SLOW = """
+[model]
+kind = "continuous"
+weights = "w.csv"
+[basins]
+samples = 3000
+[sweep]
+parameters = { "model.gain" = { from = 1, to = 3, count = 60 } }
+"""
+
+
+def launch(*words):
+    command = [
+        sys.executable,
+        "-c",
+        "from neurodyn.scenario.cli import app; app()",
+        "run",
+        *words,
+        "--no-report",
+    ]
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL)
+
+
+def stored(folder):
+    path = Path(folder, ".study.sqlite")
+    if not path.exists():
+        return 0
+    with closing(sqlite3.connect(path, timeout=30)) as store:
+        made = store.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]
+        return made and store.execute("SELECT count(*) FROM done").fetchone()[0]
+
+
+def wait_for_points(process, folder, count):
+    while stored(folder) < count:
+        assert process.poll() is None
+        time.sleep(0.01)
+
+
+def summary(folder):
+    return json.loads(Path(folder, "summary.json").read_text())["sweep"]
+
+
+@pytest.fixture
+def study(cli):
+    Path("s.toml").write_text(SLOW)
+    Path("w.csv").write_text("1,0.5\n0.5,1\n")
+    assert cli("run", "s.toml", "--out", "whole", "--no-report").exit_code == 0
+    return summary("whole")
+
+
+def test_a_killed_study_resumes_to_the_same_result_and_never_mixes_inputs(cli, study):
+    process = launch("s.toml", "--out", "cut")
+    wait_for_points(process, "cut", 5)
+    process.kill()
+    process.wait()
+    assert 5 <= stored("cut") < 60
+    assert cli("run", "s.toml", "--out", "cut", "--no-report").exit_code == 0
+    assert (summary("cut"), stored("cut")) == (study, 60)
+    Path("w.csv").write_text("0.1,0\n0,0.1\n")
+    cli("run", "s.toml", "--out", "cut", "--no-report")
+    assert {point["basins"]["attractor_count"] for point in summary("cut")["points"]} == {1}
+
+
+def test_processes_give_what_one_thread_gives(study, monkeypatch):
+    monkeypatch.setattr("neurodyn.studies.execution._WORTH_PROCESSES", 0)
+    monkeypatch.setenv("NEURODYN_THREADS", "2")
+    nd.run("s.toml").write("pool", report=False)
+    assert summary("pool") == study
+
+
+def test_a_cluster_survives_losing_a_worker_and_needs_no_shared_files(study, tmp_path):
+    def dask(*words):
+        return subprocess.Popen(
+            [sys.executable, "-m", "dask", *words], cwd="/", stderr=subprocess.DEVNULL
+        )
+
+    card = tmp_path / "scheduler.json"
+    servers = [
+        dask(
+            "scheduler",
+            "--host=127.0.0.1",
+            "--port=0",
+            "--no-dashboard",
+            "--dashboard-address=127.0.0.1:0",
+            f"--scheduler-file={card}",
+        )
+    ]
+    try:
+        while not (card.exists() and card.read_text().endswith("}")):
+            assert servers[0].poll() is None
+            time.sleep(0.05)
+        address = json.loads(card.read_text())["address"]
+        options = [
+            "--nthreads=1",
+            "--no-nanny",
+            "--host=127.0.0.1",
+            "--no-dashboard",
+            "--dashboard-address=127.0.0.1:0",
+        ]
+        servers += [dask("worker", address, *options) for _ in range(2)]
+        servers.append(process := launch("s.toml", "--out", "far", "--scheduler", address))
+        wait_for_points(process, "far", 5)
+        Path("w.csv").unlink()
+        servers[1].kill()
+        assert process.wait(200) == 0
+        assert summary("far") == study
+        options = {
+            "parts": {"C*": "20%"},
+            "require": [nd.Window("out", "1ms", min=0.62)],
+            "trials": 3000,
+        }
+        here, there = (
+            nd.tolerance(nd.library.lag(source=1), **options, scheduler=a) for a in (None, address)
+        )
+        assert np.array_equal(here.records, there.records)
+    finally:
+        for server in servers:
+            server.kill()
+            server.wait()
