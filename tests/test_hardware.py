@@ -131,8 +131,8 @@ def test_names_add_no_lines_and_no_formulas(cli):
 def test_outputs_are_kept_inside_the_rails():
     net = nd.Continuous([[0, 0], [1, 0]], "linear", input=[40, 0])
     for topology in "passive", "opamp":
-        board = nd.hardware(net, amplifier="LM741", topology=topology)
-        assert nd.simulate(board)["out2"][-1] == pytest.approx(40, rel=0.01)
+        board = nd.hardware(net, amplifier={"part": "LM741", "offset": 0}, topology=topology)
+        assert nd.simulate(board)["out2"][-1] == pytest.approx(40, rel=1e-3)
     with pytest.raises(nd.InputError, match=r"swing of 14 V; use at most 0.35"):
         nd.hardware(net, amplifier="LM741", voltage_unit=1)
 

@@ -145,7 +145,7 @@ def test_backpropagation_gradients_and_the_kernel(activation):
     shape, x, d = (
         Shape(sizes, (activation,) * 3, 1.3),
         rng.normal(size=(5, 3)),
-        rng.normal(size=(5, 2)),
+        rng.random((5, 2)),
     )
     start = 0.2 * rng.normal(size=4 * 37 + 38 * 4 + 10)
     assert shape.loss(start, x, d, 0.3)[2] == pytest.approx(

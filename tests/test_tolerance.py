@@ -140,7 +140,12 @@ def test_a_built_memory_in_model_units(options):
         nd.Memory([[1, 1, 1, -1, -1, -1], [1, -1, 1, 1, -1, 1]]), samples=0, **options
     )
     assert nd.tolerance(board, parts={"R*": "1%"}, trials=30, require=[nd.Recalls()]).share == 1
-    assert nd.tolerance(board, opens={"R?_?": 0.7}, trials=30, require=[nd.Recalls()]).share < 0.5
+    assert (
+        nd.tolerance(
+            board, parts={"R*": "1%"}, offset="3V", trials=30, require=[nd.Recalls()]
+        ).share
+        < 0.5
+    )
     start = [0.5, 0.2, 0.1, -0.3, 0, -0.2]
     nominal = nd.simulate(board, start, times=[1.5])
     near = [

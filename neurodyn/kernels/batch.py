@@ -90,7 +90,9 @@ def _attempt(system: Equations, work: Work, control: Array, limits: Limits, meth
         growth = if_less(error, 1e12, clamp(growth, 0.1, 6.0), 0.1)
         step = if_less(0.0, h, h * growth, step)
     taken = load(control, _TAKEN) + accepted
-    vote = if_less(_STABILITY_EDGE, stiffness, 1.0, -0.5) * accepted
+    # At the edge of a stiff region, such as an amplifier's rail, it is rejections that give it away.
+    vote = if_less(error, 1.0, if_less(_STABILITY_EDGE, stiffness, 1.0, -0.5) * moving, 2.0)
+    vote *= 1.0 if method == EXPLICIT else 0.0
     votes = clamp(load(control, _STIFFNESS) + vote, 0.0, 2 * _STIFF_STEPS)
 
     # Later verdicts override earlier ones.

@@ -13,7 +13,7 @@ from neurodyn.core.results import Columns, Result, counted, percent
 from neurodyn.core.scales import Scales
 from neurodyn.core.swarm import Follower
 from neurodyn.networks.continuous import Continuous
-from neurodyn.networks.problems import Problem
+from neurodyn.networks.problems import Problem, Tour
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -144,6 +144,20 @@ def optimise(
         raise InputError(
             "", "This needs a problem; set the model's kind to quadratic, maxcut or tour."
         )
+    if isinstance(model, Tour) and model.penalty is None:
+        for penalty in (0.5, 0.62, 0.78, 1.0):
+            model = model.replace(penalty=penalty)
+            pilot = optimise(
+                model,
+                dynamics=dynamics,
+                starts=24,
+                sweeps=sweeps,
+                temperature=temperature,
+                optimum=0,
+                seed=seed,
+            )
+            if np.isfinite(pilot.values).mean() >= 0.8:
+                break
     weights, bias = model.energy_terms
     by_automaton = checks.choice("dynamics", dynamics, ("automaton", "continuous")) == "automaton"
     starts, seed = checks.count("starts", starts), checks.count("seed", seed, 0)

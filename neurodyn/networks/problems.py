@@ -116,11 +116,12 @@ class Tour(Problem):
     """The travelling salesman, with a neuron for each city at each stop.
 
     `penalty`, in units of the longest distance, is the cost of breaking "one city a stop, one stop a
-    city". A lower one gives shorter tours and fewer valid ones.
+    city". A lower one gives shorter tours and fewer valid ones. By default `optimise` takes the
+    lowest that leaves most answers valid.
     """
 
     cities: Values
-    penalty: float = 0.6
+    penalty: float | None = None
 
     def __post_init__(self) -> None:
         cities = checks.array("cities", self.cities)
@@ -130,7 +131,12 @@ class Tour(Problem):
                 f"needs 3 to {int(MOST_BITS**0.5)} rows of coordinates, got "
                 f"{checks.describe(cities.shape)}.",
             )
-        self._keep(cities=cities, penalty=checks.number("penalty", self.penalty, positive=True))
+        self._keep(
+            cities=cities,
+            penalty=None
+            if self.penalty is None
+            else checks.number("penalty", self.penalty, positive=True),
+        )
 
     @cached_property
     def distances(self) -> Array:
@@ -138,14 +144,10 @@ class Tour(Problem):
 
     @cached_property
     def energy_terms(self) -> tuple[Array, Array]:
-        one, cost = np.eye(len(self.cities)), self.penalty * self.distances.max()
+        one, cost = np.eye(len(self.cities)), (self.penalty or 1.0) * self.distances.max()
         adjacent = np.roll(one, 1, axis=0) + np.roll(one, -1, axis=0)
         rivals = np.kron(one, 1 - one) + np.kron(1 - one, one)
-        # Every tour pays for a city's two shortest edges. Refunding that keeps far cities in.
-        refund = np.sort(self.distances, axis=1)[:, 1:3].sum(axis=1)
-        return -np.kron(self.distances, adjacent) - 2 * cost * rivals, np.repeat(
-            2 * cost + refund, len(one)
-        )
+        return -np.kron(self.distances, adjacent) - 2 * cost * rivals, np.full(one.size, 2 * cost)
 
     def answer(self, bits: Array) -> Array:
         """The cities in the order visited."""

@@ -3,6 +3,7 @@
 import re
 from functools import partial
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -33,9 +34,7 @@ def _along(result: Sweep, key: str, ax: Axes) -> Array:
 
 def _plane(result: Sweep, values: Array, ax: Axes, **look: Any) -> Any:
     """Values over the first two parameters, a cell each, with any others at their first value."""
-    table = values.reshape(*result.shape, *values.shape[1:])[
-        (slice(None), slice(None), *[0] * (len(result.shape) - 2))
-    ]
+    table = values.reshape(*result.shape[:2], -1, *values.shape[1:])[:, :, 0]
     for axis, key in zip((ax.xaxis, ax.yaxis), result.axes, strict=False):
         own = result.axes[key]
         ticks = np.unique(np.linspace(0, len(own) - 1, 7).round().astype(int))
@@ -195,10 +194,8 @@ def diagram(result: Bifurcations, ax: Axes) -> Axes:
         return label if fresh else None
 
     for branch in result.branches:
-        for stable, run in groupby(
-            range(len(branch.values)), lambda k, b=branch: bool(b.stable[k])
-        ):  # type: ignore[misc]
-            rows = list(run)
+        for stable, run in groupby(enumerate(branch.stable), itemgetter(1)):
+            rows = [row for row, _ in run]
             part = slice(rows[0], rows[-1] + 2)
             ax.plot(
                 branch.values[part],

@@ -110,9 +110,9 @@ class Bifurcations(Result):
     def hysteresis(self) -> Array:
         """The values at which the two passes end on different attractors."""
         pairs = zip(self.passes["up"], self.passes["down"], strict=True)
-        return self.values[
-            np.array([bool(up and down and up is not down) for up, down in pairs], dtype=bool)
-        ]
+        return np.compress(
+            [bool(up and down and up is not down) for up, down in pairs], self.values
+        )
 
     def findings(self) -> list[str]:
         names = {

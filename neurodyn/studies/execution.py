@@ -80,7 +80,7 @@ def _cluster(address: str) -> Iterator[tuple[Executor, int]]:
     except ImportError:
         raise InputError("--scheduler", "needs Dask; install neurodyn's `cluster` extra.") from None
     try:
-        client: Any = Client(address, timeout=15, set_as_default=False)  # type: ignore[no-untyped-call,unused-ignore]
+        client: Any = Client(address, timeout=15, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
             "--scheduler", f"{address} does not answer ({error}); start `dask scheduler`."
@@ -152,7 +152,7 @@ def run_tasks(
             )
         ):
             began, task, outer = time.monotonic(), waiting.pop(), progress.get()
-            token = progress.set(lambda *_, show=outer: show(name, len(finished) / count))  # type: ignore[misc]
+            token = progress.set(lambda *_, show=outer: show(name, len(finished) / count))
             try:
                 result = task_of(task)()
             finally:

@@ -40,7 +40,7 @@ _GRADES = (0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.0025, 0.001, 0.0005, 0.0001)
 def block_size(judge: Judge) -> int:
     """Fixed by the circuit alone. With the nominal trial that goes first, it fills whole vectors."""
     work = len(judge.variation.parts) * (1 + len({check.stimulus for check in judge.checks}) // 8)
-    return 2 ** int(np.clip(np.log2(2**21 / work), 7, 10)) - 1
+    return (1 << int(np.clip(np.log2(2**21 / work), 7, 10))) - 1
 
 
 def _run_block(judge: Judge, seed: int, block: int, count: int) -> bytes:

@@ -57,7 +57,8 @@ class Varied:
                 terms[made[term] if isinstance(term, Unit) else term] = (
                     factor if isinstance(term, Unit) else factor * gain
                 )
-            return Sum(within.constant + within.terms.get(first, 0.0) * gain * offset, terms)
+            shift: Any = within.terms.get(first, 0.0) * gain * offset
+            return Sum(within.constant + shift, terms)
 
         return moved(part.law)
 
@@ -84,7 +85,7 @@ def _matching(key: str, table: Any, parts: list[Part]) -> dict[int, tuple[str, A
     """Each part's setting. A later pattern wins, and only one with a dot reaches into subcircuits."""
     if not isinstance(table, Mapping):
         raise InputError(key, f'must be a table like {{"R*" = "5%"}}, got {checks.shown(table)}.')
-    chosen = {}
+    chosen: dict[int, tuple[str, Any]] = {}
     for pattern, setting in table.items():
         glob = str(pattern).lower()
         found = [

@@ -102,14 +102,15 @@ def _in_order(units: dict[Unit, Row]) -> dict[Unit, Row]:
 
 def equations_of(parts: list[Part], forest: Forest, varied: Varied, live: set[str]) -> Equations:
     """Sources that are not `live` are held at their values just before time 0."""
-    n, ends = len(forest.storing), {"0": {}} | {node: {} for node in forest.nodes}
-    cuts: dict[str, dict[int, float]] = dict(ends)
+    n = len(forest.storing)
+    cuts: dict[str, dict[int, float]] = {node: {} for node in ("0", *forest.nodes)}
     for matrix, first in ((forest.by_state, 0), (forest.by_island, n)):
         for i, j, sign in zip(*matrix.tocoo().coords, matrix.tocoo().data, strict=True):
             cuts[forest.nodes[i]] = {**cuts[forest.nodes[i]], first + int(j): float(sign)}
     currents: list[Row] = [{} for _ in range(n + forest.by_island.shape[1])]
     charges, stored, initial = ([dict[Any, Any]() for _ in range(n)] for _ in range(3))
-    fixed, units = [], {}
+    fixed: list[Row] = []
+    units: dict[Unit, Row] = {}
     for k, part in enumerate(parts):
         value, law = (
             varied.values[k] if np.ptp(varied.values[k]) else float(varied.values[k, 0]),
