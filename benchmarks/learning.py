@@ -70,7 +70,8 @@ def interpolation() -> None:
     ours = nd.RBFRegressor(centres="all", width=1 / (epsilon * np.sqrt(2)), ridge=0, fit_bias=False)
 
     def compare(mine: np.ndarray, theirs: np.ndarray) -> str:
-        assert (gap := np.abs(mine - theirs).max()) < 1e-6
+        gap = np.abs(mine - theirs).max()
+        assert gap < 1e-6
         return f"within {gap:.0e}"
 
     race(

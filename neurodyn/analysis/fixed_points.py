@@ -112,8 +112,8 @@ def _contracting_box(
 
 def _box(point: Array, sides: Array) -> Callable[[Array], Array]:
     def holds(states: Array) -> Array:
-        near = np.arange(len(states))
-        for i in range(min(len(point), 8)):
+        near = np.flatnonzero(np.abs(states[:, 0] - point[0]) <= sides[0])
+        for i in range(1, min(len(point), 8)):
             near = near[np.abs(states[near, i] - point[i]) <= sides[i]]
         inside = np.zeros(len(states), dtype=bool)
         inside[near] = len(point) <= 8 or np.all(np.abs(states[near] - point) <= sides, axis=1)

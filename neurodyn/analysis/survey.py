@@ -16,7 +16,7 @@ from neurodyn.analysis.invariant_sets import InvariantSet
 from neurodyn.core import newton
 from neurodyn.core.checks import Array
 from neurodyn.core.results import measured, state_text, time_unit
-from neurodyn.core.swarm import ESCAPED, FAILED, OUT_OF_STEPS, Follower
+from neurodyn.core.swarm import ESCAPED, FAILED, OUT_OF_STEPS, RESTING, Follower
 
 PATIENCE = 10_000  # slowest time constants before a start is undecided
 _EXTENSION = 64  # times longer still, while an attractor is known to be that slow
@@ -57,7 +57,7 @@ class Survey:
                 left = horizon - self.swarm.time
             began = self.swarm.time
             # Early rounds let a slow trajectory stop, since it has most likely arrived.
-            rest = (2e-3, 2e-5, 2e-7, 0.0)[min(number, 3)] if left.min() > length else 0.0
+            rest = (1e-2, 2e-5, 2e-7, 0.0)[min(number, 3)] if left.min() > length else 0.0
             # Errors must stay far below the speed that counts as rest. They also pile up near a
             # weak attractor, and only those need the late rounds.
             tolerance = min(self.tolerance, rest / 2000 if rest else 1e-8 if number < 7 else 1e-10)
@@ -196,7 +196,9 @@ class Survey:
             return
         scales, system = self.follower.scales, self.follower.system
         speed = np.full(len(self.labels), np.inf)
-        speed[self.open] = self._speeds(self.swarm.states)
+        stopped = self.swarm.status == RESTING
+        speed[self.open] = _SLOW / 2
+        speed[self.open[~stopped]] = self._speeds(self.swarm.states[~stopped])
         # In a stiff system a state can be settled while its fast variables still look quick.
         speed[self.open] = np.where(
             self.swarm.stiff, speed[self.open].clip(max=_SLOW), speed[self.open]

@@ -184,6 +184,11 @@ class Form:
         """∂x'/∂x at one state; sparse if `is_sparse`."""
         a, b, c, _ = self._matrices
         slopes = self.each("slope", self.units(x, self.inputs_at(time))[0])
+        if self.depth == 1 and not self.is_sparse:  # a diagonal block needs no matrix product
+            if self.drive.on_x is not None and self.drive.on_x.ndim == 1:
+                return a + b * (slopes * self.drive.on_x)
+            if self.rate.on_a is not None and self.rate.on_a.ndim == 1:
+                return a + scale_rows(c, slopes * self.rate.on_a)
         return a + b @ self.unit_slopes(slopes, c)
 
     def holding_constants(self) -> "Form":

@@ -41,9 +41,24 @@ def _newton_step(system: RealSystem, x: Array, scale: Array) -> tuple[Array, Arr
     return np.linalg.lstsq(jacobian, -residual, rcond=1e-13)[0], residual
 
 
+def _relaxed(system: RealSystem, x: Array, scale: Array) -> Array:
+    """Balance each state's leak against the rest for as long as that closes in fast. It saves solves."""
+    leak = system.form.rate.on_x if system.form and not isinstance(system, Map) else None
+    if leak is None or leak.ndim != 1 or not leak.all():
+        return x
+    move = motion(system, x) / leak
+    while (length := np.abs(move / scale).max()) > 1e-13:
+        following = motion(system, x - move) / leak
+        if not np.abs(following / scale).max() < 0.5 * length:
+            break
+        x, move = x - move, following
+    return x
+
+
 def polish(system: RealSystem, x: Array, scale: Array, longest: float = 1.0) -> Array | None:
     """The point of rest that Newton's method reaches from x in steps of at most `longest` scales."""
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        x = _relaxed(system, x, scale) if len(x) >= 48 else x
         for _ in range(60):
             step, residual = _newton_step(system, x, scale)
             length = np.abs(step).max(initial=0)

@@ -122,7 +122,9 @@ class RealSystem(Model):
 
     def completed(self, starts: Array) -> Array:
         """Starts with their hidden states added."""
-        if self.hidden_start is not None and starts.shape[-1] < self.size:
+        if starts.shape[-1] == self.size:
+            return starts
+        if self.hidden_start is not None:
             return np.concatenate([starts, (self.hidden_start @ starts.T).T], axis=-1)
         return np.pad(starts, [(0, 0)] * (starts.ndim - 1) + [(0, self.size - starts.shape[-1])])
 

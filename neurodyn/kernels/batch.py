@@ -2,18 +2,18 @@
 
 from typing import NamedTuple
 
-from neurodyn.kernels.activations import clamp
+from neurodyn.kernels.activations import CLIP, RELU, clamp
 from neurodyn.kernels.compiler import Array, inline, kernel, part
 from neurodyn.kernels.equations import Equations, Rows
-from neurodyn.kernels.simd import LANES, if_less, load, rough_power, spread, store
+from neurodyn.kernels.simd import LANES, Lanes, if_less, load, magnitude, power_of_two, rough_power, spread, store
 from neurodyn.kernels.steppers import Work, explicit_step, implicit_step, map_step
 
 EXPLICIT, IMPLICIT, ITERATE = range(3)
 RUNNING, ARRIVED, RESTING, ESCAPED, OUT_OF_STEPS, FAILED, STIFF = range(7)
 
 # Rows of the control array, which has one column per lane.
-_OWNER, _LEFT, _STEP, _MOVING, _TAKEN, _STIFFNESS, _ACCEPTED, _STATUS = range(8)
-CONTROL_ROWS = 8
+_OWNER, _LEFT, _STEP, _MOVING, _TAKEN, _STIFFNESS, _ACCEPTED, _STATUS, _PIECES, _HOPS = range(10)
+CONTROL_ROWS = 10
 
 _STABILITY_EDGE = 2.5**2  # (h·λ)² near which stability, not accuracy, limits the explicit step
 _STIFF_STEPS = 20.0
@@ -54,10 +54,28 @@ def _refill(runs: Runs, work: Work, control: Array, lane: int, start: int, metho
     control[_LEFT, lane] = 1.0 if idle else runs.left[start]
     control[_STEP, lane] = 1.0 if idle else runs.step[start]
     control[_TAKEN, lane] = 0 if idle else runs.taken[start]
-    control[_STIFFNESS, lane] = 0.0
+    control[_STIFFNESS, lane] = control[_PIECES, lane] = control[_HOPS, lane] = 0.0
     # The explicit method needs x' before it can move, and gets it from a step of length zero.
     control[_MOVING, lane] = 0.0 if method == EXPLICIT else 1.0
     return start + 1
+
+
+@inline
+def _strictness(system: Equations, work: Work, control: Array) -> Lanes:
+    """A factor on the squared error, which grows while a state keeps hopping across a kink.
+
+    A state that rests within the tolerance of an amplifier's rail would hop for ever, in tiny
+    steps. Under a tighter tolerance it finds its side, and the steps grow again.
+    """
+    pieces = spread(0.0)
+    for k in range(len(system.codes)):
+        if system.codes[k] in (RELU, CLIP):
+            pieces += (k + 1) * load(work.slopes, k)
+    hopped = if_less(0.0, magnitude(pieces - load(control, _PIECES)), 1.0, -0.25)
+    hops = clamp(load(control, _HOPS) + hopped, 0.0, 12.0)
+    store(control, _PIECES, pieces)
+    store(control, _HOPS, hops)
+    return power_of_two(8.0 * clamp(((hops + 2.0**52) - 2.0**52) - 5.0, 0.0, 3.0))
 
 
 @inline
@@ -71,7 +89,7 @@ def _attempt(system: Equations, work: Work, control: Array, limits: Limits, meth
     if method == EXPLICIT:
         error, speed, stiffness = explicit_step(system, work, h, limits.tolerance)
     elif method == IMPLICIT:
-        error = implicit_step(system, work, h, limits.tolerance)
+        error = implicit_step(system, work, h, limits.tolerance) * _strictness(system, work, control)
     else:
         speed = map_step(system, work)
     distance = spread(0.0)

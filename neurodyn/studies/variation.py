@@ -38,11 +38,13 @@ class Varied:
 
     def law(self, k: int, part: Part, trial: int | slice = slice(None)) -> Any:
         """A controlled source's law with its input v replaced by gain·(v + offset)."""
+        if not isinstance(part.law, Sum):
+            return part.law
         gain, offset = (
             self.others[key, k][trial] if (key, k) in self.others else usual
             for key, usual in (("gain", 1.0), ("offset", 0.0))
         )
-        if not isinstance(part.law, Sum) or not (np.any(gain != 1) or np.any(offset)):
+        if not (np.any(gain != 1) or np.any(offset)):
             return part.law
         first, made = (
             next(term for term in terms_within(part.law) if isinstance(term, str)),

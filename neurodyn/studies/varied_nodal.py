@@ -22,8 +22,9 @@ Row = dict[Any, Any]
 
 
 def _add(row: Row, other: Row, factor: Any = 1.0) -> None:
+    plain = isinstance(factor, float) and factor == 1
     for column, entry in other.items():
-        term = entry * factor
+        term = entry if plain else factor if isinstance(entry, float) and entry == 1 else entry * factor
         row[column] = row[column] + term if column in row else term
 
 
@@ -105,15 +106,17 @@ def equations_of(parts: list[Part], forest: Forest, varied: Varied, live: set[st
     n = len(forest.storing)
     cuts: dict[str, dict[int, float]] = {node: {} for node in ("0", *forest.nodes)}
     for matrix, first in ((forest.by_state, 0), (forest.by_island, n)):
-        for i, j, sign in zip(*matrix.tocoo().coords, matrix.tocoo().data, strict=True):
+        entries = matrix.tocoo()
+        for i, j, sign in zip(*entries.coords, entries.data, strict=True):
             cuts[forest.nodes[i]] = {**cuts[forest.nodes[i]], first + int(j): float(sign)}
     currents: list[Row] = [{} for _ in range(n + forest.by_island.shape[1])]
     charges, stored, initial = ([dict[Any, Any]() for _ in range(n)] for _ in range(3))
+    varies = (varied.values != varied.values[:, :1]).any(axis=1).tolist()
     fixed: list[Row] = []
     units: dict[Unit, Row] = {}
     for k, part in enumerate(parts):
         value, law = (
-            varied.values[k] if np.ptp(varied.values[k]) else float(varied.values[k, 0]),
+            varied.values[k] if varies[k] else float(varied.values[k, 0]),
             varied.law(k, part),
         )
         across = {
@@ -157,8 +160,7 @@ def equations_of(parts: list[Part], forest: Forest, varied: Varied, live: set[st
     states = [("x", j) for j in range(n)]
     slopes = [("slope", j) for j in range(n)]
     moving = [
-        {("slope", column[1]): -entry for column, entry in stored[i].items()}
-        | _substituted(currents[i], nodes)
+        {("slope", column[1]): -entry for column, entry in stored[i].items()} | currents[i]
         for i in range(n)
     ]
     rates, charging = (
@@ -167,7 +169,7 @@ def equations_of(parts: list[Part], forest: Forest, varied: Varied, live: set[st
     )
     drives = _in_order({unit: _substituted(row, nodes) for unit, row in units.items()})
     return Equations(
-        nodes, drives, [rates[key] for key in slopes], [charging[key] for key in states]
+        nodes, drives, [_substituted(rates[key], nodes) for key in slopes], [charging[key] for key in states]
     )
 
 
