@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench docs wheel-check
 
 demo: .venv/has-test
 	$(BIN)/neurodyn run yeast --out results/yeast
@@ -19,6 +19,19 @@ lint: .venv/has-lint
 
 bench: .venv/has-test
 	$(BIN)/python -m benchmarks $(JOBS)
+
+docs: .venv/has-test
+	$(BIN)/python docs/generate.py
+
+# The wheel, installed alone and run outside the checkout with no display.
+wheel-check: .venv/has-test
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir "$$scratch" .; \
+	$(PYTHON) -m venv "$$scratch/env"; \
+	"$$scratch/env/bin/python" -m pip install --quiet --no-compile "$$scratch"/*.whl; \
+	cd "$$scratch"; unset DISPLAY; \
+	for name in memory_to_netlist lag_responses yeast; do env/bin/neurodyn run $$name >/dev/null; done; \
+	test -s results/memory_to_netlist/report.html
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -63,7 +63,11 @@ def ngspice(
         path.write_text(
             re.sub(r"(?m)^\.(options|tran|end$).*\n", "", circuit.text) + "\n".join(control)
         )
-        run = timed(lambda: subprocess.run(["ngspice", "-b", path], capture_output=True, text=True, timeout=60))
+        run = timed(
+            lambda: subprocess.run(
+                ["ngspice", "-b", path], capture_output=True, text=True, timeout=60
+            )
+        )
     return Timed(
         run.seconds / trials,
         np.array(re.findall(r"(?m)^got += +(\S+)", run.answer.stdout), dtype=float),

@@ -5,7 +5,17 @@ from typing import NamedTuple
 from neurodyn.kernels.activations import CLIP, RELU, clamp
 from neurodyn.kernels.compiler import Array, inline, kernel, part
 from neurodyn.kernels.equations import Equations, Rows
-from neurodyn.kernels.simd import LANES, Lanes, if_less, load, magnitude, power_of_two, rough_power, spread, store
+from neurodyn.kernels.simd import (
+    LANES,
+    Lanes,
+    if_less,
+    load,
+    magnitude,
+    power_of_two,
+    rough_power,
+    spread,
+    store,
+)
 from neurodyn.kernels.steppers import Work, explicit_step, implicit_step, map_step
 
 EXPLICIT, IMPLICIT, ITERATE = range(3)
@@ -75,7 +85,7 @@ def _strictness(system: Equations, work: Work, control: Array) -> Lanes:
     hops = clamp(load(control, _HOPS) + hopped, 0.0, 12.0)
     store(control, _PIECES, pieces)
     store(control, _HOPS, hops)
-    return power_of_two(8.0 * clamp(((hops + 2.0**52) - 2.0**52) - 5.0, 0.0, 3.0))
+    return power_of_two(8.0 * clamp(((hops + 2.0**52) - 2.0**52) - 5.0, 0.0, 5.0))
 
 
 @inline
@@ -89,7 +99,9 @@ def _attempt(system: Equations, work: Work, control: Array, limits: Limits, meth
     if method == EXPLICIT:
         error, speed, stiffness = explicit_step(system, work, h, limits.tolerance)
     elif method == IMPLICIT:
-        error = implicit_step(system, work, h, limits.tolerance) * _strictness(system, work, control)
+        error = implicit_step(system, work, h, limits.tolerance) * _strictness(
+            system, work, control
+        )
     else:
         speed = map_step(system, work)
     distance = spread(0.0)

@@ -104,3 +104,13 @@ def copy(name: str, folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = P
 
         for path in copy_bundled(name, folder):
             say(f"Wrote {path}")
+
+
+@app.command("schema")
+def print_schema() -> None:
+    """Print the JSON Schema of scenario files, for an editor."""
+    import json
+
+    from neurodyn.scenario.schema import schema
+
+    print(json.dumps(schema(), indent=1))

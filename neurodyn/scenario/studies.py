@@ -82,6 +82,7 @@ def _files_of(
 
 
 def sweep(context: tuple[Execute, Scenario, Place], *, parameters: Any) -> Sweep:
+    """Run the other tables at every combination of the parameters' values."""
     execute, whole, place = context
     scenario, axes = (
         whole.only(*(table for table in whole.tables if table != "sweep")),
@@ -126,6 +127,7 @@ def bifurcation(
     points: int = 25,
     seed: int = 0,
 ) -> Bifurcations:
+    """Continue the equilibria along one key of the model, and locate their bifurcations."""
     execute, scenario, _ = context
     if str(parameter).split(".")[0] not in ("model", "hardware"):
         raise InputError(

@@ -24,7 +24,13 @@ Row = dict[Any, Any]
 def _add(row: Row, other: Row, factor: Any = 1.0) -> None:
     plain = isinstance(factor, float) and factor == 1
     for column, entry in other.items():
-        term = entry if plain else factor if isinstance(entry, float) and entry == 1 else entry * factor
+        term = (
+            entry
+            if plain
+            else factor
+            if isinstance(entry, float) and entry == 1
+            else entry * factor
+        )
         row[column] = row[column] + term if column in row else term
 
 
@@ -169,7 +175,10 @@ def equations_of(parts: list[Part], forest: Forest, varied: Varied, live: set[st
     )
     drives = _in_order({unit: _substituted(row, nodes) for unit, row in units.items()})
     return Equations(
-        nodes, drives, [_substituted(rates[key], nodes) for key in slopes], [charging[key] for key in states]
+        nodes,
+        drives,
+        [_substituted(rates[key], nodes) for key in slopes],
+        [charging[key] for key in states],
     )
 
 
