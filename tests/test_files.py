@@ -1,6 +1,8 @@
 """The same weights, saved in the ways that people save them."""
 
+import networkx
 import numpy as np
+import pandas
 import pytest
 from openpyxl import Workbook
 from scipy import io, sparse
@@ -95,3 +97,20 @@ def test_labelled_values_follow_the_neurons_names(tmp_path):
     (tmp_path / "t.csv").write_text("neuron,threshold\nC,3\na,1\nb,2\n")
     net = nd.Automaton(W, nd.read_table(tmp_path / "t.csv"), names=NAMES)
     assert net.thresholds.tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "top", ["a,b,kind", "Trial 3, second run\n\n A ,b,Kind\nmm,s,", "# a,b,kind"]
+)
+def test_a_training_table_under_titles_and_units(tmp_path, top):
+    (tmp_path / "t.csv").write_text(top + "\n1,2,x\n3,4,Y\n5,6,y \n")
+    found = nd.train(nd.NearestMean(), file=tmp_path / "t.csv", target="kind").examples
+    assert (found.x.tolist(), found.y.tolist()) == ([[1, 2], [3, 4], [5, 6]], ["x", "Y", "Y"])
+
+
+def test_frames_and_graphs():
+    frame = pandas.DataFrame(W, NAMES, NAMES).loc[["c", "a", "b"]]
+    graph = networkx.from_pandas_adjacency(frame.loc[list(NAMES)].T, networkx.DiGraph)
+    for weights in frame, graph:
+        net = nd.Automaton(weights)
+        assert (sparse.csr_array(net.weights).toarray().tolist(), net.names) == (W.tolist(), NAMES)

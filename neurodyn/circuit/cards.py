@@ -134,7 +134,7 @@ def definitions(cards: list[Card]) -> Definition:
         word = card.name.lower()
         if word in (".subckt", ".param", ".params"):
             head, values = assignments(card.text)
-            _, *names = head.lower().split()
+            names = head.lower().split()[1:]
             if word == ".subckt":
                 if not names or len(set(names[1:])) < len(names[1:]) or len(opened) >= MOST_NESTING:
                     raise card.fault(

@@ -115,7 +115,7 @@ def _located(card: Card, read: Callable[[], float]) -> float:
 
 def _instance(card: Card, definition: Definition) -> tuple[Definition, list[str], dict[str, str]]:
     head, values = assignments(card.text)
-    _, *nodes = head.split()
+    nodes = head.split()[1:]
     if not nodes or not (called := definition.find(nodes[-1].lower())):
         name = nodes[-1] if nodes else "nothing"
         raise card.fault(

@@ -51,8 +51,7 @@ def simulate(
     if signals is not None:
         wanted = signals if isinstance(signals, list | tuple) and signals else [signals]
         signals = [
-            checks.choice("signals", _spelt(name, system.signals), system.signals)
-            for name in wanted
+            checks.choice("signals", spelt(name, system.signals), system.signals) for name in wanted
         ]
     asked = None if times is None else checks.series("times", checks.quantity("times", times))
     end = _checked_end(system, x, until, asked)
@@ -70,7 +69,7 @@ def simulate(
     return _with_finite_steps(run, maps, band) if maps else run
 
 
-def _spelt(name: object, known: Sequence[str]) -> object:
+def spelt(name: object, known: Sequence[str]) -> object:
     """A node may be named as SPICE does, like V(OUT)."""
     node = re.sub(r"^v\((.*)\)$", r"\1", str(name).lower())
     return node if name not in known and node in known else name

@@ -15,7 +15,7 @@ from neurodyn.core.errors import InputError
 from neurodyn.core.labelled import Labelled, fold, from_edges
 from neurodyn.core.quantities import parse_quantity
 from neurodyn.files.binary import BINARY_SUFFIXES, read_binary
-from neurodyn.files.cells import MOST_TEXT, read_cells
+from neurodyn.files.cells import MOST_TEXT, Rows, read_cells
 from neurodyn.files.text import read_text
 
 _NUMERIC = re.compile(r"[-+−]?(\.?\d[\d.,]*([eE][-+−]?\d+)?|inf(inity)?|nan)", re.IGNORECASE)
@@ -131,53 +131,51 @@ def _has_header(first: list[str], second: list[str] | None) -> bool:
     return 2 * words > len(above_numbers) or (words > 0 and not any(map(_is_number, above_numbers)))
 
 
+def _reach(row: list[str]) -> int:
+    return next(i for i in range(len(row), 0, -1) if row[i - 1])
+
+
+def _without_titles(rows: Rows) -> tuple[Rows, int]:
+    """The header, if any, and the body; and their width. Titles and a row of units are dropped."""
+    tail = [row for _, row in rows[len(rows) // 2 :][-200:]]
+    width = max(Counter(map(_reach, tail)).items(), key=lambda item: item[::-1])[0]
+    filled = max(sum(map(bool, row)) for row in tail)
+
+    def is_short(row: list[str]) -> bool:
+        return sum(map(bool, row)) < max(filled - 1, min(filled, 2))
+
+    def is_data(row: list[str]) -> bool:
+        first = next(cell for cell in row if cell)
+        return any(map(_is_number, row)) and (not _is_word(first) or not is_short(row))
+
+    begin = next((i for i, (_, row) in enumerate(rows[:50]) if is_data(row)), 0)
+    room = max(map(len, tail))
+    headers = [r for r in rows[:begin] if not is_short(r[1]) and _reach(r[1]) <= room]
+    # Of equally full rows the first is the header, except in one column, where it is a title.
+    header = (
+        [max(headers[:: 1 if width > 1 else -1], key=lambda r: sum(map(bool, r[1])))]
+        if headers
+        else []
+    )
+    for _, row in header:
+        if len(row) == width - 1:
+            row.insert(0, "")  # R and aligned text leave out the corner
+        width = max(width, _reach(row))
+    return header + rows[begin:], width
+
+
 def read_sheet(path: Path) -> Sheet:
     """Find the table in a file: past titles, empty rows and empty columns, below its header."""
     rows, _ = read_cells(path)
     remark = rows.pop(0)[1] if rows and rows[0][0] == 0 else None
     if not rows:
         raise InputError("", f"{path} holds no table; put the numbers in it.")
-
-    def reach(row: list[str]) -> int:
-        return next(i for i in range(len(row), 0, -1) if row[i - 1])
-
-    numeric = [
-        i
-        for i, (_, row) in enumerate(rows[:50])
-        if 2 * sum(map(_is_number, row)) >= sum(map(bool, row))
-    ]
-    widths = Counter(reach(row) for _, row in rows[numeric[0] if numeric else 0 :])
-    width = max(widths, key=lambda w: (widths[w], w))
-    filled = sum(map(bool, max((row for _, row in rows[-20:]), key=lambda r: sum(map(bool, r)))))
-
-    def is_title(row: list[str], below: list[str]) -> bool:
-        cells = [cell for cell in row if cell]
-        if not _is_word(cells[0]) or cells[0][0].isdigit():
-            return False
-        fits = len(cells) >= max(filled - 1, min(filled, 2)) and reach(row) <= width
-        return not fits or not any(map(_is_number, row + below))
-
-    while (
-        len(rows) > 2
-        and is_title(rows[0][1], rows[1][1])
-        and any(any(map(_is_number, row)) for _, row in rows[1:20])
-    ):
-        if (
-            any(map(_is_number, rows[0][1]))
-            and len(rows[0][1]) >= width - 1 > 1
-            and _is_word(rows[1][1][0])
-            and any(map(_is_number, rows[1][1]))
-        ):
-            break  # a labelled row that lacks a value
-        rows.pop(0)
-    if len(rows) > 1 and len(rows[0][1]) == width - 1 and not any(map(_is_number, rows[0][1])):
-        rows[0][1].insert(0, "")  # R and aligned text leave out the corner
-    width = max(width, reach(rows[0][1])) if not any(map(_is_number, rows[0][1])) else width
+    rows, width = _without_titles(rows)
     for number, row in rows:
-        if reach(row) > width or len(row) < width:
+        if _reach(row) > width or len(row) < width:
             raise InputError(
                 "",
-                f"{path}, row {number} has {reach(row)} cells where the table has {width}; "
+                f"{path}, row {number} has {_reach(row)} cells where the table has {width}; "
                 "complete the row, or remove it if it is a note.",
             )
     cells = np.array([row[:width] for _, row in rows], dtype=object)

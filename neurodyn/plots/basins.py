@@ -175,6 +175,8 @@ def views(found: Basins) -> dict[str, View]:
         "transients": (found.transients is not None, transients, "Steps from start to attractor."),
         "fractions": (True, fractions, "The share of starts that ends in each attractor."),
     }
+    if not automaton and not found.grid:  # scattered starts make a poor main picture
+        offers = {"portrait": offers["portrait"], **offers}
     return {
         name: View(caption, partial(draw, found))
         for name, (possible, draw, caption) in offers.items()

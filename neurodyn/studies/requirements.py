@@ -1,17 +1,20 @@
 """What a trial circuit must do. Times and voltages are in model units for a circuit from `hardware`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from neurodyn.circuit.board import Board
 from neurodyn.circuit.model import Circuit, circuit_of
-from neurodyn.core import checks
+from neurodyn.core import checks, newton
 from neurodyn.core.checks import Array, Values
-from neurodyn.core.errors import InputError
-from neurodyn.core.simulate import default_end, start_of
+from neurodyn.core.errors import InputError, SolverError
+from neurodyn.core.integrate import integrate
+from neurodyn.core.scales import time_constants
+from neurodyn.core.simulate import default_end, spelt, start_of
 from neurodyn.studies.trials import Stimulus
 
 STILL = 1e-3  # of the largest voltage: less movement than this is rest
@@ -38,6 +41,7 @@ class Subject:
     board: Board | None
     usual: Stimulus
     until: float  # seconds
+    aliases: Mapping[str, str]  # the node of each neuron of a resistor network
 
     @property
     def seconds(self) -> float:
@@ -46,6 +50,47 @@ class Subject:
     @property
     def volts(self) -> float:
         return self.board.choices.volts if self.board else 1.0
+
+    @cached_property
+    def slow(self) -> float:
+        """The circuit's longest time constant."""
+        flow = self.circuit.system()
+        origin = np.zeros((1, flow.size))
+        return (
+            min(time_constants(flow, origin, origin[0] + 1)[0], 100 * self.until)
+            if flow.size
+            else self.until
+        )
+
+    @cached_property
+    def start(self) -> Array:
+        return self.circuit.start if self.usual.start is None else self.usual.start
+
+    @cached_property
+    def scale(self) -> float:
+        """How far the states go in the nominal run, which may be far less than a supply's voltage."""
+        rail = self.circuit.rail
+        if self.board or not len(self.start):
+            return rail
+        try:
+            peak = np.abs(
+                integrate(self.circuit.system(), self.start, np.array([0, self.until]), 3000)[1]
+            ).max()
+        except SolverError:
+            return rail
+        return float(min(peak, rail)) if peak > 1e-9 * rail else rail
+
+    @cached_property
+    def is_poised(self) -> bool:
+        """Whether every trial would sit on an unstable point for ever, as no real circuit does."""
+        flow = self.circuit.system()
+        if (
+            flow.inputs
+            or not flow.size
+            or np.abs(flow(0.0, self.start)).max() * self.slow > 1e-12 * self.circuit.rail
+        ):
+            return False
+        return bool(newton.spectrum(flow, self.start, self.start).real.max() > 0)
 
     def loaded(self, start: Values) -> Stimulus:
         if not self.board:
@@ -62,7 +107,10 @@ class Subject:
         return self.until if value is None else self.seconds * checks.number(key, value, least=0)
 
     def node(self, key: str, name: Any) -> str:
-        return checks.choice(key, str(name).lower(), self.circuit.reduction.node_index)
+        nodes = self.circuit.reduction.nodes
+        return checks.choice(
+            key, self.aliases.get(name) or spelt(name, nodes), self.circuit.reduction.node_index
+        )
 
     @property
     def outputs(self) -> list[str]:
@@ -76,14 +124,14 @@ class Subject:
 def subject_of(model: Any, start: Values, until: Any) -> Subject:
     circuit, board = circuit_of(model), model if isinstance(model, Board) else None
     flow = circuit.system()
+    aliases = {name: f"u{i}" for i, name in enumerate(getattr(model, "names", ()), 1)}
     subject = Subject(
-        circuit, board, Stimulus(), flow.until or default_end(flow, np.zeros(flow.size))
+        circuit, board, Stimulus(), flow.until or default_end(flow, np.zeros(flow.size)), aliases
     )
-    return Subject(
-        circuit,
-        board,
-        subject.usual if start is None else subject.loaded(start),
-        subject.time("until", until),
+    return replace(
+        subject,
+        usual=subject.usual if start is None else subject.loaded(start),
+        until=subject.time("until", until),
     )
 
 
