@@ -179,3 +179,19 @@ def test_escape_time_is_the_mean_first_passage_time():
     exact = 2 / noise**2 * np.trapezoid(inner[u >= -rest], u[u >= -rest])
     found = nd.escape(nd.Continuous([[1]], gain=3, noise=noise), trials=1500)
     assert found.times.mean() == pytest.approx(exact, rel=0.06)
+
+
+def test_a_slow_decay_is_no_cycle():
+    def spiral(t, x):
+        return np.array([-0.002 * x[0] - x[1], x[0] - 0.002 * x[1]])
+
+    assert nd.lyapunov(nd.Flow(spiral, size=2), [1, 0], until=1000).verdict in (
+        "fixed_point",
+        "undecided",
+    )
+
+
+def test_identical_uncoupled_oscillators_are_not_many_tori():
+    one = np.array([[2, -1.5], [1.5, 2]])
+    found = nd.basins(nd.Continuous(np.kron(np.eye(2), one)), samples=6)
+    assert len(found.attractors) <= 1

@@ -8,6 +8,7 @@ from PIL import Image
 
 import neurodyn as nd
 from neurodyn.networks.capacity import critical_load
+from neurodyn.networks.recall import cues_for
 from neurodyn.networks.recording import RULES
 
 
@@ -137,3 +138,9 @@ def test_settling_finds_the_optimum_of_small_problems(dynamics):
         summary = nd.optimise(problem, dynamics=dynamics, starts=24).summary()
         assert (summary["optimum"], summary["best"]) == pytest.approx((optimum, optimum))
         assert summary["valid"] > 0.7
+
+
+def test_a_little_noise_flips_at_least_one_bit():
+    memory = nd.Memory([[1, 1, -1, -1, 1, -1]])
+    rows, _ = cues_for(memory, None, 0.05, None, 5, 0)
+    assert np.all(np.sum(rows != memory.stored[0], axis=1) == 1)

@@ -189,3 +189,9 @@ def test_a_damaged_netlist_is_read_or_refused_and_never_crashes(seed):
         except nd.InputError:
             outcomes.add("refused")
     assert outcomes == {True, "refused"}
+
+
+def test_a_call_of_no_subcircuit_is_refused(tmp_path):
+    (tmp_path / "x.cir").write_text("t\nR1 a 0 1k\nXa=1\n.end\n")
+    with pytest.raises(nd.InputError, match="calls nothing"):
+        nd.Circuit(tmp_path / "x.cir")

@@ -142,7 +142,11 @@ def test_a_built_memory_in_model_units(options):
     assert nd.tolerance(board, parts={"R*": "1%"}, trials=30, require=[nd.Recalls()]).share == 1
     assert (
         nd.tolerance(
-            board, parts={"R*": "1%"}, offset="3V", trials=30, require=[nd.Recalls()]
+            board,
+            parts={"R*": "1%"},
+            offset=3 * board.choices.volts,
+            trials=30,
+            require=[nd.Recalls()],
         ).share
         < 0.5
     )
@@ -172,3 +176,33 @@ def test_blocks_do_not_depend_on_threads_or_on_being_resumed(tmp_path, monkeypat
     assert nd.tolerance(DIVIDER.replace(parts={"R2": "2k"}), **options, out=tmp_path).share == 1
     monkeypatch.setattr("neurodyn.studies.tolerance._run_block", None)
     assert np.array_equal(first.records, nd.tolerance(DIVIDER, **options, out=tmp_path).records)
+
+
+def test_a_pattern_reaches_the_parts_in_subcircuits(tmp_path):
+    path = tmp_path / "nested.cir"
+    path.write_text(
+        "t\n.subckt lag a b\nRout a b 1k\nC1 b 0 1u\n.ends\nV1 in 0 PULSE(0 1 0 1n)\nX1 in out "
+        "lag\n.end\n"
+    )
+    window = nd.Window("out", "1ms", min=1 - np.exp(-1 / 1.05))
+    assert covers(
+        nd.tolerance(nd.Circuit(path), parts={"R*": "10%"}, trials=2000, require=[window]),
+        0.75,
+    )
+
+
+@pytest.mark.parametrize("source", ["PULSE(0 1 0 1n)", "PULSE(0 1m 0 1n)"])
+def test_settling_is_judged_by_the_move_and_not_by_a_supply(tmp_path, source):
+    path = tmp_path / "small.cir"
+    path.write_text(f"t\nVs s 0 15\nRs s 0 1k\nV1 in 0 {source}\nR1 in out 1k\nC1 out 0 1u\n.end\n")
+    require = [nd.Settles(1.05e-3 * np.log(50))]
+    assert covers(
+        nd.tolerance(nd.Circuit(path), parts={"C1": "10%"}, trials=2000, require=require), 0.75
+    )
+
+
+def test_a_circuit_poised_on_an_unstable_point_is_not_called_good():
+    ring = nd.hardware(nd.Continuous(-3 * np.roll(np.eye(3), 1, axis=0)), samples=0)
+    assert nd.tolerance(ring, parts={"R*": "1%"}, trials=20, require=[nd.Quiet()]).share == 0
+    with pytest.raises(nd.InputError, match="unstable equilibrium"):
+        nd.tolerance(ring, parts={"R*": "1%"}, trials=20, require=[nd.Settles(5)])

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from neurodyn.analysis.attractors import CHAOTIC, TORUS
+from neurodyn.analysis.cycles import near_return
 from neurodyn.analysis.invariant_sets import InvariantSet
 from neurodyn.analysis.lyapunov import spectrum_from
 from neurodyn.core.checks import Array
@@ -59,6 +60,10 @@ def _averages(times: Array, states: Array) -> Array:
 def _is_attracting_torus(follower: Follower, times: Array, states: Array) -> bool:
     """Its averages neither drift, as a dying spiral's do, nor remember a kick, as a neutral one's do."""
     scale, half = follower.scales.size, len(times) // 2
+    if (back := near_return(follower, times[half:], states[half:])) and back.gap < 1e-5:
+        return (
+            False  # one closed orbit of a neutral family, as identical uncoupled oscillators have
+        )
     extent = np.linalg.norm(states.std(axis=0) / scale)
     kick = 0.03 * extent * scale * np.random.default_rng(0).standard_normal(len(scale))
     if not (kicked := _trace(follower, states[-1] + kick, times[-1] - times[0])):

@@ -95,7 +95,7 @@ def basins(
     if grid is not None:
         plane, starts = _grid_starts(system, box, checks.count("grid", grid, 2), axes, through)
     elif starts is None:
-        samples = samples or (1000 if system.form else 100)
+        samples = samples or (1000 if system.form and not getattr(system, "delay", 0) else 100)
         _require_room("samples", samples, system.size)
         starts = np.random.default_rng(seed).uniform(box[:, 0], box[:, 1], (samples, len(names)))
     given, method = starts, "grid" if plane else "sample" if samples else "starts"

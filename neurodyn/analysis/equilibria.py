@@ -262,7 +262,9 @@ def equilibria(
             judge, x = (line, line.system.completed(state)) if line else (follower, state)
             eigenvalues = newton.spectrum(judge.system, x, judge.scales.at(x))
             verdict = newton.stability(judge.system, eigenvalues, judge.scales.slow)
-            if len(states) <= 100 and verdict != "marginal":
+            if verdict != "marginal" and (
+                len(states) <= 100 or newton.on_kink(judge.system, x, judge.scales.at(x))
+            ):
                 verdict = fixed_points.examine(judge, x).stability
             details: dict[str, Any] = {"delayed": True} if delay else {}
             held = follower.system

@@ -161,7 +161,13 @@ def spectrum_from(
         sums[shown] / times[shown, None],
     )
     order = np.argsort(-running[-1])
-    moving = bool(np.any(np.ptp(visited[len(visited) * 9 // 10 :], axis=0) > 1e-5 * size))
+    tenth = max(len(visited) // 10, 1)
+    middle, last = (
+        (np.ptp(part, axis=0) / size).max()
+        for part in (visited[4 * tenth :][:tenth], visited[-tenth:])
+    )
+    # A slow decay moves too, but ever less. Chaos may by chance, and then it stretches.
+    moving = bool(last > 1e-5 and (last > 0.8 * middle or sums[-1].max() > 20))
     return Spectrum(
         follower.system,
         times[shown],

@@ -319,7 +319,9 @@ def cues_for(
             if noise is None
             else checks.share("noise", noise, ends=True)
         )
-        rows = noisy(patterns[wanted], round(share * n), np.random.default_rng(seed))
+        rows = noisy(
+            patterns[wanted], max(round(share * n), int(share > 0)), np.random.default_rng(seed)
+        )
     else:
         if noise is not None or trials is not None:
             raise InputError("cues", "are given, so noise and trials have no use; remove them.")

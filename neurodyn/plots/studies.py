@@ -180,7 +180,7 @@ def _frame(result: Bifurcations, ax: Axes) -> int:
     ax.set(
         xlabel=style.literal(result.parameter),
         ylabel=style.state_label(system, shown),
-        xscale="log" if result.family.logarithmic else "linear",
+        xscale="log" if result.family.logarithmic and result.family.low > 0 else "linear",
     )
     return shown
 

@@ -35,7 +35,7 @@ class Family:
 
     def __init__(self, build: Callable[[float], Any], low: float, high: float) -> None:
         self.build, self.low, self.high = build, low, high
-        self.logarithmic = low > 0 and high > 5 * low
+        self.logarithmic = low * high > 0 and max(high / low, low / high) > 5
         self.follower_at = lru_cache(maxsize=256)(self._follower_at)
         self.middle = self.follower_at(0.5)
         ends = [self.follower_at(s) for s in (0.0, 0.5, 1.0)]
@@ -60,6 +60,10 @@ class Family:
         system = real_system_of(self.build(float(self.value(s))))
         if any(source.steady_from > 0 for source in system.inputs):
             raise changing_input()
+        if system.form and system.form.jumps:
+            raise InputError(
+                "", "Continuation needs activations without jumps; use tanh with a high gain."
+            )
         return prepare(system).follower
 
     def _flat(self, s: float) -> Array:

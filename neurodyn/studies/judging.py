@@ -31,7 +31,7 @@ class Judge:
         for share in _LATER:
             course.advance(began + share * more, 5000)
             seen.append(course.read(nodes))
-        moves = np.diff(seen, axis=0) / self.setup.circuit.rail
+        moves = np.diff(seen, axis=0) / self.setup.scale
         moving = np.abs(moves).sum(axis=0) > STILL
         turning = np.any(
             moving & (np.abs(moves).sum(axis=0) > 1.01 * np.abs(moves.sum(axis=0))), axis=0

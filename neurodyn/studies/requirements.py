@@ -81,16 +81,18 @@ class Subject:
         return float(min(peak, rail)) if peak > 1e-9 * rail else rail
 
     @cached_property
+    def is_at_rest(self) -> bool:
+        """Whether the run starts on an equilibrium, stable or not, and nothing drives it away."""
+        flow = self.circuit.system()
+        if flow.inputs or not flow.size:
+            return False
+        return bool(np.abs(flow(0.0, self.start)).max() * self.slow <= 1e-12 * self.circuit.rail)
+
+    @property
     def is_poised(self) -> bool:
         """Whether every trial would sit on an unstable point for ever, as no real circuit does."""
         flow = self.circuit.system()
-        if (
-            flow.inputs
-            or not flow.size
-            or np.abs(flow(0.0, self.start)).max() * self.slow > 1e-12 * self.circuit.rail
-        ):
-            return False
-        return bool(newton.spectrum(flow, self.start, self.start).real.max() > 0)
+        return self.is_at_rest and newton.spectrum(flow, self.start, self.start).real.max() > 0
 
     def loaded(self, start: Values) -> Stimulus:
         if not self.board:
@@ -298,15 +300,16 @@ class Settles:
             subject.time("settling_time", self.settling_time),
             checks.share("band", self.band),
         )
+        early = np.geomspace(0.01, 0.9, 12)  # a pulse's response ends where it began
         times = np.append(
-            time * np.array([0, *np.geomspace(1, 3, 11)]), max(subject.until, 6 * time)
+            time * np.array([0, *early, *np.geomspace(1, 3, 11)]), max(subject.until, 6 * time)
         )
 
         def margin(v: Array) -> Array:
-            gaps = np.linalg.norm(v - v[-1], axis=1)
-            return np.asarray(
-                band - gaps[1:].max(axis=0) / np.maximum(gaps[0], STILL * subject.circuit.rail)
-            )
+            before, after = np.split(np.linalg.norm(v - v[-1], axis=1), [1 + len(early)])
+            peak = before.max(axis=0)
+            move = np.where(before[0] > 0.1 * peak, before[0], peak)
+            return np.asarray(band - after.max(axis=0) / np.maximum(move, 1e-4 * subject.scale))
 
         return [
             Check(
@@ -321,21 +324,24 @@ class Settles:
 
 @dataclass(frozen=True)
 class Quiet:
-    """The outputs are at rest over the last fifth of the run. Write it as {oscillation = false}."""
+    """The outputs are at rest twenty time constants after the run. Write it as {oscillation = false}."""
 
     oscillation: bool = False
 
     def checks(self, subject: Subject, seed: int) -> list[Check]:
         if checks.flag("oscillation", self.oscillation):
             raise InputError("oscillation", "can only be required to be false; change it.")
-        times = subject.until * np.array([0.8, 0.8317, 0.8791, 0.9173, 0.9719, 1])
+        times = (subject.until + 20 * subject.slow) * np.array(
+            [0.8, 0.8317, 0.8791, 0.9173, 0.9719, 1]
+        )
+        jolt = 0.02 * subject.scale * np.random.default_rng(0).standard_normal(len(subject.start))
         return [
             Check(
                 "no oscillation",
-                subject.usual,
+                Stimulus(subject.start + jolt) if subject.is_at_rest else subject.usual,
                 times,
                 subject.outputs,
-                lambda v: STILL - np.ptp(v, axis=0).max(axis=0) / subject.circuit.rail,
+                lambda v: STILL - np.ptp(v, axis=0).max(axis=0) / subject.scale,
             )
         ]
 

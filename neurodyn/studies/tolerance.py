@@ -273,7 +273,8 @@ class Yield(Result):
         elif advice:
             grade = f", so use {percent(advice['grade'])} parts" if advice["grade"] else ""
             said.append(
-                f"A yield of {percent(advice['target'])} allows {advice['factor']:.3g} times "
+                f"A yield of {percent(advice['target'])} allows "
+                f"{'at least ' * bool(advice['loosest'] > 0.48)}{advice['factor']:.3g} times "
                 f"the spreads given: {percent(advice['loosest'])} on the loosest part{grade}."
             )
             if advice["tighten"]:
@@ -346,11 +347,11 @@ def _setup(subject: Subject, stimuli: set[Any], accuracy: float) -> Setup:
         if isinstance(p.law, Signal)
         and (p.law.steady_from > 0 or p.law(-5e-324) != p.law(0.0) or p.name in driven)
     }
-    size = np.full(flow.size, 0.1 * circuit.rail)
+    size = np.full(flow.size, min(0.1 * circuit.rail, subject.scale))
     slow, fast = (
         time_constants(flow, np.zeros((1, flow.size)), size) if flow.size else (subject.until,) * 2
     )
-    return Setup(circuit, live, size, min(slow, 100 * subject.until), fast, accuracy)
+    return Setup(circuit, live, size, min(slow, 100 * subject.until), fast, accuracy, subject.scale)
 
 
 def tolerance(
@@ -411,6 +412,12 @@ def tolerance(
         raise InputError(
             "require",
             f"makes {len(listed_checks):,} checks, and the limit is 10,000; ask for fewer.",
+        )
+    unmoved = any(check.stimulus is subject.usual for check in listed_checks)
+    if unmoved and not len(variation.where("offset", "shift")) and subject.is_poised:
+        raise InputError(
+            "start",
+            "is needed: the circuit would sit on an unstable equilibrium in every trial; give one.",
         )
     judge = Judge(
         _setup(

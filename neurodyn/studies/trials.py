@@ -39,6 +39,7 @@ class Setup:
     slow: float
     fast: float
     tolerance: float
+    scale: float  # volts that count as a full swing
 
 
 def _columns(equations: Equations, states: Array, inputs: dict[str, Any]) -> dict[Any, Any]:

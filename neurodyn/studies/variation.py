@@ -83,18 +83,22 @@ class Varied:
         return built
 
 
+def _own_names(parts: list[Part]) -> list[str]:
+    """Names within their subcircuits. What only models a listed op-amp is no part that anyone buys."""
+    split = [part.name.rpartition(".") for part in parts]
+    op_amps = {path for path, _, leaf in split if path and leaf == "brails"}
+    return ["" if path in op_amps else leaf for path, _, leaf in split]
+
+
 def _matching(key: str, table: Any, parts: list[Part]) -> dict[int, tuple[str, Any]]:
-    """Each part's setting. A later pattern wins, and only one with a dot reaches into subcircuits."""
+    """Each part's setting. A later pattern wins; one with no dot matches in every subcircuit too."""
     if not isinstance(table, Mapping):
         raise InputError(key, f'must be a table like {{"R*" = "5%"}}, got {checks.shown(table)}.')
     chosen: dict[int, tuple[str, Any]] = {}
     for pattern, setting in table.items():
         glob = str(pattern).lower()
-        found = [
-            k
-            for k, part in enumerate(parts)
-            if fnmatchcase(part.name, glob) and ("." in glob or "." not in part.name)
-        ]
+        names = [part.name for part in parts] if "." in glob else _own_names(parts)
+        found = [k for k, name in enumerate(names) if name and fnmatchcase(name, glob)]
         if not found:
             raise InputError(
                 f"{key}.{pattern}",
