@@ -3,15 +3,18 @@
 import shutil
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import product
 from pathlib import Path
 
+import numba
 import numpy as np
 
 import neurodyn as nd
-from benchmarks.harness import Missing, Timed, race
+from benchmarks.harness import Missing, Timed, race, timed
 from neurodyn.core.checks import Array
+from neurodyn.core.resources import thread_count
 
 # Each row of the file is a gene: its five inputs, then its truth table.
 BOOLNET = """
@@ -67,4 +70,38 @@ def landscape(n: int) -> None:
     )
 
 
-JOBS = {"landscape24": partial(landscape, 24), "landscape26": partial(landscape, 26)}
+@numba.njit(nogil=True)
+def _scattered_reads(table: Array, first: int, last: int) -> int:
+    total, mask = 0, len(table) - 1
+    for s in range(first, last):
+        mixed = s * 0x1E3779B97F4A7C15
+        total += table[(mixed ^ (mixed >> 32)) & mask]
+    return total
+
+
+def dense_landscape(n: int) -> None:
+    """No peer goes this far. The limit is one independent random read a state, on every thread."""
+    weights = np.random.default_rng(n).normal(size=(n, n))
+
+    def limit() -> Timed:
+        table, edges = np.ones(2**n, np.int32), np.linspace(0, 2**n, thread_count() + 1, dtype=int)
+        _scattered_reads(table, edges[0], edges[0])
+        with ThreadPoolExecutor(thread_count()) as pool:
+            return timed(
+                lambda: sum(pool.map(partial(_scattered_reads, table), edges[:-1], edges[1:]))
+            )
+
+    def compare(ours: nd.Basins, reads: int) -> str:
+        assert ours.attractors.counts.sum() == reads
+        return "basins add up to all states"
+
+    job = f"Landscape, {n} neurons, dense"
+    ours = partial(nd.basins, nd.Automaton(weights), method="exhaustive")
+    race(job, ours, "random reads", limit, compare, 0.25, 3)
+
+
+JOBS = {
+    "landscape24": partial(landscape, 24),
+    "landscape26": partial(landscape, 26),
+    "landscape28": partial(dense_landscape, 28),
+}

@@ -206,3 +206,11 @@ def test_a_circuit_poised_on_an_unstable_point_is_not_called_good():
     assert nd.tolerance(ring, parts={"R*": "1%"}, trials=20, require=[nd.Quiet()]).share == 0
     with pytest.raises(nd.InputError, match="unstable equilibrium"):
         nd.tolerance(ring, parts={"R*": "1%"}, trials=20, require=[nd.Settles(5)])
+
+
+def test_the_worst_corner_fails_when_trials_do_though_outputs_saturate():
+    board = nd.hardware(nd.Memory({"count": 3, "size": 10, "seed": 1}), samples=0)
+    require = [nd.Recalls(noise=0.1, trials=2, time=8)]
+    result = nd.tolerance(board, parts={"R*": "50%"}, trials=200, require=require)
+    assert result.share < 1
+    assert not all(corner["passed"] for corner in result.corners)

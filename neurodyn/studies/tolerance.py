@@ -156,14 +156,24 @@ class Yield(Result):
         risky = np.argsort(margins[:, -1] - np.abs(effects).sum(axis=1), kind="stable")[:3]
         draws = np.zeros((len(factors), len(risky)))
         draws[spread] = -np.where(effects[risky] < 0, -1, 1).T
-        outcomes = self._tried(draws)[0]
+        outcomes, weights = self._tried(draws)[0], np.abs(effects[risky])
+        failed = np.flatnonzero(self.records["outcome"][:_SEARCH_TRIALS] != PASSED)[:32]
+        if len(failed) and np.all(outcomes == PASSED):
+            # A saturated output hides what each part does, so push failed trials to their corners.
+            leaning = self.draws(int(failed[-1]) + 1)[spread][:, failed]
+            pushed = np.zeros((len(factors), len(failed)))
+            pushed[spread] = np.where(leaning < 0, -1, 1)
+            ended, margins = self._tried(pushed)
+            if len(lost := np.flatnonzero(ended != PASSED)[:1]):
+                draws, outcomes, weights = pushed[:, lost], ended[lost], np.abs(leaning.T[lost])
+                risky = np.argmin(np.nan_to_num(margins[:, lost]), axis=0)
         return [
             {
                 "check": self.judge.checks[k].name,
                 "passed": bool(outcomes[i] == PASSED),
                 "ends": {
                     factors[spread[j]].name: "high" if draws[spread[j], i] > 0 else "low"
-                    for j in np.argsort(-np.abs(effects[k]), kind="stable")[:100]
+                    for j in np.argsort(-weights[i], kind="stable")[:100]
                 },
             }
             for i, k in enumerate(risky)
@@ -265,6 +275,11 @@ class Yield(Result):
                 f"The worst-case corner for {lost[0]} fails."
                 if lost
                 else "The worst-case corners that were tried pass."
+                if self.share == 1
+                else (
+                    "No corner that was tried fails, though trials do, so the worst case is "
+                    "undecided."
+                )
             )
         if (advice := self.advice) and advice["loosest"] is None:
             said.append(
