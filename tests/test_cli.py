@@ -1,6 +1,9 @@
 """The command line, as a user meets it."""
 
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -108,3 +111,20 @@ def test_long_lists_go_to_files_but_asked_times_stay(cli):
         256,
     )
     assert len(Path("out", summary["basins"]["files"]["attractors"]).read_text().split()) == 257
+
+
+def test_results_are_written_when_the_reader_has_left(tmp_path):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [
+        Path(sys.executable).with_name("neurodyn"),
+        "run",
+        "gates",
+        "--no-report",
+        "--out",
+        tmp_path,
+    ]
+    done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, text=True)
+    os.close(writing)
+    assert (tmp_path / "summary.json").exists()
+    assert "Error" not in done.stderr

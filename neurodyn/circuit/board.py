@@ -194,9 +194,11 @@ class Board(Result):
 
         ohms = [float(item.value) for item in self.bill if item.kind == "resistor"]
         amplifiers = counted(count("op-amp", "amplifier", "behavioural"), "amplifier")
+        low, high = measured(min(ohms), "Ω"), measured(max(ohms), "Ω")
+        span = f"of {low}" if low == high else f"from {low} to {high}"
         said = [
-            f"The circuit has {counted(len(ohms), 'resistor')} from {measured(min(ohms), 'Ω')} to "
-            f"{measured(max(ohms), 'Ω')}, {counted(count('capacitor'), 'capacitor')} and "
+            f"The circuit has {counted(len(ohms), 'resistor')} {span}, "
+            f"{counted(count('capacitor'), 'capacitor')} and "
             f"{amplifiers}. "
             f"One model unit is {measured(self.choices.seconds, 's')} and "
             f"{measured(self.choices.volts, 'V')}."

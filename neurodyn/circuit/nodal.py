@@ -94,7 +94,6 @@ class Reduction:
     stamps: Stamps
     form: Form
     names: tuple[str, ...]  # of the states
-    unit_order: Array
     from_capacitors: Any  # the states, from the voltage across each part that is a capacitor
 
     @property
@@ -188,4 +187,4 @@ def reduce(parts: list[Part]) -> Reduction:
     own = stamps.across[[index[part] for part in forest.storing]][:, :nodes] @ voltages
     coupled = abs(abs(own) - sparse.eye_array(*own.shape)).sum(axis=1) > 1e-6 if n else []
     names = tuple(map(_state_name, forest.storing, coupled))
-    return Reduction(stamps, form, names, order, from_capacitors)
+    return Reduction(stamps, form, names, from_capacitors)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
-from matplotlib.ticker import NullLocator
+from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
 
 from neurodyn.core.checks import Array
 from neurodyn.core.results import percent
@@ -180,8 +180,12 @@ def _frame(result: Bifurcations, ax: Axes) -> int:
     ax.set(
         xlabel=style.literal(result.parameter),
         ylabel=style.state_label(system, shown),
-        xscale="log" if result.family.logarithmic and result.family.low > 0 else "linear",
     )
+    if result.family.logarithmic and result.family.low > 0:
+        ax.set_xscale("log")
+        if result.family.high < 200 * result.family.low:  # the usual labels would run together
+            ax.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
+            ax.xaxis.set_minor_formatter(NullFormatter())
     return shown
 
 

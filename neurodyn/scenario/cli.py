@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -26,6 +26,8 @@ app = typer.Typer(
 def _plain_errors() -> Iterator[None]:
     try:
         yield
+    except BrokenPipeError:
+        raise  # the reader has left, as `head` does, and Typer exits quietly
     except (InputError, SolverError, OSError, MemoryError) as error:
         reason = "Out of memory; ask for fewer starts." if isinstance(error, MemoryError) else error
         say(f"Error: {reason}", sys.stderr)
@@ -81,7 +83,8 @@ def run(
             result = runner.run(
                 source, dict(map(parse_setting, settings or [])), out=folder, scheduler=scheduler
             )
-        say(f"{result}\n")
+        with suppress(BrokenPipeError):  # the files are wanted even if no one reads on
+            say(f"{result}\n")
         with showing_progress():
             result.write(folder, report=report)
         say(f"Wrote {folder / ('report.html' if report else 'summary.json')}")

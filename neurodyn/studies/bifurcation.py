@@ -123,8 +123,9 @@ class Bifurcations(Result):
         }
         events = listed((f"{names[event.kind]} at {event.value:.7g}" for event in self.events), 8)
         said = [
-            f"Along {self.parameter}, {counted(len(self.branches), 'branch', 'branches')} of "
-            f"equilibria meet {events or 'no bifurcation'}."
+            f"Along {self.parameter}, the equilibria form "
+            f"{counted(len(self.branches), 'branch', 'branches')} with "
+            f"{events or 'no bifurcation'}."
         ]
         if not self.complete:
             said.append("Some branches could not be followed to their ends, so there may be more.")

@@ -22,7 +22,8 @@ from neurodyn.core.signals import Constant, Signal
 from neurodyn.studies.datasets import provenance, write_netcdf
 from neurodyn.studies.execution import Place, fingerprint, run_tasks
 from neurodyn.studies.judging import OUTCOMES, PASSED, SOLVER_FAILED, Judge
-from neurodyn.studies.requirements import Subject, checks_of, subject_of
+from neurodyn.studies.requirements import checks_of
+from neurodyn.studies.subject import Subject, subject_of
 from neurodyn.studies.trials import Setup
 from neurodyn.studies.variation import Variation, factors_of
 
@@ -272,7 +273,7 @@ class Yield(Result):
         if self.corners:
             lost = [corner["check"] for corner in self.corners if not corner["passed"]]
             said.append(
-                f"The worst-case corner for {lost[0]} fails."
+                f"The worst-case corner fails the check “{lost[0]}”."
                 if lost
                 else "The worst-case corners that were tried pass."
                 if self.share == 1

@@ -1,0 +1,122 @@
+"""The circuit that a tolerance study tests: its start, its scales and its units."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from neurodyn.circuit.board import Board
+from neurodyn.circuit.model import Circuit, circuit_of
+from neurodyn.core import checks, newton
+from neurodyn.core.checks import Array, Values
+from neurodyn.core.errors import InputError, SolverError
+from neurodyn.core.integrate import integrate
+from neurodyn.core.scales import time_constants
+from neurodyn.core.simulate import default_end, spelt, start_of
+from neurodyn.studies.trials import Stimulus
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """The circuit under test, with the units in which requirements are stated."""
+
+    circuit: Circuit
+    board: Board | None
+    usual: Stimulus
+    until: float  # seconds
+    aliases: Mapping[str, str]  # the node of each neuron of a resistor network
+
+    @property
+    def seconds(self) -> float:
+        return self.board.choices.seconds if self.board else 1.0
+
+    @property
+    def volts(self) -> float:
+        return self.board.choices.volts if self.board else 1.0
+
+    @cached_property
+    def slow(self) -> float:
+        """The circuit's longest time constant."""
+        flow = self.circuit.system()
+        origin = np.zeros((1, flow.size))
+        return (
+            min(time_constants(flow, origin, origin[0] + 1)[0], 100 * self.until)
+            if flow.size
+            else self.until
+        )
+
+    @cached_property
+    def start(self) -> Array:
+        return self.circuit.start if self.usual.start is None else self.usual.start
+
+    @cached_property
+    def scale(self) -> float:
+        """How far the states go in the nominal run, which may be far less than a supply's voltage."""
+        rail = self.circuit.rail
+        if self.board or not len(self.start):
+            return rail
+        try:
+            peak = np.abs(
+                integrate(self.circuit.system(), self.start, np.array([0, self.until]), 3000)[1]
+            ).max()
+        except SolverError:
+            return rail
+        return float(min(peak, rail)) if peak > 1e-9 * rail else rail
+
+    @cached_property
+    def is_at_rest(self) -> bool:
+        """Whether the run starts on an equilibrium, stable or not, and nothing drives it away."""
+        flow = self.circuit.system()
+        if flow.inputs or not flow.size:
+            return False
+        return bool(np.abs(flow(0.0, self.start)).max() * self.slow <= 1e-12 * self.circuit.rail)
+
+    @property
+    def is_poised(self) -> bool:
+        """Whether every trial would sit on an unstable point for ever, as no real circuit does."""
+        flow = self.circuit.system()
+        return self.is_at_rest and newton.spectrum(flow, self.start, self.start).real.max() > 0
+
+    def loaded(self, start: Values) -> Stimulus:
+        if not self.board:
+            return Stimulus(start_of(self.circuit.system(), start))
+        matrix, shift = self.board.state_map
+        return Stimulus(matrix @ start_of(self.board.system(), start) + shift)
+
+    def time(self, key: str, value: Any) -> float:
+        if self.board and isinstance(value, str):
+            raise InputError(
+                key,
+                f"= {value!r} has a unit, and times are in model units here; give a plain number.",
+            )
+        return self.until if value is None else self.seconds * checks.number(key, value, least=0)
+
+    def node(self, key: str, name: Any) -> str:
+        nodes = self.circuit.reduction.nodes
+        return checks.choice(
+            key, self.aliases.get(name) or spelt(name, nodes), self.circuit.reduction.node_index
+        )
+
+    @property
+    def outputs(self) -> list[str]:
+        if self.board:
+            return [f"out{i + 1}" for i in range(len(self.board.start))]
+        outer = [node for node in self.circuit.reduction.nodes if "." not in node]
+        sources = {part.plus for part in self.circuit.reduction.stamps.sources}
+        return [node for node in outer if node not in sources][:200] or outer
+
+
+def subject_of(model: Any, start: Values, until: Any) -> Subject:
+    circuit, board = circuit_of(model), model if isinstance(model, Board) else None
+    flow = circuit.system()
+    aliases = {name: f"u{i}" for i, name in enumerate(getattr(model, "names", ()), 1)}
+    subject = Subject(
+        circuit, board, Stimulus(), flow.until or default_end(flow, np.zeros(flow.size)), aliases
+    )
+    return replace(
+        subject,
+        usual=subject.usual if start is None else subject.loaded(start),
+        until=subject.time("until", until),
+    )
