@@ -8,7 +8,7 @@ from PIL import Image
 
 import neurodyn as nd
 from neurodyn.networks.capacity import critical_load
-from neurodyn.networks.recall import cues_for
+from neurodyn.networks.cues import cues_for
 from neurodyn.networks.recording import RULES
 
 

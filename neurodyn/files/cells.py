@@ -17,7 +17,7 @@ Rows = list[tuple[int, list[str]]]
 _WORD = re.compile(r'"[^"]*"|\S+')
 
 
-def _of_text(path: Path) -> tuple[Rows, str]:
+def _of_text(path: Path) -> Rows:
     from clevercsv import Sniffer
 
     lines = read_text(path, MOST_TEXT).split("\n")
@@ -48,7 +48,7 @@ def _of_text(path: Path) -> tuple[Rows, str]:
             rows = [(reader.line_num - 1, row) for row in reader]
         except csv.Error as error:
             raise InputError("", f"{path}, row {reader.line_num - 1}: {error}.") from None
-    return rows, delimiter
+    return rows
 
 
 def _of_workbook(path: Path) -> Rows:
@@ -89,8 +89,8 @@ def _of_workbook(path: Path) -> Rows:
     return next(iter(filled.values()), [])
 
 
-def read_cells(path: Path) -> tuple[Rows, str]:
-    """The rows that are not empty, and the delimiter. Row 0 is a comment just above the data."""
-    rows, delimiter = (_of_workbook(path), "") if path.suffix.lower() == ".xlsx" else _of_text(path)
+def read_cells(path: Path) -> Rows:
+    """The rows that are not empty. Row 0 is a comment just above the data."""
+    rows = _of_workbook(path) if path.suffix.lower() == ".xlsx" else _of_text(path)
     stripped = ((number, [cell.strip() for cell in row]) for number, row in rows)
-    return [(number, row) for number, row in stripped if any(row)], delimiter
+    return [(number, row) for number, row in stripped if any(row)]

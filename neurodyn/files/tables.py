@@ -166,7 +166,7 @@ def _without_titles(rows: Rows) -> tuple[Rows, int]:
 
 def read_sheet(path: Path) -> Sheet:
     """Find the table in a file: past titles, empty rows and empty columns, below its header."""
-    rows, _ = read_cells(path)
+    rows = read_cells(path)
     remark = rows.pop(0)[1] if rows and rows[0][0] == 0 else None
     if not rows:
         raise InputError("", f"{path} holds no table; put the numbers in it.")

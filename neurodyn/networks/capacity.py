@@ -12,8 +12,8 @@ from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.resources import progress
 from neurodyn.core.results import Columns, Result
+from neurodyn.networks.cues import run_cues
 from neurodyn.networks.memory import Memory
-from neurodyn.networks.recall import run_cues
 
 
 def critical_load() -> float:

@@ -12,9 +12,10 @@ from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array
 from neurodyn.core.simulate import simulate
 from neurodyn.networks.capacity import Capacity, critical_load
+from neurodyn.networks.cues import completed
 from neurodyn.networks.optimise import Solutions
 from neurodyn.networks.problems import Tour
-from neurodyn.networks.recall import Recall, completed
+from neurodyn.networks.recall import Recall
 from neurodyn.plots import style
 from neurodyn.plots.style import INK, PALETTE, View
 

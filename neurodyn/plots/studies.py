@@ -17,7 +17,7 @@ from neurodyn.plots import style
 from neurodyn.plots.style import INK, PALETTE, View
 from neurodyn.studies.bifurcation import Bifurcations
 from neurodyn.studies.sweep import Sweep
-from neurodyn.studies.tolerance import Yield
+from neurodyn.studies.yields import Yield
 
 
 def _along(result: Sweep, key: str, ax: Axes) -> Array:

@@ -8,13 +8,12 @@ import numpy as np
 from neurodyn.core.checks import Array
 from neurodyn.kernels import batch
 from neurodyn.kernels.simd import LANES
-from neurodyn.studies.requirements import STILL, Check
+from neurodyn.studies.requirements import LATE, STILL, Check
 from neurodyn.studies.trials import Course, Setup, Stimulus, Trials
 from neurodyn.studies.variation import Variation
 
 OUTCOMES = ("passed", "settled_wrong", "oscillating", "too_slow", "solver_failed")
 PASSED, SETTLED_WRONG, OSCILLATING, TOO_SLOW, SOLVER_FAILED = range(len(OUTCOMES))
-_LATER = np.array([0.8, 0.8317, 0.8791, 0.9173, 0.9719, 1])  # uneven, so that no period hides
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +27,7 @@ class Judge:
         course.wanted = np.any([failed for _, failed in failing], axis=0)
         course.hold_inputs()
         began, more, seen = course.time, 3 * course.time + 20 * self.setup.slow, []
-        for share in _LATER:
+        for share in LATE:
             course.advance(began + share * more, 5000)
             seen.append(course.read(nodes))
         moves = np.diff(seen, axis=0) / self.setup.scale
@@ -105,3 +104,9 @@ class Judge:
             verdicts,
             first,
         )
+
+
+def block_size(judge: Judge) -> int:
+    """Fixed by the circuit alone. With the nominal trial that goes first, it fills whole vectors."""
+    work = len(judge.variation.parts) * (1 + len({check.stimulus for check in judge.checks}) // 8)
+    return (1 << int(np.clip(np.log2(2**21 / work), 7, 10))) - 1

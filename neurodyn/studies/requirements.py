@@ -12,7 +12,8 @@ from neurodyn.core.errors import InputError
 from neurodyn.studies.subject import Subject
 from neurodyn.studies.trials import Stimulus
 
-STILL = 1e-3  # of the largest voltage: less movement than this is rest
+STILL = 1e-3  # of the full swing: less movement than this is rest
+LATE = np.array([0.8, 0.8317, 0.8791, 0.9173, 0.9719, 1])  # uneven, so that no period hides
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,14 +143,16 @@ class Recalls:
     time: Any = None
 
     def checks(self, subject: Subject, seed: int) -> list[Check]:
+        from neurodyn.networks.cues import completed, cues_for
         from neurodyn.networks.memory import Memory
-        from neurodyn.networks.recall import completed, cues_for
 
         memory = subject.board and subject.board.model
         if not isinstance(memory, Memory) or memory.sequence:
             raise InputError(
                 "recall", "needs a memory of fixed patterns, built by [hardware]; add it."
             )
+        if self.recall is False:
+            raise InputError("recall", "can only be required to succeed; remove it.")
         if isinstance(self.recall, Mapping):
             checks.keywords(Recalls, self.recall)
             return Recalls(**self.recall).checks(subject, seed)
@@ -222,9 +225,7 @@ class Quiet:
     def checks(self, subject: Subject, seed: int) -> list[Check]:
         if checks.flag("oscillation", self.oscillation):
             raise InputError("oscillation", "can only be required to be false; change it.")
-        times = (subject.until + 20 * subject.slow) * np.array(
-            [0.8, 0.8317, 0.8791, 0.9173, 0.9719, 1]
-        )
+        times = (subject.until + 20 * subject.slow) * LATE
         jolt = 0.02 * subject.scale * np.random.default_rng(0).standard_normal(len(subject.start))
         return [
             Check(

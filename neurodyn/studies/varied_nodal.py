@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from neurodyn.circuit.expressions import Sum, Unit
+from neurodyn.circuit.model import BEFORE
 from neurodyn.circuit.parts import CAPACITOR, RESISTOR, Part
 from neurodyn.circuit.topology import Forest, is_short, terms_within
 from neurodyn.core.checks import Array
@@ -135,7 +136,7 @@ def equations_of(parts: list[Part], forest: Forest, varied: Varied, live: set[st
         crossed = {cut: sign for cut, sign in crossed.items() if sign}
         own: Row = across
         if isinstance(law, Signal):
-            own = {("u", part.name): value} if part.name in live else {ONE: value * law(-5e-324)}
+            own = {("u", part.name): value} if part.name in live else {ONE: value * law(BEFORE)}
             _add(own, {ONE: varied.others["shift", k]} if ("shift", k) in varied.others else {})
             value = 1.0
         elif isinstance(law, Sum):
