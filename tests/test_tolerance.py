@@ -214,3 +214,9 @@ def test_the_worst_corner_fails_when_trials_do_though_outputs_saturate():
     result = nd.tolerance(board, parts={"R*": "50%"}, trials=200, require=require)
     assert result.share < 1
     assert not all(corner["passed"] for corner in result.corners)
+
+
+def test_too_large_a_circuit_is_refused_before_it_is_run(monkeypatch):
+    monkeypatch.setattr("neurodyn.studies.subject.integrate", None)
+    with pytest.raises(nd.InputError, match="up to 256 states"):
+        nd.tolerance(nd.library.lag_chain(300), parts={"R*": "1%"}, require=[nd.Quiet()])

@@ -17,6 +17,8 @@ from neurodyn.core.scales import time_constants
 from neurodyn.core.simulate import default_end, spelt, start_of
 from neurodyn.studies.trials import Stimulus
 
+MOST_STATES, MOST_NODES = 256, 3000
+
 
 @dataclass(frozen=True, eq=False)
 class Subject:
@@ -37,15 +39,17 @@ class Subject:
         return self.board.choices.volts if self.board else 1.0
 
     @cached_property
-    def slow(self) -> float:
-        """The circuit's longest time constant."""
+    def time_constants(self) -> tuple[float, float]:
+        """The circuit's longest and shortest."""
         flow = self.circuit.system()
-        origin = np.zeros((1, flow.size))
-        return (
-            min(time_constants(flow, origin, origin[0] + 1)[0], 100 * self.until)
-            if flow.size
-            else self.until
-        )
+        if not flow.size:
+            return self.until, self.until
+        slow, fast = time_constants(flow, np.zeros((1, flow.size)), np.ones(flow.size))
+        return min(slow, 100 * self.until), fast
+
+    @property
+    def slow(self) -> float:
+        return self.time_constants[0]
 
     @cached_property
     def start(self) -> Array:
@@ -111,6 +115,12 @@ class Subject:
 def subject_of(model: Any, start: Values, until: Any) -> Subject:
     circuit, board = circuit_of(model), model if isinstance(model, Board) else None
     flow = circuit.system()
+    if flow.size > MOST_STATES or len(flow.signals) > MOST_NODES:
+        raise InputError(
+            "",
+            f"Tolerance takes up to {MOST_STATES} states and {MOST_NODES:,} nodes, and this "
+            f"has {flow.size:,} and {len(flow.signals):,}.",
+        )
     aliases = {name: f"u{i}" for i, name in enumerate(getattr(model, "names", ()), 1)}
     subject = Subject(
         circuit, board, Stimulus(), flow.until or default_end(flow, np.zeros(flow.size)), aliases

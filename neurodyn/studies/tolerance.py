@@ -13,7 +13,6 @@ from neurodyn.core import checks
 from neurodyn.core.checks import Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.resources import one_blas_thread
-from neurodyn.core.scales import time_constants
 from neurodyn.core.signals import Signal
 from neurodyn.studies.execution import Place, fingerprint, run_tasks
 from neurodyn.studies.judging import Judge, block_size
@@ -24,7 +23,6 @@ from neurodyn.studies.variation import Variation, factors_of
 from neurodyn.studies.yields import Yield
 
 MOST_TRIALS = 50_000_000
-MOST_STATES, MOST_NODES = 256, 3000
 _RECORD = np.dtype([("outcome", "i1"), ("check", "<u2"), ("margin", "<f4")])
 
 
@@ -44,12 +42,6 @@ def _run_block(judge: Judge, seed: int, block: int, count: int) -> bytes:
 def _setup(subject: Subject, stimuli: set[Any], accuracy: float) -> Setup:
     circuit = subject.circuit
     flow, sources = circuit.system(), circuit.reduction.stamps.sources
-    if flow.size > MOST_STATES or len(flow.signals) > MOST_NODES:
-        raise InputError(
-            "",
-            f"Tolerance takes up to {MOST_STATES} states and {MOST_NODES:,} nodes, and this "
-            f"has {flow.size:,} and {len(flow.signals):,}.",
-        )
     driven = {name for stimulus in stimuli for name in stimulus.sources}
     live = {
         p.name: p.law
@@ -58,8 +50,7 @@ def _setup(subject: Subject, stimuli: set[Any], accuracy: float) -> Setup:
         and (p.law.steady_from > 0 or p.law(BEFORE) != p.law(0.0) or p.name in driven)
     }
     size = np.full(flow.size, min(0.1 * circuit.rail, subject.scale))
-    fast = time_constants(flow, np.zeros((1, flow.size)), size)[1] if flow.size else subject.until
-    return Setup(circuit, live, size, subject.slow, fast, accuracy, subject.scale)
+    return Setup(circuit, live, size, *subject.time_constants, accuracy, subject.scale)
 
 
 def tolerance(

@@ -95,14 +95,15 @@ def _matching(key: str, table: Any, parts: list[Part]) -> dict[int, tuple[str, A
     if not isinstance(table, Mapping):
         raise InputError(key, f'must be a table like {{"R*" = "5%"}}, got {checks.shown(table)}.')
     chosen: dict[int, tuple[str, Any]] = {}
+    full, own = [part.name for part in parts], _own_names(parts)
     for pattern, setting in table.items():
         glob = str(pattern).lower()
-        names = [part.name for part in parts] if "." in glob else _own_names(parts)
+        names = full if "." in glob else own
         found = [k for k, name in enumerate(names) if name and fnmatchcase(name, glob)]
         if not found:
             raise InputError(
                 f"{key}.{pattern}",
-                f"matches no part; {checks.suggestion(pattern, (p.name for p in parts))}",
+                f"matches no part; {checks.suggestion(pattern, full)}",
             )
         chosen |= dict.fromkeys(found, (f"{key}.{pattern}", setting))
     return chosen
