@@ -64,16 +64,9 @@ class Circuit(Model):
     @cached_property
     def changes(self) -> dict[str, Any]:
         """`parts` by flat names in lower case. TOML reads X1.R2 as a table within a table."""
-
-        def flat(table: Mapping[str, Any], prefix: str) -> dict[str, Any]:
-            found: dict[str, Any] = {}
-            for key, value in table.items():
-                nested = isinstance(value, Mapping) and "kind" not in value
-                name = prefix + str(key).lower()
-                found |= flat(value, name + ".") if nested else {name: value}
-            return found
-
-        return flat(self.parts or {}, "")
+        return {
+            key.lower(): value for key, value in checks.dotted(self.parts or {}, ["kind"]).items()
+        }
 
     @cached_property
     def path(self) -> Path | None:

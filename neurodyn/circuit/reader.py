@@ -4,7 +4,9 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -25,6 +27,7 @@ from neurodyn.core.errors import InputError
 from neurodyn.core.quantities import parse_spice_number
 from neurodyn.core.results import listed
 
+T = TypeVar("T")
 MOST_PARTS = 500_000  # after subcircuits are expanded
 MOST_STEPS = 100_000  # values of one .step
 
@@ -104,7 +107,7 @@ class _Scope:
         return result.constant
 
 
-def _located(card: Card, read: Callable[[], float]) -> float:
+def _located(card: Card, read: Callable[[], T]) -> T:
     try:
         return read()
     except InputError:
@@ -163,12 +166,8 @@ class _Reader:
             scope.definition.cards,
             key=lambda card: (card.text[0] != ".", card.text.startswith(".control")),
         ):
-            try:
-                (self._command if card.text[0] == "." else self._part)(card, scope)
-            except InputError:
-                raise
-            except ValueError as error:
-                raise card.fault(f"{error}.") from None
+            read = self._command if card.text[0] == "." else self._part
+            _located(card, partial(read, card, scope))
 
     def _command(self, card: Card, scope: _Scope) -> None:
         word, rest = card.name.lower(), card.text[len(card.name) :].strip()

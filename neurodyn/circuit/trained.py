@@ -13,7 +13,7 @@ from neurodyn.core.form import Affine, Form, compact, to_dense
 from neurodyn.core.scales import Scales
 from neurodyn.core.swarm import Follower
 from neurodyn.core.systems import Flow
-from neurodyn.learning.nets import Layered, Net
+from neurodyn.learning.nets import Layered, net_within
 from neurodyn.networks.continuous import Continuous
 
 if TYPE_CHECKING:
@@ -115,11 +115,7 @@ class Unrolled:
 
 
 def unrolled(model: Any) -> Unrolled | None:
-    net = (
-        model
-        if isinstance(model, Net)
-        else getattr(model, "net_", None) or getattr(model, "net", None)
-    )
+    net = net_within(model)
     if net is not None and not isinstance(net, Layered):
         raise InputError(
             "", "No resistor network computes a radial unit; hardware takes layered nets."

@@ -261,3 +261,12 @@ def bounds(key: str, value: Values, size: int) -> Array:
     if np.any(box[:, 0] >= box[:, 1]):
         raise InputError(key, f"needs each low below its high, got {shown(value)}; reorder them.")
     return box
+
+
+def dotted(table: Mapping[str, Any], marks: Collection[str], prefix: str = "") -> dict[str, Any]:
+    """Tables within tables under dotted keys. A table that has one of the keys `marks` is a value."""
+    found: dict[str, Any] = {}
+    for key, value in table.items():
+        nested = isinstance(value, Mapping) and not any(mark in value for mark in marks)
+        found |= dotted(value, marks, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+    return found

@@ -40,8 +40,7 @@ def integrate_delayed(flow: Flow, start: Array, wanted: Array) -> Array:
         return np.asarray(curve((time - begin) / span))
 
     def rule(time: float, x: Array) -> Array:
-        u = form.inputs_at(time)
-        return form.rate(x, form.units(past(time - flow.delay), u)[1], u)
+        return form(time, x, past(time - flow.delay))
 
     edges = input_edges(flow, until)
     echoes = np.concatenate([np.arange(0, until, flow.delay), edges, edges + flow.delay])

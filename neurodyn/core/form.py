@@ -146,9 +146,10 @@ class Form:
             a = self.each("value", z)
         return z, a
 
-    def __call__(self, time: Any, x: Array) -> Array:
+    def __call__(self, time: Any, x: Array, seen: Array | None = None) -> Array:
+        """x'. Under a delay the units see `seen` in place of x."""
         u = self.inputs_at(time)
-        return self.rate(x, self.units(x, u)[1], u)
+        return self.rate(x, self.units(x if seen is None else seen, u)[1], u)
 
     def read(self, time: Any, x: Array) -> Array:
         if self.readout is None:

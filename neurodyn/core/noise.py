@@ -48,10 +48,6 @@ def noisy_steps(flow: Flow, x: Array, step: float, count: int, seed: int) -> Ite
     kick, lag = flow.noise * np.sqrt(step), round(flow.delay / step)
     past = deque([x] * (lag + 1), maxlen=lag + 1)
 
-    def rate(time: float, now: Array, seen: Array) -> Array:
-        u = form.inputs_at(time)
-        return form.rate(now, form.units(seen, u)[1], u)
-
     for k in range(count):
         if k % 1000 == 0:
             progress.get()("Following noisy runs", k / count)
@@ -60,9 +56,9 @@ def noisy_steps(flow: Flow, x: Array, step: float, count: int, seed: int) -> Ite
                     f"The state grows without bound by t = {k * step:g}; shorten the run."
                 )
         shaken = x + kick * generator.standard_normal(x.shape)
-        first = rate(k * step, x, past[0])
+        first = form(k * step, x, past[0])
         trial = shaken + step * first
-        x = shaken + step / 2 * (first + rate((k + 1) * step, trial, past[1] if lag else trial))
+        x = shaken + step / 2 * (first + form((k + 1) * step, trial, past[1] if lag else trial))
         past.append(x)
         yield x
 

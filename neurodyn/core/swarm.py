@@ -48,6 +48,13 @@ def pack(form: Form) -> Equations:
     return Equations(_pack_rows(form.drive, n, m, True), codes, _pack_rows(form.rate, n, m, False))
 
 
+def scratch(n: int, m: int, method: int, centre: Array, scale: Array) -> Work:
+    """Room for one thread to step n states and m units by that method."""
+    implicit = method == batch.IMPLICIT
+    x, v, stages, slopes, matrix = map(simd.rows, (n, n + m, 7 * n, m * implicit, n * n * implicit))
+    return Work(x, v, stages, slopes, matrix, centre, scale)
+
+
 @dataclass
 class Swarm:
     """Where each trajectory has got to, and how it is best continued."""
@@ -161,12 +168,10 @@ class Follower:
 
     def _run_kernel(self, runs: batch.Runs, limits: batch.Limits, method: int, task: str) -> None:
         system, centre, size = self._equations, self.scales.centre, np.array(self.scales.size)
-        n, m, implicit = self.system.size, len(system.codes), method == batch.IMPLICIT
+        n, m = self.system.size, len(system.codes)
 
         def work(chunk: slice, stop: Array) -> None:
-            heights = (n, n + m, 7 * n, m * implicit, n * n * implicit)
-            x, v, stages, slopes, matrix = map(simd.rows, heights)
-            space = Work(x, v, stages, slopes, matrix, centre, size)
+            space = scratch(n, m, method, centre, size)
             part = batch.Runs(*(column[chunk] for column in runs))
             batch.follow(system, part, limits, method, space, simd.rows(batch.CONTROL_ROWS), stop)
 

@@ -266,13 +266,15 @@ class Radial(Net):
         ]
 
 
+def net_within(model: Any) -> Any:
+    """The network inside a fitted estimator, a training result, or a model with given weights; or None."""
+    if isinstance(model, Net):
+        return model
+    return getattr(model, "net_", None) or getattr(model, "net", None)
+
+
 def net_of(model: Any) -> Net:
-    """The network inside a fitted estimator, a training result, or a model with given weights."""
-    net = (
-        model
-        if isinstance(model, Net)
-        else getattr(model, "net_", None) or getattr(model, "net", None)
-    )
+    net = net_within(model)
     if not isinstance(net, Net):
         raise InputError(
             "", "This needs a trained network; fit it or add [train], or give its weights."

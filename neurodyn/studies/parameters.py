@@ -133,21 +133,8 @@ def values_of(key: str, given: Any) -> list[Any]:
 
 def axes_of(parameters: Any) -> dict[str, list[Any]]:
     """Each key's values. TOML reads an unquoted dotted key as tables within tables."""
-
-    def flat(table: Mapping[str, Any], prefix: str) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for key, value in table.items():
-            nested = isinstance(value, Mapping) and not {
-                "from",
-                "to",
-                "count",
-                "start",
-                "stop",
-            } & set(value)
-            found |= flat(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
-        return found
-
-    if not isinstance(parameters, Mapping) or not (given := flat(parameters, "")):
+    ranges = ("from", "to", "count", "start", "stop")
+    if not isinstance(parameters, Mapping) or not (given := checks.dotted(parameters, ranges)):
         raise InputError("parameters", 'must be a table like {"model.gain" = [1, 2]}; correct it.')
     axes = {key: values_of(f"parameters.{key}", value) for key, value in given.items()}
     if (points := np.prod([float(len(values)) for values in axes.values()])) > MOST_POINTS:

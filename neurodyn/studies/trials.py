@@ -12,11 +12,11 @@ from neurodyn.core.activations import ACTIVATIONS
 from neurodyn.core.checks import Array
 from neurodyn.core.driven import edges_of, generator
 from neurodyn.core.signals import Constant, Signal
+from neurodyn.core.swarm import scratch
 from neurodyn.kernels import activations, batch, simd
 from neurodyn.kernels.equations import Equations as Packed
 from neurodyn.kernels.equations import Rows
 from neurodyn.kernels.simd import LANES
-from neurodyn.kernels.steppers import Work
 from neurodyn.studies.variation import Varied
 from neurodyn.studies.varied_nodal import ONE, Equations, Row, equations_of, evaluated
 
@@ -241,10 +241,6 @@ class Course:
             )
             for method in (batch.EXPLICIT, batch.IMPLICIT):
                 if np.any(self.status == batch.RUNNING):
-                    m, implicit = len(trials.packed.codes), method == batch.IMPLICIT
-                    x, v, stages, slopes, matrix = map(
-                        simd.rows, (size, size + m, 7 * size, m * implicit, size * size * implicit)
-                    )
                     limits = batch.Limits(
                         setup.tolerance, 0.0, 1e12, steps, 100.0 + size * size / 2
                     )
@@ -253,7 +249,7 @@ class Course:
                         runs,
                         limits,
                         method,
-                        Work(x, v, stages, slopes, matrix, np.zeros(size), scale),
+                        scratch(size, len(trials.packed.codes), method, np.zeros(size), scale),
                         simd.rows(batch.CONTROL_ROWS),
                         np.zeros(1, np.uint8),
                     )
