@@ -1,5 +1,6 @@
 """Automata against exact integer brute force, published landscapes and theorems."""
 
+import math
 from collections import Counter
 from itertools import product
 
@@ -8,7 +9,7 @@ import pytest
 from scipy import sparse
 
 import neurodyn as nd
-from neurodyn.analysis import markov
+from neurodyn.analysis import landscape, markov, successors
 
 TIES = ("keep", "high", "low")
 
@@ -82,6 +83,40 @@ def test_every_path_agrees_with_brute_force_at_any_scale_of_the_weights(seed):
     run = nd.simulate(net, start, until=200)
     assert tuple(run.states[1]) == step(start)
     assert run.settling_time == fates[start][1]
+
+
+@pytest.mark.parametrize("seed", range(36))
+def test_folding_negations_together_agrees_with_brute_force(seed, monkeypatch):
+    monkeypatch.setattr(landscape, "MOST_LABELLED", 0)
+    monkeypatch.setattr(landscape, "_CHUNK", 64)
+    rng = np.random.default_rng(seed)
+    n, tie = seed % 11 + 1, TIES[seed % 3]
+    weights, thresholds = rng.integers(-2, 3, (n, n)), np.zeros(n, int)
+    if seed % 2:  # an odd sum cannot tie
+        weights[:, 0] += 1 - weights.sum(axis=1) % 2
+    blocks = [part.tolist() for part in np.array_split(rng.permutation(n), min(n, seed % 4 + 1))]
+    net = nd.Automaton(weights, tie=tie, update="block", blocks=blocks)
+    assert successors.tables_of(net, True).fold or (tie != "keep" and not seed % 2)
+    fates, unreachable = brute_landscape(
+        n, -1, lambda state: brute_step(weights, thresholds, -1, tie, blocks, state)
+    )
+    found = nd.basins(net)
+    assert {as_set(a): a.size for a in found.attractors} == Counter(f[0] for f in fates.values())
+    assert dict(enumerate(found.transients)) == Counter(f[1] for f in fates.values())
+    assert found.unreachable == unreachable
+    for attractor in found.attractors:
+        assert (attractor.period or 1) == len(as_set(attractor))
+        longest = max(entry for cycle, entry in fates.values() if cycle == as_set(attractor))
+        assert attractor.details["longest_transient"] == longest
+
+
+def test_a_state_with_millions_of_predecessors_is_counted_exactly():
+    """Everything follows the majority of 21, or of 22 with a vote for high."""
+    for n, bias in (21, 0), (22, -1):
+        found = nd.basins(nd.Automaton(np.ones((n, n)), bias))
+        low = sum(math.comb(n, k) for k in range(11))
+        assert found.attractors.counts.tolist() == [2**n - low, low]
+        assert found.unreachable == 2**n - 2
 
 
 def test_reordering_neurons_changes_nothing():
@@ -185,8 +220,8 @@ def test_too_many_states_are_refused_with_the_alternative(n, update):
 
 
 def test_a_job_beyond_the_free_memory_is_refused(monkeypatch):
-    monkeypatch.setattr("neurodyn.core.resources.free_memory", lambda: 10**9)
-    with pytest.raises(nd.InputError, match=r"8.6 GB .*sample"):
+    monkeypatch.setattr("neurodyn.core.resources.free_memory", lambda: 10**8)
+    with pytest.raises(nd.InputError, match=r"GB of memory and 0.1 GB is free.*sample"):
         nd.basins(nd.Automaton(np.eye(30)), method="exhaustive")
 
 

@@ -9,7 +9,8 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, gcrotmk, splu
 
 from neurodyn.analysis.attractors import CLOSED_SET, FIXED_POINT, Attractors, Basins
-from neurodyn.analysis.landscape import bits_of, successor_chunks, tables_of
+from neurodyn.analysis.landscape import bits_of
+from neurodyn.analysis.successors import successors_of, tables_of
 from neurodyn.core import checks
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array, Values
@@ -43,7 +44,7 @@ class Chain:
         require_memory(40 * n * total, "method", f"= exhaustive for {n} neurons", "sample instead")
         self.automaton = automaton
         states = np.arange(total, dtype=np.uint32)
-        self.restless = np.concatenate(list(successor_chunks(tables_of(automaton)))) ^ states
+        self.restless = successors_of(tables_of(automaton), 0, total) ^ states
         self.exits = np.bitwise_count(self.restless).astype(int)
         origin, neuron = np.nonzero(bits_of(self.restless, n))
         targets = (origin ^ (1 << neuron)).astype(np.int32)
