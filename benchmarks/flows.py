@@ -13,9 +13,11 @@ from scipy.integrate import solve_ivp
 
 import neurodyn as nd
 from benchmarks.harness import Missing, race
+from neurodyn.analysis.preparation import prepare
 from neurodyn.core.checks import Array
 
 GAIN, TOLERANCE, STILL, UNTIL = 4.0, 1e-6, 1e-4, 1000.0
+EARLY = 3.0  # the time at which errors are compared, before they fade in an attractor
 
 
 def memory(n: int, count: int) -> tuple[Array, Array]:
@@ -48,21 +50,32 @@ def diffrax_batch(weights: Array, starts: Array) -> Callable[[], Array]:
     jax.config.update("jax_enable_x64", True)
     w, batch = jax.numpy.asarray(weights), jax.numpy.asarray(starts)
 
-    def solve(x: Any) -> Any:
+    def solve(x: Any, tolerance: float, until: float, still: float) -> Any:
         return diffrax.diffeqsolve(
             diffrax.ODETerm(lambda t, y, _: w @ jax.numpy.tanh(GAIN * y) - y),
             diffrax.Tsit5(),
             0.0,
-            UNTIL,
+            until,
             0.1,
             x,
-            stepsize_controller=diffrax.PIDController(rtol=TOLERANCE, atol=TOLERANCE),
-            event=diffrax.Event(diffrax.steady_state_event(rtol=0.0, atol=STILL)),
+            stepsize_controller=diffrax.PIDController(rtol=tolerance, atol=tolerance),
+            event=diffrax.Event(diffrax.steady_state_event(rtol=0.0, atol=still)),
             adjoint=diffrax.ForwardMode(),
             max_steps=100_000,
         ).ys[0]
 
-    compiled = jax.jit(jax.vmap(solve))
+    # The two measure a step's error differently, so diffrax gets the tolerance that matches ours.
+    some, follower = starts[:256], prepare(nd.Continuous(weights, gain=GAIN).system()).follower
+    early = jax.jit(jax.vmap(partial(solve, until=EARLY, still=0.0), in_axes=(0, None)))
+    exact = early(some, 1e-12)
+
+    def error(states: Array) -> float:
+        return np.median(np.abs(states - exact).max(axis=1))
+
+    allowed = error(follower.ends(some, EARLY, TOLERANCE))
+    ladder = TOLERANCE * 1.25 ** np.arange(12, -1, -1)
+    tolerance = next((t for t in ladder if error(early(some, t)) <= allowed), TOLERANCE)
+    compiled = jax.jit(jax.vmap(partial(solve, tolerance=tolerance, until=UNTIL, still=STILL)))
     compiled(batch).block_until_ready()
     return lambda: np.asarray(compiled(batch))
 

@@ -6,12 +6,11 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import solve_continuous_lyapunov, solve_discrete_lyapunov
 
+from neurodyn.analysis import boxes
 from neurodyn.analysis.attractors import FIXED_POINT
 from neurodyn.analysis.invariant_sets import ON_SET, InvariantSet, directions, pairs
 from neurodyn.core import newton
-from neurodyn.core.activations import NEURON_ACTIVATIONS
 from neurodyn.core.checks import Array
-from neurodyn.core.form import apply
 from neurodyn.core.swarm import ARRIVED, Follower
 
 _KICK = 1e-4  # in scales
@@ -75,41 +74,6 @@ def _ellipsoid(
     return holds
 
 
-def _contracting_box(
-    follower: Follower, point: Array, scale: Array
-) -> Callable[[Array], Array] | None:
-    """A box in which each neuron's leak outweighs the most that the others can do to it.
-
-    Every state in it is then proven to reach the point, and every eigenvalue to be stable. That
-    takes only matrix-vector products, and holds for most attractors whose neurons saturate.
-    """
-    form = follower.system.form
-    if (
-        not (form and follower.is_flow and form.depth == 1)
-        or form.jumps
-        or set(form.activations) - set(NEURON_ACTIVATIONS)
-    ):
-        return None
-    leak, into, out_of = form.rate.on_x, form.drive.on_x, form.rate.on_a
-    if leak is None or into is None or out_of is None or leak.ndim != 1 or leak.max() >= 0:
-        return None
-    z, into, out_of = form.units(point, np.zeros(0))[0], abs(into), abs(out_of)
-
-    def pull(sides: Array, reach: Array) -> Array:
-        dz = apply(into, reach)
-        steepest = form.each("slope", np.array([z + dz, np.clip(0, z - dz, z + dz)])).max(axis=0)
-        return np.asarray(apply(out_of, steepest * apply(into, sides)) / -leak)
-
-    for radius in (0.03, 0.004):
-        shape = scale
-        for _ in range(8):
-            shape = scale + pull(shape, radius * scale)
-        sides = radius * shape / (shape / scale).max()
-        if np.all(pull(sides, sides) < 0.9 * sides):
-            return _box(point, sides)
-    return None
-
-
 def _box(point: Array, sides: Array) -> Callable[[Array], Array]:
     def holds(states: Array) -> Array:
         near = np.flatnonzero(np.abs(states[:, 0] - point[0]) <= sides[0])
@@ -138,18 +102,49 @@ def _response_to_kicks(follower: Follower, point: Array, scale: Array, growth: f
     return "marginal" if len(swarm) else "stable"
 
 
+def _boxed(follower: Follower, point: Array, sides: Array, box: Array) -> InvariantSet:
+    narrow, wide = _box(point, sides), _box(*box)
+    return InvariantSet(
+        FIXED_POINT,
+        "stable",
+        point[None],
+        lambda states: narrow(states) | wide(states),
+        lambda states: np.linalg.norm(states - point, axis=1),
+        -1 / follower.scales.slow,
+        details=lambda: {
+            "eigenvalues": pairs(newton.spectrum(follower.system, point, follower.scales.at(point)))
+        },
+        box=box,
+    )
+
+
+def _apart(states: Array, reach: Array, most: int) -> Array:
+    """Up to `most` of the states, no two of them within `reach` of each other."""
+    chosen: list[Array] = []
+    while len(states) and len(chosen) < most:
+        chosen.append(states[0])
+        states = states[np.any(np.abs(states - states[0]) > reach, axis=1)]
+    return np.array(chosen).reshape(-1, states.shape[1])
+
+
+def proven_near(follower: Follower, balance: boxes.Balance, states: Array) -> list[InvariantSet]:
+    """The points near these slow states that a box proves stable, each with a wide box."""
+    scales = follower.scales
+    guesses = _apart(states, 0.1 * scales.size, 128)
+    points = _apart(boxes.balanced(balance, guesses, scales.at(guesses)), 1e-9 * scales.size, 128)
+    sides = boxes.contracting(balance, points, scales.at(points))
+    points, sides = points[proven := ~np.isnan(sides[:, 0])], sides[proven]
+    offsets = np.abs(points - scales.centre)
+    wide = boxes.widened(balance, points, sides, offsets + 0.05 * offsets.mean(axis=1)[:, None])
+    return [_boxed(follower, *one) for one in zip(points, sides, wide, strict=True)]
+
+
 def examine(follower: Follower, point: Array) -> InvariantSet:
     system, scale = follower.system, follower.scales.at(point)
-    if proven := _contracting_box(follower, point, scale):
-        return InvariantSet(
-            FIXED_POINT,
-            "stable",
-            point[None],
-            proven,
-            lambda states: np.linalg.norm(states - point, axis=1),
-            -1 / follower.scales.slow,
-            details=lambda: {"eigenvalues": pairs(newton.spectrum(system, point, scale))},
-        )
+    if balance := boxes.balance_of(follower):
+        sides = boxes.contracting(balance, point[None], scale[None])[0]
+        if not np.isnan(sides[0]):
+            return _boxed(follower, point, sides, np.array([point, sides]))
     eigenvalues = newton.spectrum(system, point, scale)
     verdict = newton.stability(system, eigenvalues, follower.scales.slow)
     growth = float(newton.growth_rates(system, eigenvalues)[0])

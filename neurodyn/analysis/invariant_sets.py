@@ -26,6 +26,7 @@ class InvariantSet:
     details: Callable[[], dict[str, Any]] = dict
     blur: float = 0.0  # the error of `distance`
     sample: Callable[[], Array] | None = None  # its states as known by now, if they grow
+    box: Array | None = None  # the middle and half-widths of one that lies in its basin
 
 
 def directions(n: int) -> Array:

@@ -7,20 +7,23 @@ region that a confirmed attractor is known to hold.
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
-from neurodyn.analysis import aperiodic, continua, cycles, fixed_points
+from neurodyn.analysis import aperiodic, boxes, continua, cycles, fixed_points
 from neurodyn.analysis.attractors import FIXED_POINT, Outcome
 from neurodyn.analysis.invariant_sets import InvariantSet
 from neurodyn.core import newton
 from neurodyn.core.checks import Array
 from neurodyn.core.results import measured, state_text, time_unit
-from neurodyn.core.swarm import ESCAPED, FAILED, OUT_OF_STEPS, RESTING, Follower
+from neurodyn.core.swarm import CAUGHT, ESCAPED, FAILED, OUT_OF_STEPS, RESTING, Follower
 
 PATIENCE = 10_000  # slowest time constants before a start is undecided
 _EXTENSION = 64  # times longer still, while an attractor is known to be that slow
 _SLOW = 0.02  # speed, in scales per time constant, from which Newton's method is tried
+_SCOUTS = 128  # starts sent ahead, roughly, to find boxes in which the others can stop
+_MOST_TRAPS = 64  # such boxes, each of which is tested after every step
 _SCREENED = 32  # trajectories recorded at a time in the search for cycles
 
 
@@ -40,12 +43,14 @@ class Survey:
         self.stiff = np.zeros(len(starts), dtype=bool)  # from the outset
         self.reasons: Counter[str] = Counter()
         self.swarm = follower.launch(starts)
+        self._balance = boxes.balance_of(follower)
         self.open = np.arange(len(starts))  # the starts that the swarm still holds
         self._lingering = np.full(len(starts), -1)  # the non-attracting set each was last seen on
 
     def run(self, until: float | None) -> None:
         slow = self.follower.scales.slow
         horizon = until or PATIENCE * slow
+        self._scout()
         for number, length in enumerate(self._round_lengths()):
             if not len(self.swarm):
                 return
@@ -64,12 +69,42 @@ class Survey:
             # A short first allowance lets an oscillation be found early, however fast it is.
             steps = min(2000 * 3 ** min(number, 20), self.follower.most_steps)
             stretch = np.clip(left, 1e-9 * horizon, length)
-            self.follower.advance(self.swarm, stretch, tolerance, rest=rest, steps=steps)
+            trapping = [k for k, found in enumerate(self.sets) if found.box is not None][
+                :_MOST_TRAPS
+            ]
+            traps = np.array([self.sets[k].box for k in trapping])
+            self.follower.advance(
+                self.swarm, stretch, tolerance, rest=rest, steps=steps, traps=traps
+            )
             self.stiff[self.open] |= self.swarm.stiff & (number < 2)
-            self._judge(number, self.swarm.time - began, last=left.max() <= length)
+            self._elapsed = np.zeros(len(self.labels))
+            self._elapsed[self.open] = self.swarm.time - began
+            caught = self.swarm.status >= CAUGHT
+            self._close(caught, np.array(trapping, dtype=int)[self.swarm.status[caught] - CAUGHT])
+            self._judge(number, last=left.max() <= length)
             if steps == self.follower.most_steps:
                 self._give_up_on_the_fast()
         self._give_up(np.ones(len(self.swarm), dtype=bool), None)
+
+    def _scout(self) -> None:
+        """Only attractors are taken from the scouts, so their accuracy decides nothing."""
+        if self._balance and len(self.starts) >= 4 * _SCOUTS:
+            scouts = self.follower.launch(
+                self.starts[np.linspace(0, len(self.starts) - 1, _SCOUTS, dtype=int)]
+            )
+            slow, task = self.follower.scales.slow, "Scouting" * (self.follower.system.size >= 50)
+            self.follower.advance(scouts, 20 * slow, 1e-4, rest=_SLOW, steps=200, task=task)
+            self.sets += self._new_in_boxes(scouts.states[scouts.status == RESTING])
+
+    def _new_in_boxes(self, states: Array) -> list[InvariantSet]:
+        if not (self._balance and len(states)):
+            return []
+        found = fixed_points.proven_near(self.follower, self._balance, states)
+        points = np.array([one.states[0] for one in found]).reshape(-1, states.shape[1])
+        known = np.zeros(len(found), dtype=bool)
+        for one in self.sets:
+            known |= one.holds(points)
+        return [one for one, old in zip(found, known, strict=True) if not old]
 
     def _round_lengths(self) -> Iterator[float]:
         length = 40 * self.follower.scales.slow
@@ -81,15 +116,21 @@ class Survey:
         """Whether some set draws or repels so weakly that the time so far was too short for it."""
         return any(0 < abs(s.growth) * horizon < 30 for s in self.sets if s.stability != "marginal")
 
-    def _judge(self, number: int, elapsed: Array, last: bool) -> None:
-        self._elapsed = np.zeros(len(self.labels))
-        self._elapsed[self.open] = elapsed
+    def _judge(self, number: int, last: bool) -> None:
+        if not len(self.swarm):
+            return
         self._close(self.swarm.status == ESCAPED, Outcome.DIVERGED)
         self._give_up(self.swarm.status == FAILED, "the rule gave NaN or the solver failed.")
         seen_on, self._lingering = self._lingering, np.full(len(self.labels), -1)
         for index in range(len(self.sets)):
             self._claim(index)
-        self._find_points(2000 if last else 8 + 4 * number)
+        for search in (
+            self._find_boxed_points,
+            partial(self._find_points, 2000 if last else 8 + 4 * number),
+        ):
+            # The last few of the first round are mostly passing a saddle, and will leave it unaided.
+            if number or last or len(self.swarm) > min(32, len(self.labels) / 100):
+                search()
         if number or last or np.any(self.swarm.status == OUT_OF_STEPS) or self._mostly_moving():
             self._find_cycles(512 << min(number, 4), 16 if last else 1, 12 if last else 3)
         if self.classify and (number in (2, 4, 6) or last):
@@ -126,7 +167,7 @@ class Survey:
     def _mostly_moving(self) -> bool:
         return len(self.swarm) > len(self.labels) / 10
 
-    def _close(self, done: Array, label: int) -> None:
+    def _close(self, done: Array, label: int | Array) -> None:
         if done.any():
             self.labels[self.open[done]] = label
             self.times[self.open[done]] = self.swarm.time[done]
@@ -189,6 +230,13 @@ class Survey:
 
     def _unexplained(self) -> Array:
         return np.asarray(self._lingering[self.open] < 0)
+
+    def _find_boxed_points(self) -> None:
+        while found := self._new_in_boxes(
+            self.swarm.states[(self.swarm.status == RESTING) & self._unexplained()][:1024]
+        ):
+            for one in found:
+                self._add(one)
 
     def _find_points(self, failures: int) -> None:
         """Polish the slowest states first. Each failure also excuses the states around it."""

@@ -1,5 +1,6 @@
 """One run of a flow or map, and when it settles."""
 
+import math
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -147,7 +148,7 @@ def depends_on_time(system: RealSystem, x: Array, span: float) -> bool:
     if system.form or isinstance(system, Map):
         return False
     with np.errstate(all="ignore"):
-        rates = [system(time, x) for time in (0.0, *span * np.geomspace(1e-3, 1e3, 25) / np.e)]
+        rates = [system(time, x) for time in (0.0, *span * np.geomspace(1e-3, 1e3, 25) / math.e)]
     return not all(np.array_equal(rate, rates[0], equal_nan=True) for rate in rates)
 
 

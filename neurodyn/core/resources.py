@@ -37,11 +37,17 @@ def thread_count() -> int:
     return int(asked)
 
 
-def in_chunks(task: str, work: Callable[[slice, Array], T], total: int, size: int) -> Iterator[T]:
+def in_chunks(
+    task: str,
+    work: Callable[[slice, Array], T],
+    total: int,
+    size: int,
+    share: Callable[[], float] | None = None,
+) -> Iterator[T]:
     """Yield work(chunk, stop) for consecutive chunks of range(total), in order.
 
-    Chunks do not depend on the number of threads, so neither do results. The calling thread only
-    waits, which keeps it open to Ctrl-C; stop[0] is then set, and kernels that see it return.
+    The calling thread only waits, which keeps it open to Ctrl-C; stop[0] is then set, and kernels
+    that see it return. `share` tells the progress of work whose chunks are too few to show it.
     """
     threads = thread_count()
     stop = np.zeros(1, dtype=np.uint8)
@@ -52,18 +58,24 @@ def in_chunks(task: str, work: Callable[[slice, Array], T], total: int, size: in
         for done in range(len(firsts)):
             for first in firsts[done + len(running) : done + 2 * threads]:
                 running.append(pool.submit(work, slice(first, min(first + size, total)), stop))
-            progress.get()(task, done / len(firsts))
+            progress.get()(task, share() if share else done / len(firsts))
             while not wait([running[0]], timeout=0.2).done:
-                progress.get()(task, done / len(firsts))
+                progress.get()(task, share() if share else done / len(firsts))
             yield running.popleft().result()
     finally:
         stop[0] = 1
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def for_chunks(task: str, work: Callable[[slice, Array], object], total: int, size: int) -> None:
+def for_chunks(
+    task: str,
+    work: Callable[[slice, Array], object],
+    total: int,
+    size: int,
+    share: Callable[[], float] | None = None,
+) -> None:
     """Run `in_chunks` for work that fills arrays in place."""
-    deque(in_chunks(task, work, total, size), maxlen=0)
+    deque(in_chunks(task, work, total, size, share), maxlen=0)
 
 
 def free_memory() -> int:

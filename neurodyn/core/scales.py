@@ -95,7 +95,9 @@ def derived_bounds(system: RealSystem) -> Array | None:
     bounded = np.zeros_like(box, dtype=bool)
     for _ in range(8):
         box = np.where(bounded, box, affine_range(rest, box, _unit_range(form, box, u), u))
-        bounded = np.abs(box) < _ENDLESS**0.5
+        before, bounded = bounded, np.abs(box) < _ENDLESS**0.5
+        if bounded.all() or np.array_equal(before, bounded):
+            break
     reach = apply(None if form.drive.on_x is None else abs(form.drive.on_x), np.ones(system.size))
     kinks = np.abs(form.drive.offset) / np.where(reach > 0, reach, np.inf)
     mentioned = np.abs(np.concatenate([box[bounded], rest.offset, kinks]))

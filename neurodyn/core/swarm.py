@@ -8,50 +8,65 @@ from scipy import sparse
 
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import SolverError
-from neurodyn.core.form import Affine, Form, is_dense, to_dense, to_sparse
+from neurodyn.core.form import Affine, Form, is_dense, to_dense
 from neurodyn.core.resources import for_chunks, progress, thread_count
 from neurodyn.core.scales import Scales
 from neurodyn.core.systems import Flow, RealSystem
 from neurodyn.kernels import activations, batch, simd
-from neurodyn.kernels.batch import ARRIVED, ESCAPED, FAILED, OUT_OF_STEPS, RESTING, RUNNING, STIFF
+from neurodyn.kernels.batch import (
+    ARRIVED,
+    CAUGHT,
+    ESCAPED,
+    FAILED,
+    OUT_OF_STEPS,
+    RESTING,
+    RUNNING,
+    STIFF,
+)
 from neurodyn.kernels.equations import Equations, Rows
 from neurodyn.kernels.steppers import Work
 
-__all__ = ["ARRIVED", "ESCAPED", "FAILED", "OUT_OF_STEPS", "RESTING", "Follower", "Swarm"]
+__all__ = ["ARRIVED", "CAUGHT", "ESCAPED", "FAILED", "OUT_OF_STEPS", "RESTING", "Follower", "Swarm"]
 
 ESCAPE = 1e12  # scales from the centre at which a trajectory has diverged
 MOST_IMPLICIT = 256  # states; stiff trajectories of larger systems go to SciPy
 
 
-def _pack_rows(affine: Affine, n: int, m: int, units_in_turn: bool) -> Rows:
+def _pack_rows(affine: Affine, n: int, units_in_turn: bool) -> Rows:
     height = len(affine)
-    dense, scattered, first = [np.empty((height, 0))], [], n
-    for block, begin, width in ((affine.on_x, 0, n), (affine.on_a, n, m)):
+    dense, first = [np.empty((height, 0))], n
+    entries = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
+    for block, begin in ((affine.on_x, 0), (affine.on_a, n)):
         if is_dense(block) and not (units_in_turn and begin) and np.mean(block != 0) > 0.3:
             dense.append(block)
-            first, block = min(first, begin), None
-        scattered.append(to_sparse(block, (height, width)))
-    rest = sparse.hstack(scattered, format="csr")
+            first = min(first, begin)
+        elif block is not None and block.ndim == 1:
+            entries.append((np.arange(height), begin + np.arange(height), block))
+        elif block is not None:
+            listed = sparse.coo_array(block)
+            entries.append((listed.row, begin + listed.col, listed.data))
+    rows, columns, values = map(np.concatenate, zip(*entries, strict=True))
+    order = np.lexsort((columns, rows))
     return Rows(
         np.array(affine.offset, dtype=float),
         np.ascontiguousarray(np.hstack(dense)),
         first,
-        rest.indptr.astype(np.uint32),
-        rest.indices.astype(np.uint32),
-        rest.data.astype(float),
+        np.searchsorted(rows[order], np.arange(height + 1)).astype(np.uint32),
+        columns[order].astype(np.uint32),
+        values[order],
     )
 
 
 def pack(form: Form) -> Equations:
-    n, m = len(form.rate), len(form.drive)
+    n = len(form.rate)
     codes = np.array([activations.NAMES.index(kind) for kind in form.activations], dtype=np.int64)
-    return Equations(_pack_rows(form.drive, n, m, True), codes, _pack_rows(form.rate, n, m, False))
+    return Equations(_pack_rows(form.drive, n, True), codes, _pack_rows(form.rate, n, False))
 
 
 def scratch(n: int, m: int, method: int, centre: Array, scale: Array) -> Work:
     """Room for one thread to step n states and m units by that method."""
     implicit = method == batch.IMPLICIT
-    x, v, stages, slopes, matrix = map(simd.rows, (n, n + m, 7 * n, m * implicit, n * n * implicit))
+    x, v, stages, slopes, matrix = map(simd.rows, (n, n + m, 8 * n, m * implicit, n * n * implicit))
     return Work(x, v, stages, slopes, matrix, centre, scale)
 
 
@@ -123,11 +138,13 @@ class Follower:
         *,
         rest: float = 0.0,
         steps: int | None = None,
+        traps: Array | tuple[()] = (),
         record: bool = False,
         task: str = "Following starts",
     ) -> tuple[Array, Array]:
         """Move the swarm on, each for `duration`, `steps` steps, or until slower than `rest`.
 
+        A compiled run also ends inside box k of `traps`, with the status CAUGHT + k.
         With `record`, returns times [start, step] and states [start, step, state]. They begin
         where the swarm was, and a run that ends early repeats its last entry.
         """
@@ -143,7 +160,10 @@ class Follower:
             kept[:, 0, 0], kept[:, 0, 1:] = 0.0, swarm.states
         swarm.status = np.where(swarm.stiff, STIFF, RUNNING)
         runs = batch.Runs(swarm.states, left, swarm.step, np.zeros(count, int), swarm.status, kept)
-        limits = batch.Limits(tolerance, rest / self.scales.slow, ESCAPE, steps, 300.0 + n * n / 2)
+        boxes = np.array(traps, dtype=float).reshape(-1, 2, n)
+        limits = batch.Limits(
+            tolerance, rest / self.scales.slow, ESCAPE, steps, 300.0 + n * n / 2, boxes
+        )
 
         if form:
             self._run_kernel(runs, limits, batch.EXPLICIT if self.is_flow else batch.ITERATE, task)
@@ -178,8 +198,11 @@ class Follower:
         count = len(runs.status)
         if not task:  # a brief stretch, which would cost less than handing it to a thread
             return work(slice(None), np.zeros(1, np.uint8))
-        share = -(-count // (4 * thread_count() * simd.LANES))
-        for_chunks(task, work, count, simd.LANES * max(1, min(share, 128)))
+        # The last runs of a chunk leave lanes idle, so chunks are as large as an even split allows.
+        share = min(-(-count // (thread_count() * simd.LANES)), 128)
+        for_chunks(
+            task, work, count, simd.LANES * max(1, share), lambda: np.mean(runs.status != RUNNING)
+        )
         return None
 
     def _iterate_rows(self, runs: batch.Runs, limits: batch.Limits) -> None:

@@ -49,28 +49,31 @@ def clamp(x: Lanes, low: float, high: float) -> Lanes:
 
 
 @inline
-def _split_exp(x: Lanes) -> tuple[Lanes, Lanes]:
-    """(s, p) with exp(x) = s·(1 + p) and s a power of two, for |x| < 708."""
+def _reduced(x: Lanes) -> tuple[Lanes, Lanes]:
+    """(s, r) with exp(x) = s·exp(r), s a power of two and |r| < 0.35, for |x| < 708."""
     k = (x * (1 / _LN2) + _ROUNDER) - _ROUNDER
-    r = x - k * _LN2
-    p = spread(_EXPM1_SERIES[0])
-    for i in range(1, 12):
-        p = p * r + _EXPM1_SERIES[i]
-    return power_of_two(k), p * r
+    return power_of_two(k), x - k * _LN2
 
 
 @inline
 def _exp(x: Lanes) -> Lanes:
-    s, p = _split_exp(clamp(x, -700.0, 700.0))
-    return if_less(700.0, x, math.inf, s + s * p)
+    s, r = _reduced(clamp(x, -700.0, 700.0))
+    p = spread(_EXPM1_SERIES[0])
+    for i in range(1, 12):
+        p = p * r + _EXPM1_SERIES[i]
+    return if_less(700.0, x, math.inf, s + s * (p * r))
 
 
 @inline
 def _tanh(x: Lanes) -> Lanes:
+    """With exp(2|x|) = s·exp(r), and exp(r) = (even + odd) / (even − odd) by Padé's [6/6] form."""
     size = magnitude(x)
-    s, p = _split_exp(if_less(20.0, size, 40.0, size + size))
-    expm1 = s * p + (s - 1.0)
-    return copy_sign(expm1 / (expm1 + 2.0), x)
+    s, r = _reduced(if_less(20.0, size, 40.0, size + size))
+    q = r * r
+    even = ((q + 840.0) * q + 75600.0) * q + 665280.0
+    odd = ((42.0 * q + 10080.0) * q + 332640.0) * r
+    less, more = s - 1.0, s + 1.0
+    return copy_sign((less * even + more * odd) / (more * even + less * odd), x)
 
 
 @inline

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from neurodyn.kernels.activations import CLIP, RELU, clamp
 from neurodyn.kernels.compiler import Array, inline, kernel, part
-from neurodyn.kernels.equations import Equations, Rows
+from neurodyn.kernels.equations import Equations, Rows, evaluate
 from neurodyn.kernels.simd import (
     LANES,
     Lanes,
@@ -19,11 +19,11 @@ from neurodyn.kernels.simd import (
 from neurodyn.kernels.steppers import Work, explicit_step, implicit_step, map_step
 
 EXPLICIT, IMPLICIT, ITERATE = range(3)
-RUNNING, ARRIVED, RESTING, ESCAPED, OUT_OF_STEPS, FAILED, STIFF = range(7)
+RUNNING, ARRIVED, RESTING, ESCAPED, OUT_OF_STEPS, FAILED, STIFF, CAUGHT = range(8)
 
 # Rows of the control array, which has one column per lane.
-_OWNER, _LEFT, _STEP, _MOVING, _TAKEN, _STIFFNESS, _ACCEPTED, _STATUS, _PIECES, _HOPS = range(10)
-CONTROL_ROWS = 10
+_OWNER, _LEFT, _STEP, _TAKEN, _STIFFNESS, _ACCEPTED, _STATUS, _PIECES, _HOPS = range(9)
+CONTROL_ROWS = 9
 
 _STABILITY_EDGE = 2.5**2  # (h·λ)² near which stability, not accuracy, limits the explicit step
 _STIFF_STEPS = 20.0
@@ -35,6 +35,7 @@ class Limits(NamedTuple):
     escape: float  # stop beyond this distance, in scales
     steps: int  # stop after this many accepted steps
     stiff_beyond: float  # give up on the explicit method with this many short steps to go
+    traps: Array  # [k, middle or half-width, state]; stop inside box k with status CAUGHT + k
 
 
 class Runs(NamedTuple):
@@ -49,24 +50,37 @@ class Runs(NamedTuple):
 
 
 @part
-def _refill(runs: Runs, work: Work, control: Array, lane: int, start: int, method: int) -> int:
+def _first_rates(system: Equations, runs: Runs, work: Work, first: int) -> None:
+    """x' at LANES starts at once, which the explicit method needs before it can move."""
+    n = len(work.x)
+    for lane in range(min(LANES, len(runs.status) - first)):
+        for i in range(n):
+            work.v[i, lane] = runs.states[first + lane, i]
+    evaluate(system, work.v, work.stages, 7 * n, work.slopes)
+
+
+@inline
+def _refill(
+    system: Equations, runs: Runs, work: Work, control: Array, lane: int, start: int, method: int
+) -> int:
     """Give the lane the next running start, or idle it. Returns the start to look at next.
 
     With no more starts than lanes, start k goes to lane k.
     """
-    while start < len(runs.status) and runs.status[start] != RUNNING and len(runs.status) > LANES:
+    n, count, before = len(work.x), len(runs.status), start - 1
+    while start < count and runs.status[start] != RUNNING and count > LANES:
         start += 1
-    idle = start >= len(runs.status) or runs.status[start] != RUNNING
-    for i in range(len(work.x)):
+    if method == EXPLICIT and start < count and start // LANES != before // LANES:
+        _first_rates(system, runs, work, start - start % LANES)
+    idle = start >= count or runs.status[start] != RUNNING
+    for i in range(n):
         work.x[i, lane] = work.centre[i] if idle else runs.states[start, i]
-        work.stages[i, lane] = 0.0
+        work.stages[i, lane] = 0.0 if idle else work.stages[7 * n + i, start % LANES]
     control[_OWNER, lane] = -1 if idle else start
     control[_LEFT, lane] = 1.0 if idle else runs.left[start]
     control[_STEP, lane] = 1.0 if idle else runs.step[start]
     control[_TAKEN, lane] = 0 if idle else runs.taken[start]
     control[_STIFFNESS, lane] = control[_PIECES, lane] = control[_HOPS, lane] = 0.0
-    # The explicit method needs x' before it can move, and gets it from a step of length zero.
-    control[_MOVING, lane] = 0.0 if method == EXPLICIT else 1.0
     return start + 1
 
 
@@ -92,8 +106,8 @@ def _strictness(system: Equations, work: Work, control: Array) -> Lanes:
 def _attempt(system: Equations, work: Work, control: Array, limits: Limits, method: int) -> None:
     """Try one step in every lane, keep the good ones, and set each lane's status."""
     n = len(work.x)
-    left, step, moving = load(control, _LEFT), load(control, _STEP), load(control, _MOVING)
-    h = if_less(step, left, step, left) * moving
+    left, step = load(control, _LEFT), load(control, _STEP)
+    h = if_less(step, left, step, left)
     error = stiffness = spread(0.0)
     speed = spread(limits.rest**2)
     if method == EXPLICIT:
@@ -113,7 +127,7 @@ def _attempt(system: Equations, work: Work, control: Array, limits: Limits, meth
         offset = (x - work.centre[i]) * (1 / work.scale[i])
         distance += offset * offset
 
-    accepted = if_less(error, 1.0, moving, 0.0)
+    accepted = if_less(error, 1.0, 1.0, 0.0)
     left -= accepted * h
     if method != ITERATE:
         growth = 0.88 * rough_power(error, -0.1 if method == EXPLICIT else -0.125)
@@ -121,7 +135,7 @@ def _attempt(system: Equations, work: Work, control: Array, limits: Limits, meth
         step = if_less(0.0, h, h * growth, step)
     taken = load(control, _TAKEN) + accepted
     # At the edge of a stiff region, such as an amplifier's rail, it is rejections that give it away.
-    vote = if_less(error, 1.0, if_less(_STABILITY_EDGE, stiffness, 1.0, -0.5) * moving, 2.0)
+    vote = if_less(error, 1.0, if_less(_STABILITY_EDGE, stiffness, 1.0, -0.5), 2.0)
     vote *= 1.0 if method == EXPLICIT else 0.0
     votes = clamp(load(control, _STIFFNESS) + vote, 0.0, 2 * _STIFF_STEPS)
 
@@ -129,15 +143,19 @@ def _attempt(system: Equations, work: Work, control: Array, limits: Limits, meth
     status = if_less(limits.stiff_beyond * step, left, STIFF, RUNNING)
     status = if_less(_STIFF_STEPS, votes, status, RUNNING)
     status = if_less(left * 1e-40, step, status, FAILED)
-    status = if_less(0.0, moving, status, if_less(error, 1.0, status, FAILED))
     status = if_less(taken, limits.steps, status, OUT_OF_STEPS)
     status = if_less(if_less(0.0, accepted, speed, 1e300), limits.rest**2, RESTING, status)
     status = if_less(0.0, left, status, ARRIVED)
+    for k in range(len(limits.traps)):
+        inside = spread(1.0)
+        for i in range(n):
+            away = magnitude(load(work.x, i) - limits.traps[k, 0, i])
+            inside = if_less(away, limits.traps[k, 1, i], inside, 0.0)
+        status = if_less(0.0, inside, CAUGHT + k, status)
     beyond = if_less(0.0, distance, ESCAPED, FAILED)  # FAILED is reached by NaN alone
     status = if_less(distance, limits.escape**2, status, beyond)
     store(control, _LEFT, left)
     store(control, _STEP, step)
-    store(control, _MOVING, 1.0)
     store(control, _TAKEN, taken)
     store(control, _STIFFNESS, votes)
     store(control, _ACCEPTED, accepted)
@@ -159,7 +177,7 @@ def follow(
     recording = runs.record.shape[1] > 0
     waiting = busy = 0
     for lane in range(LANES):
-        waiting = _refill(runs, work, control, lane, waiting, method)
+        waiting = _refill(system, runs, work, control, lane, waiting, method)
         busy += control[_OWNER, lane] >= 0
     while busy and not stop[0]:
         _attempt(system, work, control, limits, method)
@@ -181,7 +199,7 @@ def follow(
                 runs.step[start] = control[_STEP, lane]
                 runs.taken[start] = control[_TAKEN, lane]
                 runs.status[start] = control[_STATUS, lane]
-                waiting = _refill(runs, work, control, lane, waiting, method)
+                waiting = _refill(system, runs, work, control, lane, waiting, method)
                 busy -= control[_OWNER, lane] < 0
 
 

@@ -34,10 +34,27 @@ class Equations(NamedTuple):
 
 @part
 def _dense_product(rows: Rows, v: Array, out: Array, at: int) -> None:
-    """Four rows at a time, so that each vector loaded serves four sums held in registers."""
+    """Six rows at a time, then four, so that each vector loaded serves sums held in registers."""
     matrix = rows.dense
     height, width = matrix.shape
-    for i in range(0, height, 4):
+    sixes = height - height % 6
+    for i in range(0, sixes, 6):
+        s0 = s1 = s2 = s3 = s4 = s5 = spread(0.0)
+        for j in range(width):
+            x = load(v, rows.first + j)
+            s0 += matrix[i, j] * x
+            s1 += matrix[i + 1, j] * x
+            s2 += matrix[i + 2, j] * x
+            s3 += matrix[i + 3, j] * x
+            s4 += matrix[i + 4, j] * x
+            s5 += matrix[i + 5, j] * x
+        store(out, at + i, s0)
+        store(out, at + i + 1, s1)
+        store(out, at + i + 2, s2)
+        store(out, at + i + 3, s3)
+        store(out, at + i + 4, s4)
+        store(out, at + i + 5, s5)
+    for i in range(sixes, height, 4):
         i1, i2, i3 = min(i + 1, height - 1), min(i + 2, height - 1), min(i + 3, height - 1)
         s0 = s1 = s2 = s3 = spread(0.0)
         for j in range(width):

@@ -1,7 +1,7 @@
 """One trial step for LANES trajectories, each with a step size of its own.
 
 A stepper leaves the trial state in work.v[:n] and returns the squared error, in units of the
-tolerance. The explicit method is the Dormand–Prince pair of orders 5 and 4; the implicit one is
+tolerance. The explicit method is Tsitouras's pair of orders 5 and 4; the implicit one is
 Hairer and Wanner's L-stable Rosenbrock method RODAS, of orders 4 and 3.
 """
 
@@ -18,17 +18,40 @@ def _triangle(*rows: list[float]) -> Array:
     return np.array([row + [0.0] * (len(rows) - len(row)) for row in rows])
 
 
-DP_STAGES = _triangle(
+_STAGES = _triangle(
     [],
-    [1 / 5],
-    [3 / 40, 9 / 40],
-    [44 / 45, -56 / 15, 32 / 9],
-    [19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729],
-    [9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656],
-    [35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84],
+    [0.161],
+    [-0.008480655492356989, 0.335480655492357],
+    [2.8971530571054935, -6.359448489975075, 4.3622954328695815],
+    [5.325864828439257, -11.748883564062828, 7.4955393428898365, -0.09249506636175525],
+    [
+        5.86145544294642,
+        -12.92096931784711,
+        8.159367898576159,
+        -0.071584973281401,
+        -0.028269050394068383,
+    ],
+    [
+        0.09646076681806523,
+        0.01,
+        0.4798896504144996,
+        1.379008574103742,
+        -3.290069515436081,
+        2.324710524099774,
+    ],
 )
-DP_ERROR = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40])
-_DP_LAST_GAP = DP_STAGES[6] - DP_STAGES[5]
+_ERROR = np.array(
+    [
+        0.0017800110522257773,
+        0.0008164344596567463,
+        -0.007880878010261994,
+        0.1447110071732629,
+        -0.5823571654525552,
+        0.45808210592918686,
+        -1 / 66,
+    ]
+)
+_LAST_GAP = _STAGES[6] - _STAGES[5]
 
 _RODAS_GAMMA = 0.25
 _RODAS_FIFTH = [1.221224509226641, 6.019134481288629, 12.53708332932087, -0.687886036105895]
@@ -61,7 +84,7 @@ class Work(NamedTuple):
 
     x: Array  # n rows
     v: Array  # n + m rows
-    stages: Array  # 7n rows
+    stages: Array  # 8n rows; the last n hold x' at the starts that wait for a lane
     slopes: Array  # m rows for the implicit method, else none
     matrix: Array  # n² rows for the implicit method, else none
     centre: Array
@@ -83,6 +106,14 @@ def _combine(work: Work, weights: Array, count: int, i: int) -> Lanes:
     return total
 
 
+@inline
+def _explicit_stage(system: Equations, work: Work, h: Lanes, stage: int) -> None:
+    n = len(work.x)
+    for i in range(n):
+        store(work.v, i, load(work.x, i) + h * _combine(work, _STAGES[stage], stage, i))
+    evaluate(system, work.v, work.stages, stage * n, work.slopes)
+
+
 @part
 def explicit_step(
     system: Equations, work: Work, h: Lanes, tolerance: float
@@ -92,18 +123,21 @@ def explicit_step(
     The first stage must hold x' at x. The last one ends up holding x' at the trial state.
     """
     n = len(work.x)
-    for stage in range(1, 7):
-        for i in range(n):
-            store(work.v, i, load(work.x, i) + h * _combine(work, DP_STAGES[stage], stage, i))
-        evaluate(system, work.v, work.stages, stage * n, work.slopes)
+    # Written out, so that each stage's sum is compiled with its own constants.
+    _explicit_stage(system, work, h, 1)
+    _explicit_stage(system, work, h, 2)
+    _explicit_stage(system, work, h, 3)
+    _explicit_stage(system, work, h, 4)
+    _explicit_stage(system, work, h, 5)
+    _explicit_stage(system, work, h, 6)
     error = speed = rate_gap = state_gap = spread(0.0)
     for i in range(n):
         weight = 1.0 / _yardstick(work, i)
         last = load(work.stages, 6 * n + i) * weight
-        local = _combine(work, DP_ERROR, 7, i) * weight
+        local = _combine(work, _ERROR, 7, i) * weight
         # The last two stages are taken at the same time, so their gap measures the fastest rate.
         rates = last - load(work.stages, 5 * n + i) * weight
-        states = _combine(work, _DP_LAST_GAP, 6, i) * weight
+        states = _combine(work, _LAST_GAP, 6, i) * weight
         error += local * local
         speed += last * last
         rate_gap += rates * rates

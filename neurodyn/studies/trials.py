@@ -242,7 +242,12 @@ class Course:
             for method in (batch.EXPLICIT, batch.IMPLICIT):
                 if np.any(self.status == batch.RUNNING):
                     limits = batch.Limits(
-                        setup.tolerance, 0.0, 1e12, steps, 100.0 + size * size / 2
+                        setup.tolerance,
+                        0.0,
+                        1e12,
+                        steps,
+                        100.0 + size * size / 2,
+                        np.empty((0, 2, size)),
                     )
                     batch.follow_groups(
                         trials.packed,
