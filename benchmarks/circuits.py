@@ -29,10 +29,41 @@ def dense_memory(n: int) -> tuple[nd.Circuit, str, float]:
     return nd.hardware(net, start=cue, until=8).circuit(), "out1", 0.4e-3
 
 
-def opamp_memory(_: int) -> tuple[nd.Circuit, str, float]:
-    """Eight neurons of op-amps, whose poles and rails make the circuit stiff."""
-    patterns = [[1, 1, 1, 1, -1, -1, -1, -1], [1, -1, 1, -1, 1, -1, 1, -1]]
-    return nd.library.opamp_memory(patterns), "y1", 100e-6
+def opamp_memory(n: int) -> tuple[nd.Circuit, str, float]:
+    """A lossy summer and an inverter for each neuron. Their poles and rails make the circuit stiff.
+
+    The cue is on for the first 0.1 ms of 0.4 ms, with one of its eight bits wrong.
+    """
+    pattern, group, cue = "ppppmmmm", "ababbaba", "pmppmmmm"
+    summer_offsets = [0.1, 2.7, -2.1, 2.7, -1.1, -0.5, 2.0, -0.5]
+    inverter_offsets = [0.3, -2.8, 1.5, 0.2, -1.0, 1.7, -1.2, -0.3]
+    lines = [
+        "Op-amp memory",
+        ".subckt amplifier plus minus out params: offset=0",
+        "Voffset shifted plus {offset}",
+        "Ggain 0 pole shifted minus 1m",
+        "Rpole pole 0 200meg",
+        f"Cpole pole 0 {1e-3 / (2 * np.pi * 3e6)}",
+        "Bclamp pole 0 I=max(V(pole)-13.5,0)+min(V(pole)+13.5,0)",
+        "Ebuffer inner 0 pole 0 1",
+        "Rout inner out 100",
+        ".ends",
+        "Vp cp 0 PWL(0 0 1u 1 100u 1 101u 0)",
+        "Vm cm 0 PWL(0 0 1u -1 100u -1 101u 0)",
+    ]
+    for i in range(1, n + 1):
+        lines += [
+            f"XS{i} 0 s{i} n{i} amplifier offset={summer_offsets[i - 1]}m",
+            f"XI{i} 0 m{i} v{i} amplifier offset={inverter_offsets[i - 1]}m",
+            *(f"RF{i} s{i} n{i} 27k", f"CF{i} s{i} n{i} 1n", f"RC{i} c{cue[i - 1]} s{i} 10k"),
+            *(f"RA{i} n{i} m{i} 10k", f"RB{i} m{i} v{i} 10k"),
+        ]
+        for j in sorted(set(range(1, n + 1)) - {i}):
+            source = "v" if pattern[i - 1] == pattern[j - 1] else "n"
+            lines.append(
+                f"R{i}_{j} {source}{j} s{i} {36 if group[i - 1] == group[j - 1] else 150}k"
+            )
+    return nd.Circuit("\n".join([*lines, ".tran 1u 0.4m uic", ".end", ""])), "v2", 25e-6
 
 
 def ngspice(
@@ -130,5 +161,5 @@ def trials(
 JOBS = {
     "tolerance16": partial(trials, "dense memory of 16", dense_memory, 16, 50_000, 100, 500),
     "tolerance64": partial(trials, "dense memory of 64", dense_memory, 64, 5000, 10, 500),
-    "tolerance_opamp": partial(trials, "op-amp memory of 8", opamp_memory, 8, 2000, 50, 20),
+    "tolerance_opamp": partial(trials, "op-amp memory of 8", opamp_memory, 8, 4000, 200, 20),
 }

@@ -24,6 +24,7 @@ from neurodyn.kernels.batch import (
     STIFF,
 )
 from neurodyn.kernels.equations import Equations, Rows
+from neurodyn.kernels.kinks import Pieces
 from neurodyn.kernels.steppers import Work
 
 __all__ = ["ARRIVED", "CAUGHT", "ESCAPED", "FAILED", "OUT_OF_STEPS", "RESTING", "Follower", "Swarm"]
@@ -66,8 +67,9 @@ def pack(form: Form) -> Equations:
 def scratch(n: int, m: int, method: int, centre: Array, scale: Array) -> Work:
     """Room for one thread to step n states and m units by that method."""
     implicit = method == batch.IMPLICIT
-    x, v, stages, slopes, matrix = map(simd.rows, (n, n + m, 8 * n, m * implicit, n * n * implicit))
-    return Work(x, v, stages, slopes, matrix, centre, scale)
+    x, v, stages, matrix = map(simd.rows, (n, n + m, 8 * n, n * n * implicit))
+    pieces = Pieces(*(simd.rows(m * implicit) for _ in Pieces._fields))
+    return Work(x, v, stages, pieces, matrix, np.zeros(n + m, bool), centre, scale)
 
 
 @dataclass

@@ -2,16 +2,16 @@
 
 from typing import NamedTuple
 
-from neurodyn.kernels.activations import CLIP, RELU, clamp
+from neurodyn.kernels.activations import clamp
 from neurodyn.kernels.compiler import Array, inline, kernel, part
 from neurodyn.kernels.equations import Equations, Rows, evaluate
+from neurodyn.kernels.kinks import FAR
 from neurodyn.kernels.simd import (
     LANES,
     Lanes,
     if_less,
     load,
     magnitude,
-    power_of_two,
     rough_power,
     spread,
     store,
@@ -22,7 +22,7 @@ EXPLICIT, IMPLICIT, ITERATE = range(3)
 RUNNING, ARRIVED, RESTING, ESCAPED, OUT_OF_STEPS, FAILED, STIFF, CAUGHT = range(8)
 
 # Rows of the control array, which has one column per lane.
-_OWNER, _LEFT, _STEP, _TAKEN, _STIFFNESS, _ACCEPTED, _STATUS, _PIECES, _HOPS = range(9)
+_OWNER, _LEFT, _STEP, _TAKEN, _STIFFNESS, _ACCEPTED, _STATUS, _AIMING, _CROSSED = range(9)
 CONTROL_ROWS = 9
 
 _STABILITY_EDGE = 2.5**2  # (h·λ)² near which stability, not accuracy, limits the explicit step
@@ -56,7 +56,7 @@ def _first_rates(system: Equations, runs: Runs, work: Work, first: int) -> None:
     for lane in range(min(LANES, len(runs.status) - first)):
         for i in range(n):
             work.v[i, lane] = runs.states[first + lane, i]
-    evaluate(system, work.v, work.stages, 7 * n, work.slopes)
+    evaluate(system, work.v, work.stages, 7 * n)
 
 
 @inline
@@ -80,26 +80,25 @@ def _refill(
     control[_LEFT, lane] = 1.0 if idle else runs.left[start]
     control[_STEP, lane] = 1.0 if idle else runs.step[start]
     control[_TAKEN, lane] = 0 if idle else runs.taken[start]
-    control[_STIFFNESS, lane] = control[_PIECES, lane] = control[_HOPS, lane] = 0.0
+    control[_STIFFNESS, lane] = control[_AIMING, lane] = control[_CROSSED, lane] = 0.0
     return start + 1
 
 
 @inline
-def _strictness(system: Equations, work: Work, control: Array) -> Lanes:
-    """A factor on the squared error, which grows while a state keeps hopping across a kink.
+def _aimed(control: Array, growth: Lanes, error: Lanes, kinked: Lanes, kink: Lanes) -> Lanes:
+    """The factor on the step, given that a kink lies `kink` such steps from where it began.
 
-    A state that rests within the tolerance of an amplifier's rail would hop for ever, in tiny
-    steps. Under a tighter tolerance it finds its side, and the steps grow again.
+    A step that a kink spoils is cut to end just short of it, and the next few to end just past it.
+    At other times kinks are ignored, since a state may close in on one for ever.
     """
-    pieces = spread(0.0)
-    for k in range(len(system.codes)):
-        if system.codes[k] in (RELU, CLIP):
-            pieces += (k + 1) * load(work.slopes, k)
-    hopped = if_less(0.0, magnitude(pieces - load(control, _PIECES)), 1.0, -0.25)
-    hops = clamp(load(control, _HOPS) + hopped, 0.0, 12.0)
-    store(control, _PIECES, pieces)
-    store(control, _HOPS, hops)
-    return power_of_two(8.0 * clamp(((hops + 2.0**52) - 2.0**52) - 5.0, 0.0, 5.0))
+    aiming, crossed = load(control, _AIMING), load(control, _CROSSED)
+    short = if_less(kink, 1.0, clamp(0.97 * kink, 0.01, 1.0), 0.5)
+    past = if_less(0.0, aiming, if_less(kink, 1.0, FAR, clamp(1.03 * (kink - 1.0), 0.01, FAR)), FAR)
+    most = if_less(kinked, 1.0, if_less(error, 1.0, past, FAR), short)
+    following = if_less(error, 1.0, if_less(kink, 1.0, 0.0, aiming - 1.0), aiming)
+    store(control, _AIMING, if_less(kinked, 1.0, following, 3.0))
+    store(control, _CROSSED, if_less(error, 1.0, if_less(kink, 1.0, 2.0, crossed - 1.0), crossed))
+    return if_less(most, growth, most, growth)
 
 
 @inline
@@ -108,16 +107,20 @@ def _attempt(system: Equations, work: Work, control: Array, limits: Limits, meth
     n = len(work.x)
     left, step = load(control, _LEFT), load(control, _STEP)
     h = if_less(step, left, step, left)
-    error = stiffness = spread(0.0)
+    error = stiffness = kinked = kink = spread(0.0)
     speed = spread(limits.rest**2)
     if method == EXPLICIT:
         error, speed, stiffness = explicit_step(system, work, h, limits.tolerance)
     elif method == IMPLICIT:
-        error = implicit_step(system, work, h, limits.tolerance) * _strictness(
-            system, work, control
-        )
+        settled = if_less(0.0, load(control, _CROSSED), 0.0, 1.0)
+        error, kinked, kink = implicit_step(system, work, h, limits.tolerance, settled)
     else:
         speed = map_step(system, work)
+    growth = 0.88 * rough_power(error, -0.1 if method == EXPLICIT else -0.125)
+    growth = if_less(error, 1e12, clamp(growth, 0.1, 6.0), 0.1)
+    if method == IMPLICIT:
+        error = if_less(kinked, 1.0, error, kinked)
+        growth = _aimed(control, growth, error, kinked, kink)
     distance = spread(0.0)
     for i in range(n):
         x = if_less(error, 1.0, load(work.v, i), load(work.x, i))
@@ -130,8 +133,6 @@ def _attempt(system: Equations, work: Work, control: Array, limits: Limits, meth
     accepted = if_less(error, 1.0, 1.0, 0.0)
     left -= accepted * h
     if method != ITERATE:
-        growth = 0.88 * rough_power(error, -0.1 if method == EXPLICIT else -0.125)
-        growth = if_less(error, 1e12, clamp(growth, 0.1, 6.0), 0.1)
         step = if_less(0.0, h, h * growth, step)
     taken = load(control, _TAKEN) + accepted
     # At the edge of a stiff region, such as an amplifier's rail, it is rejections that give it away.

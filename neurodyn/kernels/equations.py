@@ -5,7 +5,7 @@ Both linear maps act on one stacked array v = [x; a].
 
 from typing import NamedTuple
 
-from neurodyn.kernels.activations import activate, slope
+from neurodyn.kernels.activations import activate
 from neurodyn.kernels.compiler import Array, inline, part
 from neurodyn.kernels.simd import Lanes, entry, load, spread, store
 
@@ -33,7 +33,7 @@ class Equations(NamedTuple):
 
 
 @part
-def _dense_product(rows: Rows, v: Array, out: Array, at: int) -> None:
+def dense_product(rows: Rows, v: Array, out: Array, at: int) -> None:
     """Six rows at a time, then four, so that each vector loaded serves sums held in registers."""
     matrix = rows.dense
     height, width = matrix.shape
@@ -70,7 +70,7 @@ def _dense_product(rows: Rows, v: Array, out: Array, at: int) -> None:
 
 
 @inline
-def _finish_row(rows: Rows, i: int, v: Array, out: Array, at: int) -> Lanes:
+def finish_row(rows: Rows, i: int, v: Array, out: Array, at: int) -> Lanes:
     """Row i without its offset, once the dense product is in `out`."""
     total = load(out, at + i) if rows.dense.shape[1] else spread(0.0)
     for k in range(rows.pointers[i], rows.pointers[i + 1]):
@@ -78,35 +78,55 @@ def _finish_row(rows: Rows, i: int, v: Array, out: Array, at: int) -> Lanes:
     return total
 
 
-@part
-def evaluate(system: Equations, v: Array, out: Array, at: int, slopes: Array) -> None:
-    """Write x' to out[at:], and f'(z) to `slopes` unless that has no rows."""
-    drive, rate = system.drive, system.rate
-    n = len(rate.offset)
-    if drive.dense.shape[1]:
-        _dense_product(drive, v, v, n)
-    for k in range(len(drive.offset)):
-        z = _finish_row(drive, k, v, v, n) + entry(drive.offset, k)
-        a = activate(system.codes[k], z)
-        store(v, n + k, a)
-        if len(slopes):
-            store(slopes, k, slope(system.codes[k], z, a))
-    if rate.dense.shape[1]:
-        _dense_product(rate, v, out, at)
-    for i in range(n):
-        store(out, at + i, _finish_row(rate, i, v, out, at) + entry(rate.offset, i))
+@inline
+def apply_rows(rows: Rows, v: Array, out: Array, at: int, with_offset: bool) -> None:
+    if rows.dense.shape[1]:
+        dense_product(rows, v, out, at)
+    for i in range(len(rows.offset)):
+        total = finish_row(rows, i, v, out, at)
+        store(out, at + i, total + entry(rows.offset, i) if with_offset else total)
 
 
 @part
-def push_tangent(system: Equations, v: Array, out: Array, at: int, slopes: Array) -> None:
-    """Write J·v[:n] to out[at:], with J taken where `slopes` were evaluated."""
-    drive, rate = system.drive, system.rate
-    n = len(rate.offset)
+def evaluate(system: Equations, v: Array, out: Array, at: int) -> None:
+    """Write x' to out[at:]."""
+    drive, n = system.drive, len(system.rate.offset)
     if drive.dense.shape[1]:
-        _dense_product(drive, v, v, n)
+        dense_product(drive, v, v, n)
     for k in range(len(drive.offset)):
-        store(v, n + k, load(slopes, k) * _finish_row(drive, k, v, v, n))
-    if rate.dense.shape[1]:
-        _dense_product(rate, v, out, at)
+        z = finish_row(drive, k, v, v, n) + entry(drive.offset, k)
+        store(v, n + k, activate(system.codes[k], z))
+    apply_rows(system.rate, v, out, at, True)
+
+
+@inline
+def _add_row(rows: Rows, i: int, factor: Lanes, v: Array, reached: Array) -> None:
+    """Add `factor` times row i to v, and mark the entries that it has."""
+    for j in range(rows.dense.shape[1]):
+        store(v, rows.first + j, load(v, rows.first + j) + rows.dense[i, j] * factor)
+        reached[rows.first + j] = True
+    for k in range(rows.pointers[i], rows.pointers[i + 1]):
+        store(v, rows.columns[k], load(v, rows.columns[k]) + entry(rows.values, k) * factor)
+        reached[rows.columns[k]] = True
+
+
+@part
+def jacobian(system: Equations, slopes: Array, v: Array, reached: Array, out: Array) -> None:
+    """Write ∂x'/∂x by rows, where `slopes` were evaluated. Overwrites v and `reached`.
+
+    Each row is passed back through only those units that it depends on.
+    """
+    n = len(system.rate.offset)
+    for j in range(len(v)):
+        store(v, j, 0.0)
+        reached[j] = False
     for i in range(n):
-        store(out, at + i, _finish_row(rate, i, v, out, at))
+        _add_row(system.rate, i, spread(1.0), v, reached)
+        for k in range(len(slopes) - 1, -1, -1):
+            if reached[n + k]:
+                _add_row(system.drive, k, load(v, n + k) * load(slopes, k), v, reached)
+                store(v, n + k, 0.0)
+                reached[n + k] = False
+        for j in range(n):
+            store(out, i * n + j, load(v, j))
+            store(v, j, 0.0)

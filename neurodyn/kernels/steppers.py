@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from neurodyn.kernels.compiler import Array, inline, part
-from neurodyn.kernels.equations import Equations, evaluate, push_tangent
-from neurodyn.kernels.simd import Lanes, load, magnitude, spread, store
+from neurodyn.kernels.equations import Equations, evaluate, jacobian
+from neurodyn.kernels.kinks import Pieces, evaluate_on_pieces, missed_rates, steps_to_a_kink
+from neurodyn.kernels.simd import Lanes, lane_sum, load, magnitude, spread, store
 
 
 def _triangle(*rows: list[float]) -> Array:
@@ -80,13 +81,14 @@ _RODAS_COUPLING = _triangle(
 
 
 class Work(NamedTuple):
-    """Scratch space. Every array but the last two has LANES columns."""
+    """Scratch space. Every array but the last three has LANES columns."""
 
     x: Array  # n rows
     v: Array  # n + m rows
     stages: Array  # 8n rows; the last n hold x' at the starts that wait for a lane
-    slopes: Array  # m rows for the implicit method, else none
+    pieces: Pieces  # m rows each for the implicit method, else none
     matrix: Array  # n² rows for the implicit method, else none
+    reached: Array  # n + m flags
     centre: Array
     scale: Array
 
@@ -111,7 +113,7 @@ def _explicit_stage(system: Equations, work: Work, h: Lanes, stage: int) -> None
     n = len(work.x)
     for i in range(n):
         store(work.v, i, load(work.x, i) + h * _combine(work, _STAGES[stage], stage, i))
-    evaluate(system, work.v, work.stages, stage * n, work.slopes)
+    evaluate(system, work.v, work.stages, stage * n)
 
 
 @part
@@ -147,61 +149,78 @@ def explicit_step(
 
 @part
 def _factorise(system: Equations, work: Work, diagonal: Lanes) -> None:
-    """LU factors of diagonal·I − J by columns, with the pivots stored as reciprocals.
+    """LU factors of J − diagonal·I by rows, with the pivots stored as reciprocals.
 
     Lanes cannot swap rows independently, so there is no pivoting. A poor pivot spoils the error
     estimate, and the shorter step that follows makes the diagonal dominate.
     """
     n, lu = len(work.x), work.matrix
-    for j in range(n):
-        for i in range(n):
-            store(work.v, i, -1.0 if i == j else 0.0)
-        push_tangent(system, work.v, lu, j * n, work.slopes)
-        store(lu, j * n + j, load(lu, j * n + j) + diagonal)
-        for k in range(j):
-            upper = load(lu, j * n + k)
-            for i in range(k + 1, n):
-                store(lu, j * n + i, load(lu, j * n + i) - upper * load(lu, k * n + i))
-        reciprocal = 1.0 / load(lu, j * n + j)
-        store(lu, j * n + j, reciprocal)
-        for i in range(j + 1, n):
-            store(lu, j * n + i, load(lu, j * n + i) * reciprocal)
+    jacobian(system, work.pieces.slopes, work.v, work.reached, lu)
+    for i in range(n):
+        for j in range(n):
+            total = load(lu, i * n + j)
+            for k in range(min(i, j)):
+                total -= load(lu, i * n + k) * load(lu, k * n + j)
+            if j < i:
+                total *= load(lu, j * n + j)
+            elif j == i:
+                total = 1.0 / (total - diagonal)
+            store(lu, i * n + j, total)
 
 
 @part
 def _solve(lu: Array, n: int, b: Array, at: int) -> None:
-    for k in range(n):
-        known = load(b, at + k)
-        for i in range(k + 1, n):
-            store(b, at + i, load(b, at + i) - known * load(lu, k * n + i))
-    for k in range(n - 1, -1, -1):
-        known = load(b, at + k) * load(lu, k * n + k)
-        store(b, at + k, known)
-        for i in range(k):
-            store(b, at + i, load(b, at + i) - known * load(lu, k * n + i))
+    """Replace b[at:] by the solution for diagonal·I − J."""
+    for i in range(n):
+        total = 0.0 - load(b, at + i)
+        for k in range(i):
+            total -= load(lu, i * n + k) * load(b, at + k)
+        store(b, at + i, total)
+    for i in range(n - 1, -1, -1):
+        total = load(b, at + i)
+        for k in range(n - 1, i, -1):
+            total -= load(lu, i * n + k) * load(b, at + k)
+        store(b, at + i, total * load(lu, i * n + i))
 
 
 @part
-def implicit_step(system: Equations, work: Work, h: Lanes, tolerance: float) -> Lanes:
-    n = len(work.x)
+def implicit_step(
+    system: Equations, work: Work, h: Lanes, tolerance: float, settled: Lanes
+) -> tuple[Lanes, Lanes, Lanes]:
+    """Squared errors of the method and from kinks, and the number of such steps to the next kink.
+
+    Just past a kink the inner stages swing back across it while the true state does not, so they
+    count only in lanes where `settled` is 1.
+    """
+    n, pieces = len(work.x), work.pieces
     per_h = 1.0 / h
     for stage in range(6):
         for i in range(n):
             store(work.v, i, load(work.x, i) + _combine(work, _RODAS_STAGES[stage], stage, i))
-        evaluate(system, work.v, work.stages, stage * n, work.slopes)
+        counts = spread(1.0) if stage == 5 else settled
+        evaluate_on_pieces(system, pieces, work.v, work.stages, stage * n, stage == 0, counts)
         if stage == 0:
             _factorise(system, work, per_h * (1 / _RODAS_GAMMA))
         for i in range(n):
             memory = per_h * _combine(work, _RODAS_COUPLING[stage], stage, i)
             store(work.stages, stage * n + i, load(work.stages, stage * n + i) + memory)
         _solve(work.matrix, n, work.stages, stage * n)
-    error = spread(0.0)
+    error = kinked = spread(0.0)
     for i in range(n):
         last = load(work.stages, 5 * n + i)
-        store(work.v, i, load(work.v, i) + last)
+        store(work.stages, 5 * n + i, load(work.v, i) + last)
         local = last / _yardstick(work, i)
         error += local * local
-    return error * (1 / (n * tolerance**2))
+    kink, misses = steps_to_a_kink(system, pieces)
+    if lane_sum(misses) != 0:
+        missed_rates(system, pieces, work.v, work.stages, 0)
+        for i in range(n):
+            local = 0.5 * h * load(work.stages, i) / _yardstick(work, i)
+            kinked += local * local
+    for i in range(n):
+        store(work.v, i, load(work.stages, 5 * n + i))
+    unit = 1 / (n * tolerance**2)
+    return error * unit, kinked * unit, kink
 
 
 @part
@@ -210,7 +229,7 @@ def map_step(system: Equations, work: Work) -> Lanes:
     n = len(work.x)
     for i in range(n):
         store(work.v, i, load(work.x, i))
-    evaluate(system, work.v, work.stages, n, work.slopes)
+    evaluate(system, work.v, work.stages, n)
     speed = spread(0.0)
     for i in range(n):
         following = load(work.stages, n + i)

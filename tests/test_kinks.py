@@ -1,0 +1,78 @@
+"""The implicit method through rails and other kinks."""
+
+import numpy as np
+import pytest
+from scipy.integrate import solve_ivp
+
+import neurodyn as nd
+from neurodyn.core.form import Affine, Form
+from neurodyn.core.scales import Scales
+from neurodyn.core.swarm import ARRIVED, Follower
+
+RELAXATION = """Relaxation oscillator
+G1 0 x p m 1m
+R1 x 0 200meg
+C1 x 0 53p
+B1 x 0 I=max(V(x)-13.5,0)+min(V(x)+13.5,0)
+E1 out 0 x 0 1
+R2 out p 10k
+R3 p 0 10k
+R4 out m 100k
+C2 m 0 10u IC=1
+.tran 1m 7 uic
+"""
+
+
+def implicit_run(flow, starts, until, tolerance):
+    n = flow.size
+    runner = Follower(flow, Scales(np.tile([-1.0, 1.0], (n, 1)), np.ones(n), 1.0, 1e-3))
+    swarm = runner.launch(np.array(starts))
+    swarm.stiff[:] = True
+    runner.advance(swarm, until, tolerance, steps=1000)
+    assert np.all(swarm.status == ARRIVED)
+    return swarm.states
+
+
+@pytest.mark.parametrize(("accuracy", "volts"), [(1e-3, 0.1), (1e-6, 1e-3)])
+def test_a_relaxation_oscillator_keeps_its_phase(accuracy, volts):
+    """Each flip starts at a rail, where a long step would skip the amplifier's release."""
+    circuit = nd.Circuit(RELAXATION)
+    flow = circuit.system()
+    run = solve_ivp(
+        flow, (0, 7), circuit.start, "Radau", jac=flow.form.jacobian, rtol=1e-8, atol=1e-8
+    )
+    exact = flow.form.read(7, run.y[:, -1])[flow.signals.index("m")]
+    window = nd.Window("m", 7, min=exact - volts, max=exact + volts)
+    study = nd.tolerance(circuit, parts={"R1": 0.01}, trials=5, require=[window], accuracy=accuracy)
+    assert study.share == 1
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_units_that_feed_one_another_match_scipy(seed):
+    rng = np.random.default_rng(seed)
+    kinds, order = ("relu", "clip", "relu", "tanh", "relu", "clip"), np.arange(6)
+    into, chain = rng.normal(size=(6, 3)) * (order < 2)[:, None], rng.normal(size=(6, 6))
+    drive = Affine(rng.normal(size=6), into, 2 * np.tril(chain, -1))
+    rate = Affine(rng.normal(size=3), np.full(3, -0.1), rng.normal(size=(3, 6)) * (order > 2))
+    flow, start = nd.Flow(Form(drive, kinds, rate)), rng.uniform(-2, 2, 3)
+    exact = solve_ivp(flow, (0, 5), start, "DOP853", rtol=1e-11, atol=1e-11).y[:, -1]
+    ends = implicit_run(flow, [start], 5.0, 1e-6)
+    assert ends[0] == pytest.approx(exact, rel=2e-6, abs=2e-6)
+
+
+def test_a_kink_behind_a_flat_unit_is_not_stepped_over():
+    """t' = 1 and y' = relu(relu(t) − 1), which is straight on every piece."""
+    drive = Affine(np.array([0.0, -1]), np.array([[1.0, 0], [0, 0]]), np.array([[0.0, 0], [1, 0]]))
+    rate = Affine(np.array([1.0, 0]), on_a=np.array([[0.0, 0], [0, 1]]))
+    ends = implicit_run(nd.Flow(Form(drive, ("relu", "relu"), rate)), [[-50.0, 0]], 55.0, 1e-6)
+    assert ends[0] == pytest.approx([5, 8], abs=1e-5)
+
+
+def test_peaks_that_graze_a_kink_are_counted():
+    """y' = relu(sin t − 0.99) gains the area of each of ten caps."""
+    drive = Affine(np.array([-0.99]), np.array([[1.0, 0, 0]]))
+    turn = np.array([[0.0, 1, 0], [-1, 0, 0], [0, 0, 0]])
+    flow = nd.Flow(Form(drive, ("relu",), Affine(np.zeros(3), turn, np.array([[0.0], [0], [1]]))))
+    half = np.arccos(0.99)
+    ends = implicit_run(flow, [[0.0, 1, 0]], 20 * np.pi, 1e-6)
+    assert ends[0, 2] == pytest.approx(20 * (np.sin(half) - 0.99 * half), rel=0.01)
