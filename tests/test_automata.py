@@ -227,15 +227,19 @@ def test_a_job_beyond_the_free_memory_is_refused(monkeypatch):
 
 @pytest.mark.parametrize("tie", TIES)
 @pytest.mark.parametrize("low", [-1, 0])
-def test_narrow_integers_agree_with_brute_force(tie, low):
-    rng = np.random.default_rng(0)
-    weights, thresholds, start = (
-        rng.integers(-1, 2, (120, 120)),
-        rng.integers(-2, 3, 120),
-        rng.choice([low, 1], 120),
-    )
-    net = nd.Automaton(weights / 3, thresholds / 3, "bipolar" if low else "unipolar", tie)
-    assert net.rule().values.dtype == np.int16
-    states = nd.simulate(net, start, until=20).states
-    for before, after in zip(states, states[1:].tolist(), strict=False):
-        assert tuple(after) == brute_step(weights, thresholds, low, tie, [range(120)], before)
+@pytest.mark.parametrize("update", ["synchronous", "sequential"])
+@pytest.mark.parametrize(
+    ("most", "kind"), [(1, np.int8), (62, np.int8), (63, np.int16), (2**14, np.int64)]
+)
+def test_integers_of_every_width_agree_with_brute_force(tie, low, update, most, kind):
+    rng, n = np.random.default_rng(most), 128 + most % 5
+    weights, thresholds = rng.integers(-most, most + 1, (n, n)), rng.integers(-2, 3, n)
+    weights[0], weights[1], weights[2, :2] = most, -most, [1, -1]  # the largest fields there can be
+    states = "bipolar" if low else "unipolar"
+    net = nd.Automaton(weights / 3, thresholds / 3, states, tie, update)
+    assert net.rule().values.dtype == kind
+    blocks = [range(n)] if update == "synchronous" else [[i] for i in range(n)]
+    for start in np.ones(n), rng.choice([low, 1], n):
+        run = nd.simulate(net, start, until=8).states
+        for before, after in zip(run, run[1:].tolist(), strict=False):
+            assert tuple(after) == brute_step(weights, thresholds, low, tie, blocks, before)

@@ -144,3 +144,28 @@ def test_a_little_noise_flips_at_least_one_bit():
     memory = nd.Memory([[1, 1, -1, -1, 1, -1]])
     rows, _ = cues_for(memory, None, 0.05, None, 5, 0)
     assert np.all(np.sum(rows != memory.stored[0], axis=1) == 1)
+
+
+@pytest.mark.parametrize("n", [30, 64, 200])
+@pytest.mark.parametrize("count", [3, 25])
+def test_many_cues_in_any_order_end_where_plain_sweeps_do(n, count):
+    rng = np.random.default_rng(n)
+    patterns = rng.choice([-1, 1], (count, n))
+    cues = patterns[rng.integers(count, size=90)] * rng.choice([1, -1], (90, n), p=[0.75, 0.25])
+    weights, states = patterns.T @ patterns - count * np.eye(n, dtype=int), cues.copy()
+    sweeps = np.zeros(90)
+    for _ in range(40):
+        before = states.copy()
+        for i in range(n):
+            states[:, i] = np.sign(2 * states @ weights[i] + states[:, i])
+        sweeps += np.any(before != states, axis=1)
+    result = nd.recall(nd.Memory(patterns, rule="hebb", update="sequential"), cues)
+    assert np.array_equal(result.states, states)
+    assert np.array_equal(result.ends.times, sweeps)
+    assert np.array_equal(result.wanted, np.argmax(cues @ patterns.T, axis=1))
+
+
+@pytest.mark.parametrize("wrong", [257, 2, 0.5, -255.0, np.nan])
+def test_a_cue_that_is_no_bit_is_refused(wrong):
+    with pytest.raises(nd.InputError, match="cues"):
+        nd.recall(nd.Memory([[1, -1, 1]]), np.array([[1, -1, wrong]]))

@@ -13,7 +13,7 @@ from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.form import Affine, Form, scale_rows
 from neurodyn.core.labelled import by_name, per_neuron, weights_and_names
-from neurodyn.core.resources import require_memory
+from neurodyn.core.resources import aligned_zeros, require_memory
 from neurodyn.core.systems import Model
 
 if TYPE_CHECKING:
@@ -188,6 +188,10 @@ class Automaton(Model):
             raise InputError("weights", "are beyond 1e±280 in size; scale them towards 1.")
         return np.asarray(total)
 
+    @property
+    def _padded_size(self) -> int:
+        return self.size + -self.size % 64
+
     def _small_multiples(self) -> tuple[float, Array] | None:
         """A unit and the weights as small multiples of it, if they are, as Hebb's rule makes them."""
         if (
@@ -196,7 +200,8 @@ class Automaton(Model):
             or not (row := np.abs(self.weights[:8])).any()
         ):
             return None
-        unit, table = float(row[row > 0].min()), np.empty(self.weights.shape, dtype=np.int16)
+        unit = float(row[row > 0].min())
+        table = aligned_zeros((self.size, self._padded_size), np.int16)
         for first in range(0, self.size, 64):
             exact = self.weights[first : first + 64] / unit
             whole = np.rint(exact)
@@ -204,7 +209,11 @@ class Automaton(Model):
                 np.abs(exact - whole) > 1e-15 * np.abs(whole)
             ):
                 return None
-            table[:, first : first + 64] = whole.T
+            table[:, first : first + len(whole)] = whole.T
+        if np.abs(table).max() < 2**6 and self._totals.max() < 2**13 * unit:
+            small = aligned_zeros(table.shape, np.int8)
+            small[:] = table
+            return unit, small
         return (unit, table) if self._totals.max() < 2**29 * unit else None
 
     @cached_property
@@ -222,19 +231,23 @@ class Automaton(Model):
                 factor, table = np.full(n, 1 / narrow[0]), narrow[1]
             else:
                 require_memory(8 * n * n, "weights", f"of {n:,} neurons", "give a sparse matrix")
-                table = np.empty((n, n), dtype=np.int64)
+                table = aligned_zeros((n, self._padded_size), np.int64)
                 for first in range(0, n, 256):
-                    table[first : first + 256] = np.rint(
+                    table[first : first + 256, :n] = np.rint(
                         self.weights[:, first : first + 256].T * factor
                     )
-            pointers, targets, values = n * np.arange(n + 1), np.empty(0), table.ravel()
-            sums = table.sum(axis=0, dtype=np.int64)
+            pointers, targets, values = (
+                table.shape[1] * np.arange(n + 1),
+                np.empty(0),
+                table.ravel(),
+            )
+            sums = table[:, :n].sum(axis=0, dtype=np.int64)
         values *= 1 - self.low
         return factor, pointers.astype(np.int64), targets.astype(np.int32), values, self.low * sums
 
     @property
     def _field_type(self) -> type:
-        return np.int32 if self._columns[3].dtype == np.int16 else np.int64
+        return {1: np.int16, 2: np.int32, 8: np.int64}[self._columns[3].itemsize]
 
     def rule(self, step: int = -1) -> "Rule":
         """The update in whole numbers, under the input of a step or else the final input.
@@ -261,18 +274,26 @@ class Automaton(Model):
             ends = np.cumsum([len(block) for block in self.blocks])
         elif self.update != "sequential":
             ends = ends[-1:] if self.update == "synchronous" else ends[:0]
-        return Rule(pointers, targets, values, hold, offset, order, ends)
+        sweeps = self.update == "sequential" and len(values) > len(targets)
+        return Rule(pointers, targets, values, hold, offset, order, ends, sweeps)
 
-    def walker(self) -> "Walker":
+    def walker(self, rule: "Rule") -> "Walker":
+        """With every neuron off."""
         from neurodyn.kernels.automata import Walker
 
-        bits, whole = np.zeros(self.size, np.uint8), np.zeros(self.size, np.int64)
-        return Walker(bits, whole.astype(self._field_type), whole, bits.copy())
+        size = self._padded_size
+        state, counted, mark = aligned_zeros((3, size), np.uint8)
+        fields, hold, trial = aligned_zeros((3, size), self._field_type)
+        pending, cuts = np.zeros((2, size), np.int64)
+        owed, changed = np.zeros((2, size, 2), np.int64)
+        fields[:] = -1
+        fields[: self.size], hold[: self.size] = rule.offset, rule.hold
+        return Walker(state, fields, hold, counted, pending, mark, owed, changed, cuts, trial)
 
     def bit_weights(self) -> Any:
         """`rule()` as one matrix W: neuron i wants to be on when (W·bits + offset)[i] >= 0."""
         rule, n = self.rule(), self.size
-        if len(rule.values) == n * n and not len(rule.targets):
-            return rule.values.reshape(n, n).T + np.diag(rule.hold)
+        if len(rule.values) and not len(rule.targets):
+            return rule.values.reshape(n, -1)[:, :n].T + np.diag(rule.hold)
         matrix = sparse.csc_array((rule.values, rule.targets, rule.pointers), shape=(n, n))
         return matrix + sparse.diags_array(rule.hold, dtype=np.int64)

@@ -29,10 +29,9 @@ def record(automaton: Automaton, bits: Array, steps: Array, seed: int = 0) -> Ar
     out[0] = bits
 
     def work(_: slice, stop: Array) -> None:
-        walker = automaton.walker()
         for first, last in pairwise([*changes, len(times) - 1]):
-            stretch = slice(first, last + 1)
-            record_run(automaton.rule(first), walker, seed, times[stretch], out[stretch], stop)
+            stretch, rule = slice(first, last + 1), automaton.rule(first)
+            record_run(rule, automaton.walker(rule), seed, times[stretch], out[stretch], stop)
 
     for_chunks("Stepping", work, 1, 1)
     return out[np.searchsorted(times, steps)]
@@ -50,6 +49,7 @@ def settle(
 
     periods, times = np.zeros((2, len(bits)), dtype=np.int64)
     history = np.empty(1 if automaton.update == "random" else until + 1, dtype=np.uint64)
-    rule, walker = automaton.rule(), automaton.walker()
+    rule = automaton.rule()
+    walker = automaton.walker(rule)
     automata.settle(rule, walker, bits, seeds, until, flips, history, periods, times, stop)
     return periods, times

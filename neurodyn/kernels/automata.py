@@ -7,28 +7,38 @@ from typing import NamedTuple
 
 import numpy as np
 
+from neurodyn.kernels.bits import WORD, add_words, count_bits, lowest_bit, on_bits, wanting_bits
 from neurodyn.kernels.compiler import Array, inline, kernel, part, widen
+
+_BATCH = 32  # dense rows that are added at once, with the sums held in registers
 
 
 class Rule(NamedTuple):
     """Neuron j adds values[pointers[j]:pointers[j + 1]] to the fields of its targets while on."""
 
     pointers: Array
-    targets: Array  # empty when every neuron reaches all
+    targets: Array  # empty when every neuron reaches all; rows are then padded to whole words
     values: Array
-    hold: Array  # what a neuron adds to its own field besides: the tie rule
+    hold: Array  # what a neuron that is on adds to its own field besides: the tie rule
     offset: Array  # the fields when all are off
     order: Array
     block_ends: Array  # empty under random update
+    sweeps: bool  # the rows are dense, and neurons change one by one as they are numbered
 
 
 class Walker(NamedTuple):
-    """Scratch space, one entry per neuron."""
+    """A state and scratch space, padded to whole words with neurons that stay off."""
 
     state: Array
-    fields: Array
+    fields: Array  # without `hold`
+    hold: Array
+    counted: Array  # the state that `fields` belong to; it lags only between placing and a sweep
     pending: Array
     mark: Array
+    owed: Array  # dense rows yet to be added
+    changed: Array  # the same for the part of a sweep that is done
+    cuts: Array
+    trial: Array  # a word of fields
 
 
 @inline
@@ -40,37 +50,123 @@ def _scramble(number: int) -> np.uint64:
     return z ^ (z >> np.uint64(31))
 
 
+@inline
+def _words(walker: Walker) -> int:
+    return len(walker.fields) // WORD
+
+
+@inline
+def _note(walker: Walker, rows: Array, at: int, neuron: int, on: int) -> None:
+    """List a flip to `on`, as `add_words` takes it."""
+    rows[np.uint64(at), 0], rows[np.uint64(at), 1] = neuron * len(walker.fields), widen(on) - 1
+
+
 @part
-def _flip(rule: Rule, walker: Walker, neuron: int) -> None:
-    fields = walker.fields
-    walker.state[neuron] ^= 1
-    on = walker.state[neuron] == 1
-    first = rule.pointers[neuron]
-    values = rule.values[first : rule.pointers[neuron + 1]]
-    if len(rule.targets):
-        for j in range(len(values)):
-            fields[rule.targets[first + j]] += values[j] if on else -values[j]
-    elif on:
-        for j in range(len(values)):
-            fields[j] += values[j]
-    else:
-        for j in range(len(values)):
-            fields[j] -= values[j]
-    fields[neuron] += rule.hold[neuron] if on else -rule.hold[neuron]
+def _flip(rule: Rule, walker: Walker, first: int, last: int) -> None:
+    """Flip the neurons pending[first:last]."""
+    fields, count = walker.fields, 0
+    for j in range(first, last):
+        neuron = walker.pending[j]
+        walker.state[neuron] = walker.counted[neuron] = on = walker.state[neuron] ^ 1
+        if len(rule.targets):
+            for k in range(rule.pointers[neuron], rule.pointers[neuron + 1]):
+                fields[rule.targets[k]] += rule.values[k] if on else -rule.values[k]
+        elif len(rule.values):
+            _note(walker, walker.owed, count, neuron, on)
+            count += 1
+            if count == _BATCH or j == last - 1:
+                for word in range(_words(walker)):
+                    add_words(fields, word, fields, word, rule.values, word, walker.owed, 0, count)
+                count = 0
 
 
 @inline
 def _restless(walker: Walker, neuron: int) -> bool:
-    return bool((walker.fields[neuron] >= 0) != (walker.state[neuron] == 1))
+    on = walker.state[neuron] == 1
+    return bool((walker.fields[neuron] + (walker.hold[neuron] if on else 0) >= 0) != on)
+
+
+@inline
+def _restless_bits(walker: Walker, fields: Array, at: int, word: int, on: int) -> int:
+    return wanting_bits(fields, at, walker.hold, word, on) ^ on  # type: ignore[no-any-return]
+
+
+@inline
+def _copy(source: Array, out: Array, count: int) -> None:
+    for i in range(count):
+        out[i] = source[i]
 
 
 @part
 def _place(rule: Rule, walker: Walker, start: Array) -> None:
-    for i in range(len(start)):
-        walker.state[i], walker.fields[i] = 0, rule.offset[i]
-    for i in range(len(start)):
-        if start[i]:
-            _flip(rule, walker, i)
+    """Go to `start` from wherever the walker is, which is quick if that is near."""
+    _copy(start, walker.state, len(start))
+    if rule.sweeps:
+        return
+    count = 0
+    for word in range(_words(walker)):
+        differing = on_bits(walker.state, word) ^ on_bits(walker.counted, word)
+        while differing:
+            walker.pending[count], count = word * WORD + lowest_bit(differing), count + 1
+            differing &= differing - 1
+    _copy(walker.counted, walker.state, len(start))
+    _flip(rule, walker, 0, count)
+
+
+@inline
+def _list_rows(walker: Walker, word: int, on: int, rows: Array, count: int) -> int:
+    """Append the flips that lead from this word's counted state to the bits `on`."""
+    differing = on ^ on_bits(walker.counted, word)
+    while differing:
+        bit = lowest_bit(differing)
+        _note(walker, rows, count, word * WORD + bit, on >> bit & 1)
+        count, differing = count + 1, differing & (differing - 1)
+    return count
+
+
+@part
+def _sweep(rule: Rule, walker: Walker) -> int:
+    """A step of dense neurons in turn, with each word's fields brought up to date only as it comes.
+
+    A cue differs from the last end state mostly in the bits that the sweep will put right, and
+    those then cancel before they reach the later words.
+    """
+    fields, trial, table, owed, changed = (
+        walker.fields,
+        walker.trial,
+        rule.values,
+        walker.owed,
+        walker.changed,
+    )
+    words, debts = _words(walker), 0
+    for word in range(words):
+        debts = _list_rows(walker, word, on_bits(walker.state, word), owed, debts)
+    paid = changes = count = 0
+    for word in range(words):
+        add_words(fields, word, fields, word, table, word, changed, 0, changes)
+        add_words(trial, 0, fields, word, table, word, owed, paid, debts)
+        on = on_bits(walker.state, word)
+        paid += count_bits(on ^ on_bits(walker.counted, word))
+        restless, flips = _restless_bits(walker, trial, 0, word, on), 0
+        while restless:
+            # A flip seldom changes which comes next. Assuming so lets the processor run ahead.
+            likely = restless
+            while True:
+                bit = lowest_bit(likely)
+                walker.pending[np.uint64(count)] = neuron = word * WORD + bit
+                _note(walker, changed, changes, neuron, ~on >> bit & 1)
+                add_words(trial, 0, trial, 0, table, word, changed, changes, changes + 1)
+                walker.state[np.uint64(neuron)] ^= 1
+                count, flips, likely = count + 1, flips | 1 << bit, likely & (likely - 1)
+                restless = _restless_bits(walker, trial, 0, word, on) & (-2 << bit)
+                if not likely or (restless ^ likely) & (likely ^ (likely - 1)):
+                    break
+        walker.cuts[word] = changes
+        changes = _list_rows(walker, word, on ^ flips, changed, changes)
+    for word in range(words):
+        add_words(fields, word, fields, word, table, word, changed, walker.cuts[word], changes)
+    _copy(walker.state, walker.counted, len(walker.state))
+    return count
 
 
 @part
@@ -78,13 +174,15 @@ def _step(rule: Rule, walker: Walker, draw: int) -> int:
     """One step. Lists the neurons that flipped in walker.pending and returns how many."""
     if len(rule.block_ends) == 0:
         neuron = widen(
-            (_scramble(draw) >> np.uint64(32)) * np.uint64(len(walker.state)) >> np.uint64(32)
+            (_scramble(draw) >> np.uint64(32)) * np.uint64(len(rule.hold)) >> np.uint64(32)
         )
         if not _restless(walker, neuron):
             return 0
-        _flip(rule, walker, neuron)
         walker.pending[0] = neuron
+        _flip(rule, walker, 0, 1)
         return 1
+    if rule.sweeps:
+        return _sweep(rule, walker)
     position = count = 0
     for end in rule.block_ends:
         done = count
@@ -93,8 +191,8 @@ def _step(rule: Rule, walker: Walker, draw: int) -> int:
                 walker.pending[count] = rule.order[position]
                 count += 1
             position += 1
-        for j in range(done, count):
-            _flip(rule, walker, int(walker.pending[j]))
+        if count > done:
+            _flip(rule, walker, done, count)
     return count
 
 
@@ -109,22 +207,22 @@ def record_run(
             _step(rule, walker, seed + time)
             if stop[0]:
                 return
-        for i in range(len(walker.state)):
-            out[j, i] = walker.state[i]
+        _copy(walker.state, out[j], out.shape[1])
 
 
 @part
 def _settle_at_random(
     rule: Rule, walker: Walker, seed: int, until: int, flips: int, stop: Array
 ) -> tuple[int, int]:
-    n = len(walker.state)
+    n = len(rule.hold)
     last_change = 0
     for time in range(until + 1):
         ending = time == until or flips <= 0 or stop[0] != 0
         if ending or (time - last_change) % n == n - 1:
             restless = 0
-            for i in range(n):
-                restless += _restless(walker, i)
+            for word in range(_words(walker)):
+                on = on_bits(walker.state, word)
+                restless |= _restless_bits(walker, walker.fields, word, word, on)
             if restless == 0:
                 return 1, last_change
             if ending:
@@ -140,30 +238,32 @@ def _settle_in_order(
 ) -> tuple[int, int]:
     """Brent's method: compare each state with a mark, which is moved at every power of two.
 
-    The comparison is exact, by a running count of differences. Hashes of the states serve only
-    to choose one state of the cycle, the same from every start, and to measure the transient.
+    The comparison is exact. Hashes of the states serve only to choose
+    one state of the cycle, the same from every start, and to measure the transient.
     """
     n, until = len(walker.state), len(history) - 1
     history[0] = 0
-    for i in range(n):
-        walker.mark[i] = walker.state[i]
-        if walker.state[i]:
-            history[0] ^= _scramble(i + 1)
-    marked_at = differences = 0
+    _copy(walker.state, walker.mark, n)
+    marked_at = 0
     for time in range(1, until + 1):
         count = _step(rule, walker, 0)
         if count == 0:
             return 1, time - 1
-        history[time] = history[time - 1]
-        for neuron in walker.pending[:count]:
-            history[time] ^= _scramble(int(neuron) + 1)
-            differences += 1 if walker.state[neuron] != walker.mark[neuron] else -1
+        code, differences = history[time - 1], 0
+        for j in range(count):
+            code ^= _scramble(walker.pending[j] + 1)
+        history[time] = code
+        for word in range(_words(walker)):
+            differences |= on_bits(walker.state, word) ^ on_bits(walker.mark, word)
         if differences == 0:
             period, entry, chosen = time - marked_at, 0, marked_at
             while history[entry] != history[entry + period]:
                 entry += 1
+            origin = history[time]  # which is relative to the start
+            for i in range(n):
+                origin ^= _scramble(i + 1) * walker.state[i]
             for other in range(marked_at, time):
-                if history[other] < history[chosen]:
+                if history[other] ^ origin < history[chosen] ^ origin:
                     chosen = other
             for _ in range(chosen - marked_at):
                 _step(rule, walker, 0)
@@ -172,9 +272,8 @@ def _settle_in_order(
         if flips <= 0 or stop[0]:
             return 0, time
         if time >= 2 * marked_at:
-            marked_at, differences = time, 0
-            for i in range(n):
-                walker.mark[i] = walker.state[i]
+            marked_at = time
+            _copy(walker.state, walker.mark, n)
     return 0, until
 
 
@@ -206,5 +305,20 @@ def settle(
             periods[row], times[row] = _settle_at_random(
                 rule, walker, seeds[row], until, flips, stop
             )
-        for i in range(len(walker.state)):
-            states[row, i] = walker.state[i]
+        _copy(walker.state, states[row], states.shape[1])
+
+
+@kernel
+def nearest(cues: Array, known: Array, patterns: Array, wrong: Array, out: Array) -> None:
+    """For each row of words, the first column of `patterns` that differs in the fewest known bits."""
+    for row in range(len(cues)):
+        for k in range(len(wrong)):
+            wrong[k] = k
+        for word in range(len(patterns)):
+            cue, mask = cues[row, word], known[row, word]
+            for k in range(len(wrong)):
+                wrong[k] += count_bits((cue ^ patterns[word, k]) & mask) << 32
+        least = wrong[0]
+        for k in range(len(wrong)):
+            least = min(least, wrong[k])
+        out[row] = least % 2**32

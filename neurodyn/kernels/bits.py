@@ -7,7 +7,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-_WORD = ir.IntType(64)
+WORD = 64  # neurons whose bits make one integer
+_WORD = ir.IntType(WORD)
 _INT = ir.IntType(32)
 
 
@@ -29,6 +30,63 @@ def _not_below(_: Any, left: Any, i: Any, right: Any, j: Any) -> Any:
         return builder.zext(builder.bitcast(builder.icmp_unsigned(">=", a, b), _INT), _WORD)
 
     return types.int64(left, i, right, j), lower
+
+
+def _word(context: Any, builder: Any, signature: Any, arguments: Any, k: int) -> Any:
+    return builder.load(_address(context, builder, signature, arguments, k, WORD), align=1)
+
+
+def _on_bits(_: Any, state: Any, word: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        on = _word(context, builder, signature, arguments, 0)
+        return builder.bitcast(builder.icmp_signed("!=", on, on.type(None)), _WORD)
+
+    return types.int64(state, word), lower
+
+
+def _wanting_bits(_: Any, fields: Any, i: Any, hold: Any, j: Any, on: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        field, extra = (_word(context, builder, signature, arguments, k) for k in (0, 2))
+        flags = builder.bitcast(arguments[4], ir.VectorType(ir.IntType(1), WORD))
+        zero = field.type(None)
+        least = builder.select(flags, builder.sub(zero, extra), zero)
+        return builder.bitcast(builder.icmp_signed(">=", field, least), _WORD)
+
+    return types.int64(fields, i, hold, j, types.int64), lower
+
+
+def _add_words(
+    _: Any,
+    out: Any,
+    i: Any,
+    sums: Any,
+    j: Any,
+    table: Any,
+    word: Any,
+    rows: Any,
+    first: Any,
+    last: Any,
+) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        total = cgutils.alloca_once_value(builder, _word(context, builder, signature, arguments, 2))
+        column = _address(context, builder, signature, arguments, 4, WORD)
+        entry = context.get_data_type(table.dtype)
+        listed = context.make_array(rows)(context, builder, arguments[6]).data
+        with cgutils.for_range(builder, arguments[8], arguments[7]) as loop:
+            pair = builder.gep(listed, [builder.mul(loop.index, _WORD(2))])
+            place = builder.gep(builder.bitcast(column, entry.as_pointer()), [builder.load(pair)])
+            term = builder.load(builder.bitcast(place, column.type), align=1)
+            sign = builder.load(builder.bitcast(builder.gep(pair, [_WORD(1)]), entry.as_pointer()))
+            signs = builder.insert_element(term.type(None), sign, _INT(0))
+            signs = builder.shuffle_vector(signs, signs, ir.VectorType(_INT, WORD)(None))
+            term = builder.sext(builder.sub(builder.xor(term, signs), signs), total.type.pointee)
+            builder.store(builder.add(builder.load(total), term), total)
+        builder.store(
+            builder.load(total), _address(context, builder, signature, arguments, 0, WORD), align=1
+        )
+        return context.get_dummy_value()
+
+    return types.none(out, i, sums, j, table, word, rows, types.int64, types.int64), lower
 
 
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
@@ -59,3 +117,9 @@ not_below = intrinsic(_not_below)  # bit k says left[i, k] >= right[j, k], in un
 prefetch = intrinsic(_prefetch)  # asks for array.flat[index] ahead of need; never faults
 count_bits = intrinsic(_count_bits)
 lowest_bit = intrinsic(_lowest_bit)  # its position, or 64 if there is none
+
+# These take rows of WORD entries, and give a bit for each.
+on_bits = intrinsic(_on_bits)  # state[word] != 0
+wanting_bits = intrinsic(_wanting_bits)  # fields[i] + (hold[j] where on) >= 0
+# out[i] = sums[j] ± that word of table[begin:], for each (begin, 0 or -1) in rows[first:last]
+add_words = intrinsic(_add_words)

@@ -10,7 +10,7 @@ from neurodyn.core import automaton_runs, checks
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.resources import in_chunks, require_memory
+from neurodyn.core.resources import in_chunks, require_memory, thread_count
 from neurodyn.files.patterns import read_patterns
 from neurodyn.networks.memory import Memory
 
@@ -24,8 +24,11 @@ class Ends:
     at_rest: Array
 
 
-def run_cues(network: Any, starts: Array, seed: int) -> Ends:
-    """A flow is loaded with the cues as its states and read by their signs."""
+def run_cues(network: Any, starts: Array, seed: int, wanted: Array | None = None) -> Ends:
+    """A flow is loaded with the cues as its states and read by their signs.
+
+    An automaton is quickest if cues that are alike follow one another, so they go by `wanted`.
+    """
     system = network.system()
     n = starts.shape[1]
     if not isinstance(system, Automaton):
@@ -37,20 +40,28 @@ def run_cues(network: Any, starts: Array, seed: int) -> Ends:
         return Ends(
             np.sign(rows.round(9))[found.labels], found.settling_times, resting[found.labels]
         )
-    bits = np.ascontiguousarray(starts > 0, dtype=np.uint8)
+    bits = np.ascontiguousarray(starts > 0).view(np.uint8)
     seeds = automaton_runs.draw_seeds(np.random.default_rng(seed), len(bits))
+    order = None if wanted is None or np.all(np.diff(wanted) >= 0) else np.argsort(wanted)
+    if order is not None:
+        bits, seeds = bits[order], seeds[order]
     sweep = n if system.update == "random" else 1
     system.rule()
+    size = int(np.clip(len(bits) / thread_count(), 32, 500))
 
     def work(chunk: slice, stop: Array) -> tuple[Array, Array]:
         return automaton_runs.settle(system, bits[chunk], seeds[chunk], 2000 * sweep, 200 * n, stop)
 
     periods, times = map(
-        np.concatenate, zip(*in_chunks("Recalling", work, len(bits), 125), strict=True)
+        np.concatenate, zip(*in_chunks("Recalling", work, len(bits), size), strict=True)
     )
-    return Ends(
-        2 * bits.view(np.int8) - 1, np.where(periods > 0, times / sweep, np.nan), periods == 1
-    )
+    if order is not None:
+        back = np.argsort(order)
+        bits, periods, times = bits[back], periods[back], times[back]
+    signs = bits.view(np.int8)
+    signs += signs
+    signs -= 1
+    return Ends(signs, np.where(periods > 0, times / sweep, np.nan), periods == 1)
 
 
 def noisy(patterns: Array, flips: int, generator: np.random.Generator) -> Array:
@@ -62,10 +73,42 @@ def noisy(patterns: Array, flips: int, generator: np.random.Generator) -> Array:
 
 def completed(memory: Memory, cues: Array, for_automaton: bool) -> Array:
     """Cues with the partners' side added. An automaton's unknown bits follow the known ones' field."""
-    starts = np.pad(cues, [(0, 0), (0, len(memory.weights) - cues.shape[1])])
-    if for_automaton and not starts.all():
+    missing = len(memory.weights) - cues.shape[1]
+    starts = np.pad(cues, [(0, 0), (0, missing)]) if missing else cues
+    if for_automaton and np.count_nonzero(starts) < starts.size:
         starts = np.where(starts == 0, memory.signs(starts @ memory.weights.T), starts)
     return starts
+
+
+def _given(memory: Memory, cues: Any) -> Array:
+    n = memory.cue_size
+    plain = type(cues) is np.ndarray and cues.dtype.kind in "if" and cues.shape[1:] == (n,)
+    given = None if plain and len(cues) else read_patterns("cues", cues)
+    values = cues if given is None else checks.rows("cues", given.values, n)
+    with np.errstate(invalid="ignore"):
+        rows: Array = values.astype(np.int8, order="C")
+    whole = values.dtype.kind == "i" or np.array_equal(rows, values)
+    if not (whole and values.min() >= -1 and values.max() <= 1):
+        checks.array("cues", values)
+        raise InputError("cues", "must hold only −1, 0 and 1; correct the rest.")
+    # With ±1 patterns a 0 is an unknown bit, unless the cues never say −1.
+    if rows.min() == 0 and (memory.lows[0] == 0 or given is None or given.shape is None):
+        rows = 2 * rows - 1
+    return rows
+
+
+def _nearest(rows: Array, patterns: Array) -> Array:
+    from neurodyn.kernels.automata import nearest
+
+    def words(bits: Array) -> Array:
+        packed = np.zeros((len(bits), -(-bits.shape[1] // 64) * 8), np.uint8)
+        packed[:, : -(-bits.shape[1] // 8)] = np.packbits(bits, axis=1)
+        return packed.view(np.int64)
+
+    wanted = np.zeros(len(rows), dtype=np.int64)
+    columns = np.ascontiguousarray(words(patterns > 0).T)
+    nearest(words(rows > 0), words(rows), columns, np.zeros(len(patterns), np.int64), wanted)
+    return wanted
 
 
 def cues_for(
@@ -92,17 +135,8 @@ def cues_for(
     else:
         if noise is not None or trials is not None:
             raise InputError("cues", "are given, so noise and trials have no use; remove them.")
-        given = read_patterns("cues", cues)
-        rows = checks.rows("cues", given.values, n)
-        if not np.all((rows == 0) | (np.abs(rows) == 1)):
-            raise InputError("cues", "must hold only −1, 0 and 1; correct the rest.")
-        # With ±1 patterns a 0 is an unknown bit, unless the cues never say −1.
-        rows = (
-            2 * rows - 1
-            if rows.min() == 0 and (memory.lows[0] == 0 or given.shape is None)
-            else rows
-        ).astype(np.int8)
-        wanted = np.argmax(rows.astype(np.float32) @ patterns.T.astype(np.float32), axis=1)
+        rows = _given(memory, cues)
+        wanted = _nearest(rows, patterns)
     if isinstance(mask, str | int | float):
         rows[:, n - round(checks.share("mask", mask, ends=True) * n) :] = 0
     elif mask is not None:

@@ -53,7 +53,10 @@ class Recall(Result):
     def states(self) -> Array:
         """The answers in the user's coding: the partners, if the memory has them."""
         first = self.memory.cue_size if self.memory.partners else 0
-        return np.where(self.ends.signs > 0, 1, self.memory.lows)[:, first:]
+        signs, lows = self.ends.signs[:, first:], self.memory.lows[first:]
+        if signs.dtype == np.int8 and lows.all():  # an automaton's, which are never 0
+            return signs.astype(np.int64)
+        return np.where(signs > 0, 1, lows)
 
     @property
     def succeeded(self) -> Array:
@@ -275,7 +278,7 @@ def recall(
     if board is not None:
         networks = {"automaton": memory.automaton, "equations": board.network, "circuit": board}
     stages = {
-        name: run_cues(net, completed(memory, rows, name == "automaton"), seed)
+        name: run_cues(net, completed(memory, rows, name == "automaton"), seed, wanted)
         for name, net in networks.items()
     }
     return Recall(memory, rows, wanted, stages, "circuit" if board is model else own, seed)
