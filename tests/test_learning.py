@@ -376,3 +376,26 @@ def test_targets_out_of_reach_and_a_target_among_the_inputs_are_refused():
             target="y",
             columns=["x", "y"],
         )
+
+
+@pytest.mark.parametrize("sizes", [(3, 2), (40, 33, 2), (2, 5, 70, 35)])
+@pytest.mark.parametrize(("rows", "momentum", "ridge"), [(19, 0.5, 0.3), (20, 0.0, 0.0)])
+def test_long_runs_of_patterns_match_plain_gradient_steps(sizes, rows, momentum, ridge):
+    rng, shape = np.random.default_rng(rows), Shape(sizes, ("tanh",) * (len(sizes) - 1), 1.0)
+    x, d = rng.normal(size=(rows, sizes[0])), rng.random((rows, sizes[-1]))
+    w = 0.2 * rng.normal(size=np.dot(np.add(sizes[:-1], 1), sizes[1:]))
+    layers, velocity = shape.layers(w), 0
+    net = nd.MLP(
+        weights=[a[:, :-1] for a in layers],
+        biases=[a[:, -1] for a in layers],
+        output_activation="tanh",
+    )
+    for k in [*range(rows)] * 2:
+        velocity = momentum * velocity - 0.01 * shape.loss(w, x[[k]], d[[k]], ridge / rows)[2]
+        w = w + velocity
+    options = {"rate": 0.01, "momentum": momentum, "ridge": ridge, "epochs": 2, "shuffle": False}
+    trained = nd.train(net, x, d, method="incremental", **options).net
+    for weights, biases, wanted in zip(
+        trained.weights, trained.biases, shape.layers(w), strict=True
+    ):
+        assert np.column_stack([weights, biases]) == pytest.approx(wanted, abs=1e-12)

@@ -54,7 +54,8 @@ class _Estimator(Schedule, Learner, BaseEstimator):  # type: ignore[misc]
 class _Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any) -> Self:
         x, y = self._examples(X, y)
-        check_classification_targets(y)
+        if y.dtype.kind not in "biu":  # whole numbers are always classes
+            check_classification_targets(y)
         self._learn(x, y, True)
         self.classes_ = np.unique(y)
         return self

@@ -14,10 +14,13 @@ from neurodyn.learning.schedule import Fit, Schedule
 
 def standardising(x: Array) -> tuple[Array, Array]:
     """Each column's mean and spread. A constant column has the spread 1."""
-    size = np.abs(x).max(axis=0)
+    scaled = np.abs(x, dtype=float)
+    size = scaled.max(axis=0)
     size[size == 0] = 1
-    spread = (x / size).std(axis=0)
-    return np.asarray((x / size).mean(axis=0) * size), np.where(spread > 1e-14, spread * size, size)
+    mean = np.divide(x, size, out=scaled).mean(axis=0)
+    scaled -= mean
+    spread = np.sqrt(np.einsum("ij,ij->j", scaled, scaled) / len(x))
+    return mean * size, np.where(spread > 1e-14, spread * size, size)
 
 
 def refuse_unreachable(targets: Array, activation: str) -> None:

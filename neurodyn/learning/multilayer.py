@@ -59,49 +59,53 @@ def flattened(net: Layered) -> tuple[Shape, Array]:
     )
 
 
+def _places(sizes: Array, slots: Array, lanes: int) -> tuple[Array, Array]:
+    """Where each layer's weights begin in the kernel's rows, and where each parameter lies in them."""
+    firsts, places = [slots[-1]], []
+    for k, (width, size) in enumerate(pairwise(sizes)):
+        i, j = np.arange(size)[:, None], np.arange(width)
+        if k == 0:
+            within, height = (i // lanes * width + j) * lanes + i % lanes, slots[1] * width
+        else:
+            across = slots[k] - slots[k - 1]
+            within, height = i * across * lanes + j, size * across
+        places.append(np.hstack([firsts[-1] * lanes + within, slots[k] * lanes + i]).ravel())
+        firsts.append(firsts[-1] + height)
+    return np.array(firsts), np.concatenate(places)
+
+
 def _incremental(
     shape: Shape, start: Array, x: Array, d: Array, watch: Watch, steps: list[Step]
 ) -> None:
     from neurodyn.kernels import activations, backprop
     from neurodyn.kernels.simd import LANES, rows
 
-    plan, sizes = watch.plan, np.array(shape.sizes)
-    blocks = -(-sizes // LANES)
-    slots, firsts = np.cumsum([0, *blocks]), np.cumsum([0, *(blocks[1:] * (sizes[:-1] + 1))])
-    # Where each entry of the flat vector lies in the kernel's blocks.
-    places = np.concatenate(
-        [
-            (
-                (first + np.arange(size)[:, None] // LANES * (width + 1) + np.arange(width + 1))
-                * LANES
-                + np.arange(size)[:, None] % LANES
-            ).ravel()
-            for first, (width, size) in zip(firsts, pairwise(sizes), strict=False)
-        ]
-    )
+    plan, sizes = watch.plan, np.array(shape.sizes[1:])
+    slots = np.cumsum([0, *-(-sizes // LANES)])
+    firsts, places = _places(np.array(shape.sizes), slots, LANES)
     codes = np.array([activations.NAMES.index(kind) for kind in shape.activations])
-    weights, velocity, used, outputs, deltas = map(rows, [firsts[-1]] * 2 + [slots[-1]] * 3)
+    weights, velocity, used, held, *signals = map(rows, [firsts[-1]] * 2 + [slots[-1]] * 5)
+    flat = [signal.ravel() for signal in signals]
     stack = backprop.Stack(
-        sizes, codes, shape.gain, firsts, slots, weights, velocity, used, outputs, deltas
+        sizes, codes, shape.gain, firsts, slots, weights, velocity, used, held, *signals, *flat
     )
     for slot, size in zip(slots, sizes, strict=False):
         used.ravel()[slot * LANES :][:size] = 1
     stored = weights.ravel()
-    stored[places] = start
+    stored[places], last_layer = start, shape.layers(places)[-1]
 
     def present(order: Array, rate: float) -> float:
-        views = outputs.ravel(), deltas.ravel()
-        return backprop.present(
-            stack, *views, x, d, order, rate, plan.momentum, plan.ridge / len(x)
-        )
+        return backprop.present(stack, x, d, order, rate, plan.momentum, plan.ridge / len(x))
 
     def shown(pattern: int, rate: float) -> float:
-        before = shape.layers(stored[places])[-1]
+        before = stored[last_layer]
         error = present(np.array([pattern]), rate)
-        below, output = (
-            outputs.ravel()[slots[k - 1] * LANES :][: sizes[k]].copy() for k in (-2, -1)
-        )
-        change = shape.layers(stored[places])[-1] - before
+        layers = [
+            stack.flat_outputs[slot * LANES :][:size].copy()
+            for slot, size in zip(slots, sizes, strict=False)
+        ]
+        below, output = [x[pattern], *layers][-2:]
+        change = stored[last_layer] - before
         steps.append(Step(pattern, before[:, :-1] @ below + before[:, -1], output, change))
         return error
 
@@ -223,20 +227,22 @@ class Multilayer(Learner):
             )
         refuse_unreachable(targets, shape.activations[-1])
         taught, held = plan.split(len(x))
+        rows = taught if len(held) else slice(None)
         scaled = checks.flag("scale", self.scale) and given is None
         shift, spread = (
-            standardising(x[taught]) if scaled else (np.zeros(x.shape[1]), np.ones(x.shape[1]))
+            standardising(x[rows]) if scaled else (np.zeros(x.shape[1]), np.ones(x.shape[1]))
         )
         level, unit = np.zeros(targets.shape[1]), np.ones(1)
         if scaled and not classify and shape.activations[-1] == "linear":
-            level, spreads = standardising(targets[taught])
+            level, spreads = standardising(targets[rows])
             unit = spreads if plan.max_error is None else np.sqrt(np.mean(spreads**2))
         # The errors reported are in the targets' own units, or about so if those differ by column.
         factor = float(np.mean(np.square(unit)))
         if plan.max_error is not None:
             plan = replace(plan, max_error=plan.max_error / factor)
-        x, d = (x - shift) / spread, (targets - level) / unit
-        xt, dt, steps = x[taught], d[taught], list[Step]()
+        x, d = x - shift, (targets - level) / unit
+        x /= spread
+        xt, dt, steps = x[rows], d[rows], list[Step]()
 
         def attempt(number: int) -> Watch:
             start = (
