@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import neurodyn as nd
 from neurodyn.bundled import bundled_files
 
 PAIR = '[model]\nkind = "continuous"\nweights = [[0, 1], [1, 0]]\ngain = 2\n'
@@ -128,3 +129,20 @@ def test_results_are_written_when_the_reader_has_left(tmp_path):
     os.close(writing)
     assert (tmp_path / "summary.json").exists()
     assert "Error" not in done.stderr
+
+
+def test_a_run_needs_no_folder_for_its_kernels(tmp_path):
+    (tmp_path / "file").touch()
+    (tmp_path / "latch.toml").write_text(
+        '[model]\nkind = "automaton"\nweights = [[0, 1], [1, 0]]\n[simulate]\nstart = [1, -1]\nuntil = 3\n'
+    )
+    done = subprocess.run(
+        [Path(sys.executable).with_name("neurodyn"), "run", "latch.toml"],
+        cwd=tmp_path,
+        env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "file" / "kernels")},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0
+    assert "NUMBA_CACHE_DIR" in done.stderr
+    assert not list(Path(nd.__file__).parent.rglob("*.nbi"))

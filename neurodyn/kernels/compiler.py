@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -22,8 +22,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-def _cache_folder() -> Path:
-    """One folder per version of this package's sources.
+def _cache_folder() -> Path | None:
+    """One folder per version of this package's sources, or none if it cannot be written.
 
     Numba looks only at the file that defines a kernel, and would miss an edit to its callees.
     """
@@ -31,18 +31,21 @@ def _cache_folder() -> Path:
     for source in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(source.read_bytes())
     base = os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("neurodyn")
-    return Path(base, digest.hexdigest()[:16])
+    folder = Path(base, digest.hexdigest()[:16])
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder if os.access(folder, os.W_OK) else None
 
 
-_CACHE = _cache_folder()
+CACHE = _cache_folder()
 
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls, and keep the result on disk."""
     users_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(_CACHE)
+    numba.config.CACHE_DIR = str(CACHE)
     try:
-        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(F, numba.njit(cache=CACHE is not None, **_OPTIONS)(function))
     finally:
         numba.config.CACHE_DIR = users_folder
 

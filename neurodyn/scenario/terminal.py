@@ -25,7 +25,7 @@ def showing_progress() -> Iterator[None]:
     from rich.progress import Progress
 
     from neurodyn.core.resources import progress
-    from neurodyn.kernels.compiler import on_compile
+    from neurodyn.kernels.compiler import CACHE, on_compile
 
     console = Console(stderr=True)
     bar = Progress(console=console, transient=True, disable=not console.is_terminal)
@@ -43,9 +43,12 @@ def showing_progress() -> Iterator[None]:
         nonlocal announced
         if not announced:
             announced = True
-            console.print(
-                "Compiling kernels for this processor. This happens once.", highlight=False
+            when = (
+                "This happens once."
+                if CACHE
+                else "To keep them, set NUMBA_CACHE_DIR to a folder that can be written."
             )
+            console.print(f"Compiling kernels for this processor. {when}", highlight=False)
 
     with ExitStack() as stack:
         stack.callback(progress.reset, progress.set(show))
