@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import linalg
 from scipy.interpolate import RBFInterpolator
 from scipy.stats import qmc
 from sklearn import datasets
@@ -14,6 +15,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import NearestCentroid
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import threadpool_info
 
 import neurodyn as nd
 from neurodyn.bundled import bundled_folder
@@ -399,3 +401,17 @@ def test_long_runs_of_patterns_match_plain_gradient_steps(sizes, rows, momentum,
         trained.weights, trained.biases, shape.layers(w), strict=True
     ):
         assert np.column_stack([weights, biases]) == pytest.approx(wanted, abs=1e-12)
+
+
+def test_a_large_interpolation_is_factored_on_one_thread(monkeypatch):
+    threads, factor = set(), linalg.cho_factor
+
+    def watched(*arguments, **options):
+        threads.update(p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas")
+        return factor(*arguments, **options)
+
+    monkeypatch.setattr(linalg, "cho_factor", watched)
+    monkeypatch.setattr("neurodyn.learning.radial._MOST_THREADED", 2000)
+    x = np.random.default_rng(0).random((2001, 3))
+    nd.RBFRegressor(centres="all", width=0.05, ridge=0).fit(x, x[:, 0])
+    assert threads == {1}

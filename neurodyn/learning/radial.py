@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -10,7 +11,7 @@ from scipy.spatial import KDTree
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.resources import progress, require_memory
+from neurodyn.core.resources import one_blas_thread, progress, require_memory
 from neurodyn.learning import hyper
 from neurodyn.learning.learner import Learner, standardising
 from neurodyn.learning.nets import BASES, Radial, radial_values, squared_distances
@@ -20,6 +21,7 @@ _USUAL_CENTRES = 300
 _TRAINED_SIZE = 1200  # entries of Q in all, up to which the default adds units
 _MOST_TRIED = 3000  # rows on which widths and ridges are compared
 _MOST_CLUSTERED = 20_000
+_MOST_THREADED = 10_000  # rows; OpenBLAS's threaded Cholesky crashes on some larger matrices
 _RIDGES = np.geomspace(1e-13, 1e-1, 25)  # as shares of the largest squared singular value
 
 
@@ -45,6 +47,14 @@ def _leave_one_out(
     return float(errors[best]), float(ridges[best]) if ridge is None else ridge
 
 
+def _solved(design: Array, values: Array, definite: bool) -> Any:
+    if definite:
+        factors = linalg.cho_factor(design.T, overwrite_a=True, check_finite=False)
+        return linalg.cho_solve(factors, values, check_finite=False)
+    with warnings.catch_warnings(action="error", category=linalg.LinAlgWarning):
+        return linalg.solve(design, values, check_finite=False)
+
+
 def _interpolate(net: Radial, x: Array, y: Array, biased: bool) -> Radial:
     """One equation per centre. Rows that repeat an input are averaged."""
     _, which = np.unique(x, axis=0, return_inverse=True)
@@ -53,15 +63,11 @@ def _interpolate(net: Radial, x: Array, y: Array, biased: bool) -> Radial:
     means = sums / np.bincount(which.ravel())[:, None]
     level = means.mean(axis=0) * biased
     definite = net.basis != "multiquadric" and np.ptp(net.shapes) == 0
-    for kind in ("pos", "gen") if definite else ("gen",):
+    for by_cholesky in (True, False) if definite else (False,):
         design = net.hidden(net.centres)
         try:
-            if kind == "pos":
-                factors = linalg.cho_factor(design.T, overwrite_a=True, check_finite=False)
-                weights = linalg.cho_solve(factors, means - level, check_finite=False)
-            else:
-                with warnings.catch_warnings(action="error", category=linalg.LinAlgWarning):
-                    weights = linalg.solve(design, means - level, check_finite=False)
+            with one_blas_thread(len(design) > _MOST_THREADED):
+                weights = _solved(design, means - level, by_cholesky)
             break
         except (linalg.LinAlgError, linalg.LinAlgWarning):
             continue

@@ -40,7 +40,8 @@ def record(rule: str, patterns: Array, split: int = 0, sequence: bool = False) -
     """With `split`, only neurons on opposite sides of it are joined. A `sequence` leads each
     pattern to the next and keeps its diagonal; otherwise the diagonal is zero."""
     n = patterns.shape[1]
-    targets = np.roll(patterns, -1, axis=0) if sequence else patterns
+    # Always a copy: OpenBLAS's threaded routine for a matrix times itself crashes near 20,000 neurons.
+    targets = np.roll(patterns, -int(sequence), axis=0)
     side = np.arange(n) < split
     allowed = side[:, None] != side if split else ~np.eye(n, dtype=bool) | sequence
     if rule == "perceptron":
