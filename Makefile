@@ -17,8 +17,9 @@ lint: .venv/has-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# OpenBLAS must choose its own kernel: a forced one would slow the peers.
 bench: .venv/has-test
-	$(BIN)/python -m benchmarks $(JOBS)
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(JOBS)
 
 docs: .venv/has-test
 	$(BIN)/python docs/generate.py

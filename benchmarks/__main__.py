@@ -6,12 +6,19 @@ import sys
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from benchmarks import automata, circuits, flows, learning, waiting
+from benchmarks import automata, circuits, flows, growth, learning, waiting
 from benchmarks.harness import Missing
 from neurodyn.core.resources import thread_count
 from neurodyn.kernels.simd import LANES
 
-JOBS = {**automata.JOBS, **flows.JOBS, **circuits.JOBS, **learning.JOBS, **waiting.JOBS}
+JOBS = {
+    **automata.JOBS,
+    **flows.JOBS,
+    **circuits.JOBS,
+    **learning.JOBS,
+    **waiting.JOBS,
+    **growth.JOBS,
+}
 
 if unknown := set(sys.argv[1:]) - set(JOBS):
     sys.exit(f"Unknown job {unknown.pop()}; choose from {', '.join(JOBS)}.")

@@ -79,9 +79,10 @@ def _scattered_reads(table: Array, first: int, last: int) -> int:
     return total
 
 
-def dense_landscape(n: int) -> None:
+def dense_landscape(n: int, biased: bool) -> None:
     """No peer goes this far. The limit is one independent random read a state, on every thread."""
-    weights = np.random.default_rng(n).normal(size=(n, n))
+    rng = np.random.default_rng(n)
+    weights, thresholds = rng.normal(size=(n, n)), biased * rng.normal(size=n)
 
     def limit() -> Timed:
         table, edges = np.ones(2**n, np.int32), np.linspace(0, 2**n, thread_count() + 1, dtype=int)
@@ -95,13 +96,14 @@ def dense_landscape(n: int) -> None:
         assert ours.attractors.counts.sum() == reads
         return "basins add up to all states"
 
-    job = f"Landscape, {n} neurons, dense"
-    ours = partial(nd.basins, nd.Automaton(weights), method="exhaustive")
+    job = f"Landscape, {n} neurons, dense" + ", with thresholds" * biased
+    ours = partial(nd.basins, nd.Automaton(weights, thresholds), method="exhaustive")
     race(job, ours, "random reads", limit, compare, 0.25, 3)
 
 
 JOBS = {
     "landscape24": partial(landscape, 24),
     "landscape26": partial(landscape, 26),
-    "landscape28": partial(dense_landscape, 28),
+    "landscape28": partial(dense_landscape, 28, False),
+    "landscape28_biased": partial(dense_landscape, 28, True),
 }

@@ -1,4 +1,4 @@
-"""Start-up times, and how time and memory grow with the job. Every figure is from a new process."""
+"""Start-up times, each from a new process."""
 
 import os
 import statistics
@@ -9,27 +9,6 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import timed
-
-# Each is a smaller size and a call of that size, `n`.
-GROWING = {
-    "states of an automaton": (2**22, "nd.basins(nd.Automaton(ring(round(np.log2(n)))))"),
-    "starts of a flow": (20_000, "nd.basins(nd.Continuous(ring(16), gain=3), samples=n)"),
-    "tolerance trials": (
-        50_000,
-        "nd.tolerance(nd.library.lag(source=1), parts={'C*': 0.2}, trials=n,"
-        " require=[nd.Window('out', '1ms', min=0.62)])",
-    ),
-    "cues": (1000, "nd.recall(nd.Memory({'count': 50, 'size': 500}), trials=n // 50)"),
-}
-MEASURE = """
-import resource, time, numpy as np, neurodyn as nd
-def ring(k): return np.roll(np.eye(k), 1, 0) + np.roll(np.eye(k), -1, 0) + 0.5 * np.eye(k)
-def job(n): {call}
-job({size} // 16)
-began = time.perf_counter()
-job({size})
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
-"""
 
 
 def start_up() -> None:
@@ -55,20 +34,4 @@ def start_up() -> None:
             print(f"| {job} | {seconds:.3g} s | | | {target:g} s, {verdict} | |", flush=True)
 
 
-def growth() -> None:
-    for name, (size, call) in GROWING.items():
-        factor, figures = 8 if "automaton" in name else 10, []  # states come in powers of two
-        for n in (size, factor * size):
-            script = MEASURE.format(call=call, size=n)
-            figures.append(
-                [*map(float, subprocess.check_output([sys.executable, "-c", script]).split())]
-            )
-        (seconds, memory), (more_seconds, more_memory) = figures
-        print(
-            f"| {factor} × {size:,} {name} | {more_seconds:.3g} s, {more_memory:.0f} MB | | "
-            f"time {more_seconds / seconds:.1f}×, peak memory {more_memory / memory:.1f}× | | |",
-            flush=True,
-        )
-
-
-JOBS = {"start_up": start_up, "growth": growth}
+JOBS = {"start_up": start_up}
