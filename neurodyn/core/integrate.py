@@ -44,12 +44,18 @@ class SolverStep:
         )
 
 
+def _may_saturate(flow: Flow) -> bool:
+    """A saturated unit passes nothing on, so the solver has no warning of a peak that frees it."""
+    return bool(flow.form and flow.form.activations)
+
+
 def _longest_step(flow: Flow, begin: float, end: float) -> float:
     """A solver at rest lengthens its step until it could miss whole periods of a wave."""
     waves = [
         s for s in flow.inputs if isinstance(s, Sine) and s.start < end and begin < s.steady_from
     ]
-    return min((0.1 / wave.frequency for wave in waves), default=np.inf)
+    share = 0.025 if _may_saturate(flow) else 0.1
+    return min((share / wave.frequency for wave in waves), default=np.inf)
 
 
 def steps(
@@ -142,7 +148,9 @@ def _sweep(
     longest = np.inf if flow.form else until / 200  # a Python rule may hide events
     times, states = [wanted[:1]], [start[None]]
     x, passed, taken = start, 1, 0
-    for begin, end in pairwise(input_edges(flow, until)):
+    waves = [s for s in flow.inputs if isinstance(s, Sine) and _may_saturate(flow)]
+    stops = np.concatenate([input_edges(flow, until), *(s.peaks(until, most_steps) for s in waves)])
+    for begin, end in pairwise(np.unique(stops)):
         for step in steps(flow, x, begin, end, size, longest=longest):
             now, x, taken = step.time, step.state, taken + 1
             reached = int(wanted.searchsorted(now, side="right"))
