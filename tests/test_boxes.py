@@ -67,3 +67,19 @@ def test_no_box_reaches_across_a_saddle_that_is_about_to_meet_its_point(push):
     found = nd.basins(net, starts=starts[:, None])
     ends = found.attractors.members()[found.labels, 0]
     assert np.array_equal(ends > 0, np.arange(4000) > saddle)
+
+
+@pytest.mark.parametrize("samples", [100, 600])
+def test_a_start_that_stops_at_once_still_has_its_settling_time(samples):
+    found = nd.basins(nd.Continuous([[0.89]], "linear", input=1), samples=samples, band=1e-5)
+    assert np.median(found.settling_times) == pytest.approx(np.log(1e5) / 0.11, rel=1e-3)
+    assert np.isfinite(found.settling_times).all()
+
+
+def test_a_coexisting_cycle_keeps_its_starts():
+    """A latch switches an oscillator on; when it is off, everything saturates."""
+    weights = [[4.5, 1, 10], [-1, 4.5, 10], [0, 0, 20]]
+    net = nd.Continuous(weights, "unipolar", bias=[-12.75, -11.75, -10], input=0)
+    found = nd.basins(net, samples=600)
+    kinds = np.array([attractor.kind for attractor in found.attractors])[found.labels]
+    assert np.array_equal(kinds, np.where(found.starts[:, 2] > 10, "cycle", "fixed_point"))

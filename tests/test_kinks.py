@@ -5,6 +5,7 @@ import pytest
 from scipy.integrate import solve_ivp
 
 import neurodyn as nd
+from neurodyn.analysis.attractors import Outcome
 from neurodyn.core.form import Affine, Form
 from neurodyn.core.scales import Scales
 from neurodyn.core.swarm import ARRIVED, Follower
@@ -76,3 +77,50 @@ def test_peaks_that_graze_a_kink_are_counted():
     half = np.arccos(0.99)
     ends = implicit_run(flow, [[0.0, 1, 0]], 20 * np.pi, 1e-6)
     assert ends[0, 2] == pytest.approx(20 * (np.sin(half) - 0.99 * half), rel=0.01)
+
+
+def symmetric(seed, n):
+    rng = np.random.default_rng(seed)
+    rng.integers(2, 6)
+    weights = rng.normal(size=(n, n))
+    return (weights + weights.T) / 2 + 0.7 * np.eye(n)
+
+
+def test_the_explicit_method_keeps_its_tolerance_across_kinks():
+    flow = nd.Continuous(symmetric(88, 4), "clip").system()
+    starts = np.random.default_rng(0).uniform(-1.5, 1.5, (30, 4))
+    starts[0] = 0.1629482765038568, 0.8186050404864798, -0.678630812192466, -1.4368872309020424
+    runner = Follower(flow, Scales(np.tile([-1.0, 1.0], (4, 1)), np.ones(4), 1.0, 1.0))
+    for start, end in zip(starts, runner.ends(starts, 0.5, 1e-6), strict=True):
+        exact = solve_ivp(flow, (0, 0.5), start, "LSODA", rtol=1e-11, atol=1e-11).y[:, -1]
+        assert end == pytest.approx(exact, abs=3e-5)
+
+
+def test_starts_that_creep_into_a_point_on_every_kink_do_not_diverge():
+    net = nd.Continuous(symmetric(92, 3), "relu", gain=2)
+    found = nd.basins(net, samples=600)
+    flow = net.system()
+
+    def turning(_, x):
+        """The rule is homogeneous, so the direction alone decides, and it has no small numbers."""
+        rate = flow(0, x)
+        return rate - x * (x @ rate) / (x @ x)
+
+    for start, label in zip(found.starts[:60], found.labels, strict=False):
+        x = solve_ivp(turning, (0, 60), start, "LSODA", rtol=1e-8, atol=1e-10).y[:, -1]
+        assert label == (Outcome.DIVERGED if x @ flow(0, x) > 0 else Outcome.BOUNDARY)
+
+
+@pytest.mark.parametrize(("offset", "frequency"), [(-0.98, 5), (-0.995, 5), (-0.98, 110)])
+def test_a_single_run_sees_peaks_that_flip_a_saturated_comparator(offset, frequency):
+    circuit = nd.Circuit(f"""Peak comparator
+V1 in 0 SIN({offset} 1 {frequency})
+B1 out 0 V=limit(1meg*V(in),-1,1)
+R1 out y 100k
+C1 y 0 10u IC=-1
+.tran 1m 2 uic
+""")
+    half = np.arccos(-offset) / (2 * np.pi * frequency)
+    peaks = (np.arange(2 * frequency) + 0.25) / frequency
+    exact = -1 + 2 * np.sum(np.exp(peaks + half - 2) - np.exp(peaks - half - 2))
+    assert nd.simulate(circuit, times=[2.0])["y"][-1] == pytest.approx(exact, abs=1e-5)

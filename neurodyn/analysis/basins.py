@@ -259,8 +259,11 @@ def _of_survey(
         floors = np.array(
             [2e-6 * np.linalg.norm(follower.scales.at(s.states[0])) + s.blur for s in found]
         )
+        # A start was followed only into its box, in which it may close in ten times slower than it leaks.
+        boxed = np.array([s.box is not None for s in found] + [False] * len(Outcome))
+        followed = survey.times + 100 * follower.scales.slow * boxed[labels]
         return settling_times(
-            follower, survey.starts, labels, survey.times, survey.stiff, distance_to, floors, band
+            follower, survey.starts, labels, followed, survey.stiff, distance_to, floors, band
         )
 
     return Basins(

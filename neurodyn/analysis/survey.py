@@ -13,7 +13,7 @@ import numpy as np
 
 from neurodyn.analysis import aperiodic, boxes, continua, cycles, fixed_points
 from neurodyn.analysis.attractors import FIXED_POINT, Outcome
-from neurodyn.analysis.invariant_sets import InvariantSet
+from neurodyn.analysis.invariant_sets import ON_SET, InvariantSet
 from neurodyn.core import newton
 from neurodyn.core.checks import Array
 from neurodyn.core.results import measured, state_text, time_unit
@@ -69,10 +69,7 @@ class Survey:
             # A short first allowance lets an oscillation be found early, however fast it is.
             steps = min(2000 * 3 ** min(number, 20), self.follower.most_steps)
             stretch = np.clip(left, 1e-9 * horizon, length)
-            trapping = [k for k, found in enumerate(self.sets) if found.box is not None][
-                :_MOST_TRAPS
-            ]
-            traps = np.array([self.sets[k].box for k in trapping])
+            owners, traps = self._traps()
             self.follower.advance(
                 self.swarm, stretch, tolerance, rest=rest, steps=steps, traps=traps
             )
@@ -80,11 +77,24 @@ class Survey:
             self._elapsed = np.zeros(len(self.labels))
             self._elapsed[self.open] = self.swarm.time - began
             caught = self.swarm.status >= CAUGHT
-            self._close(caught, np.array(trapping, dtype=int)[self.swarm.status[caught] - CAUGHT])
+            self._close(caught, owners[self.swarm.status[caught] - CAUGHT])
             self._judge(number, last=left.max() <= length)
             if steps == self.follower.most_steps:
                 self._give_up_on_the_fast()
         self._give_up(np.ones(len(self.swarm), dtype=bool), None)
+
+    def _traps(self) -> tuple[Array, Array]:
+        """Labels, and the boxes in which a start earns them at once.
+
+        A start that comes to an unstable point must stop there, or error would throw it off again.
+        """
+        traps = [(k, one.box) for k, one in enumerate(self.sets) if one.box is not None]
+        for one in self.sets if self.follower.is_flow else ():
+            if len(traps) < _MOST_TRAPS and self._came_from_afar(one).all():
+                sides = ON_SET * self.follower.scales.at(one.states[0]) / one.states.size**0.5
+                traps.append((Outcome.BOUNDARY, np.array([one.states[0], sides])))
+        del traps[_MOST_TRAPS:]
+        return np.array([label for label, _ in traps], int), np.array([box for _, box in traps])
 
     def _scout(self) -> None:
         """Only attractors are taken from the scouts, so their accuracy decides nothing."""
@@ -156,13 +166,15 @@ class Survey:
         """Starts that came from afar to an unstable point, where error would pick their side."""
         on, arrived = self._lingering[self.open], np.zeros(len(self.swarm), dtype=bool)
         for index in np.unique(on[on >= 0]) if self.follower.is_flow else ():
-            found = self.sets[index]
-            if (found.kind, found.stability) == (FIXED_POINT, "unstable"):
-                way = (self.starts[self.open] - found.states) / self.follower.scales.at(
-                    found.states
-                )
-                arrived |= (on == index) & (np.linalg.norm(way, axis=1) > 1e-3)
+            arrived |= (on == index) & self._came_from_afar(self.sets[index])
         return arrived
+
+    def _came_from_afar(self, found: InvariantSet) -> Array:
+        """Whether each open start began away from this set, if that is an unstable point."""
+        if (found.kind, found.stability) != (FIXED_POINT, "unstable"):
+            return np.zeros(1, dtype=bool)
+        way = (self.starts[self.open] - found.states) / self.follower.scales.at(found.states)
+        return np.asarray(np.linalg.norm(way, axis=1) > 1e-3)
 
     def _mostly_moving(self) -> bool:
         return len(self.swarm) > len(self.labels) / 10

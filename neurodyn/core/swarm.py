@@ -64,11 +64,14 @@ def pack(form: Form) -> Equations:
     return Equations(_pack_rows(form.drive, n, True), codes, _pack_rows(form.rate, n, False))
 
 
-def scratch(n: int, m: int, method: int, centre: Array, scale: Array) -> Work:
-    """Room for one thread to step n states and m units by that method."""
-    implicit = method == batch.IMPLICIT
+def scratch(n: int, codes: Array, method: int, centre: Array, scale: Array) -> Work:
+    """Room for one thread to step n states and such units by that method."""
+    m, implicit = len(codes), method == batch.IMPLICIT
+    kinked = method == batch.EXPLICIT and np.any(
+        (codes == activations.RELU) | (codes == activations.CLIP)
+    )
     x, v, stages, matrix = map(simd.rows, (n, n + m, 8 * n, n * n * implicit))
-    pieces = Pieces(*(simd.rows(m * implicit) for _ in Pieces._fields))
+    pieces = Pieces(*(simd.rows(m if implicit or kinked else 0) for _ in Pieces._fields))
     return Work(x, v, stages, pieces, matrix, np.zeros(n + m, bool), centre, scale)
 
 
@@ -190,10 +193,9 @@ class Follower:
 
     def _run_kernel(self, runs: batch.Runs, limits: batch.Limits, method: int, task: str) -> None:
         system, centre, size = self._equations, self.scales.centre, np.array(self.scales.size)
-        n, m = self.system.size, len(system.codes)
 
         def work(chunk: slice, stop: Array) -> None:
-            space = scratch(n, m, method, centre, size)
+            space = scratch(self.system.size, system.codes, method, centre, size)
             part = batch.Runs(*(column[chunk] for column in runs))
             batch.follow(system, part, limits, method, space, simd.rows(batch.CONTROL_ROWS), stop)
 

@@ -16,7 +16,7 @@ from neurodyn.kernels.simd import (
     spread,
     store,
 )
-from neurodyn.kernels.steppers import Work, explicit_step, implicit_step, map_step
+from neurodyn.kernels.steppers import Work, explicit_step, implicit_step, kink_error, map_step
 
 EXPLICIT, IMPLICIT, ITERATE = range(3)
 RUNNING, ARRIVED, RESTING, ESCAPED, OUT_OF_STEPS, FAILED, STIFF, CAUGHT = range(8)
@@ -89,14 +89,18 @@ def _aimed(control: Array, growth: Lanes, error: Lanes, kinked: Lanes, kink: Lan
     """The factor on the step, given that a kink lies `kink` such steps from where it began.
 
     A step that a kink spoils is cut to end just short of it, and the next few to end just past it.
-    At other times kinks are ignored, since a state may close in on one for ever.
+    At other times kinks ahead are ignored, since a state may close in on one for ever. Where they
+    come too thick to matter singly, their error sets the step as any other would.
     """
     aiming, crossed = load(control, _AIMING), load(control, _CROSSED)
     short = if_less(kink, 1.0, clamp(0.97 * kink, 0.01, 1.0), 0.5)
     past = if_less(0.0, aiming, if_less(kink, 1.0, FAR, clamp(1.03 * (kink - 1.0), 0.01, FAR)), FAR)
-    most = if_less(kinked, 1.0, if_less(error, 1.0, past, FAR), short)
+    enough = 0.8 * rough_power(kinked, -0.25)
+    after_failure = if_less(short, enough, clamp(enough, 0.01, 0.97), short)
+    after_success = if_less(past, enough, past, enough)
+    most = if_less(kinked, 1.0, if_less(error, 1.0, after_success, FAR), after_failure)
     following = if_less(error, 1.0, if_less(kink, 1.0, 0.0, aiming - 1.0), aiming)
-    store(control, _AIMING, if_less(kinked, 1.0, following, 3.0))
+    store(control, _AIMING, if_less(kinked, 1.0, following, if_less(short, enough, 0.0, 3.0)))
     store(control, _CROSSED, if_less(error, 1.0, if_less(kink, 1.0, 2.0, crossed - 1.0), crossed))
     return if_less(most, growth, most, growth)
 
@@ -107,18 +111,21 @@ def _attempt(system: Equations, work: Work, control: Array, limits: Limits, meth
     n = len(work.x)
     left, step = load(control, _LEFT), load(control, _STEP)
     h = if_less(step, left, step, left)
-    error = stiffness = kinked = kink = spread(0.0)
+    error = stiffness = spread(0.0)
     speed = spread(limits.rest**2)
     if method == EXPLICIT:
         error, speed, stiffness = explicit_step(system, work, h, limits.tolerance)
     elif method == IMPLICIT:
         settled = if_less(0.0, load(control, _CROSSED), 0.0, 1.0)
-        error, kinked, kink = implicit_step(system, work, h, limits.tolerance, settled)
+        error = implicit_step(system, work, h, limits.tolerance, settled)
     else:
         speed = map_step(system, work)
     growth = 0.88 * rough_power(error, -0.1 if method == EXPLICIT else -0.125)
     growth = if_less(error, 1e12, clamp(growth, 0.1, 6.0), 0.1)
-    if method == IMPLICIT:
+    # At the edge of a stiff region, such as an amplifier's rail, it is rejections that give it away.
+    vote = if_less(error, 1.0, if_less(_STABILITY_EDGE, stiffness, 1.0, -0.5), 2.0)
+    if len(work.pieces.slopes):
+        kinked, kink = kink_error(system, work, h, limits.tolerance, method == EXPLICIT)
         error = if_less(kinked, 1.0, error, kinked)
         growth = _aimed(control, growth, error, kinked, kink)
     distance = spread(0.0)
@@ -135,8 +142,6 @@ def _attempt(system: Equations, work: Work, control: Array, limits: Limits, meth
     if method != ITERATE:
         step = if_less(0.0, h, h * growth, step)
     taken = load(control, _TAKEN) + accepted
-    # At the edge of a stiff region, such as an amplifier's rail, it is rejections that give it away.
-    vote = if_less(error, 1.0, if_less(_STABILITY_EDGE, stiffness, 1.0, -0.5), 2.0)
     vote *= 1.0 if method == EXPLICIT else 0.0
     votes = clamp(load(control, _STIFFNESS) + vote, 0.0, 2 * _STIFF_STEPS)
 

@@ -1,8 +1,9 @@
-"""Implicit steps through the kinks of relu and clip, such as an amplifier's rails.
+"""Steps through the kinks of relu and clip, such as an amplifier's rails.
 
-A stage that falls across a kink meets a stiffness that the step's Jacobian knows nothing of, and
-only tiny steps would pass. So each such unit keeps for the whole step to the straight piece on
-which it began. What that gets wrong counts as error, and the next step is aimed at the kink.
+A method's error estimate assumes a smooth rule, and can miss a kink a hundredfold. So each such
+unit is compared with the straight piece on which it began. The miss counts as error, and the next
+step is aimed at the kink. An implicit step also keeps to those pieces throughout, since a stage
+that fell across a kink would meet a stiffness that the step's Jacobian knows nothing of.
 """
 
 from typing import NamedTuple
@@ -26,10 +27,10 @@ class Pieces(NamedTuple):
 
 
 @part
-def evaluate_on_pieces(
-    system: Equations, pieces: Pieces, v: Array, out: Array, at: int, begins: bool, counts: Lanes
+def units_on_pieces(
+    system: Equations, pieces: Pieces, v: Array, begins: bool, counts: Lanes
 ) -> None:
-    """Write x' to out[at:]. A miss is noted in the lanes where `counts` is 1."""
+    """Write the units' outputs to v. A miss is noted in the lanes where `counts` is 1."""
     drive, n = system.drive, len(system.rate.offset)
     if drive.dense.shape[1]:
         dense_product(drive, v, v, n)
@@ -48,7 +49,6 @@ def evaluate_on_pieces(
             store(pieces.missed, k, if_less(magnitude(worst), magnitude(miss), miss, worst))
         store(pieces.last, k, z)
         store(v, n + k, a)
-    apply_rows(system.rate, v, out, at, True)
 
 
 @inline

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from neurodyn.kernels.compiler import Array, inline, part
-from neurodyn.kernels.equations import Equations, evaluate, jacobian
-from neurodyn.kernels.kinks import Pieces, evaluate_on_pieces, missed_rates, steps_to_a_kink
+from neurodyn.kernels.equations import Equations, apply_rows, evaluate, jacobian
+from neurodyn.kernels.kinks import Pieces, missed_rates, steps_to_a_kink, units_on_pieces
 from neurodyn.kernels.simd import Lanes, lane_sum, load, magnitude, spread, store
 
 
@@ -86,7 +86,7 @@ class Work(NamedTuple):
     x: Array  # n rows
     v: Array  # n + m rows
     stages: Array  # 8n rows; the last n hold x' at the starts that wait for a lane
-    pieces: Pieces  # m rows each for the implicit method, else none
+    pieces: Pieces  # m rows each for the implicit method or a flow with kinks, else none
     matrix: Array  # n² rows for the implicit method, else none
     reached: Array  # n + m flags
     centre: Array
@@ -186,41 +186,60 @@ def _solve(lu: Array, n: int, b: Array, at: int) -> None:
 @part
 def implicit_step(
     system: Equations, work: Work, h: Lanes, tolerance: float, settled: Lanes
-) -> tuple[Lanes, Lanes, Lanes]:
-    """Squared errors of the method and from kinks, and the number of such steps to the next kink.
+) -> Lanes:
+    """The squared error, apart from that of keeping to straight pieces.
 
-    Just past a kink the inner stages swing back across it while the true state does not, so they
-    count only in lanes where `settled` is 1.
+    Just past a kink the inner stages swing back across it while the true state does not, so their
+    misses count only in lanes where `settled` is 1.
     """
-    n, pieces = len(work.x), work.pieces
+    n = len(work.x)
     per_h = 1.0 / h
     for stage in range(6):
         for i in range(n):
             store(work.v, i, load(work.x, i) + _combine(work, _RODAS_STAGES[stage], stage, i))
         counts = spread(1.0) if stage == 5 else settled
-        evaluate_on_pieces(system, pieces, work.v, work.stages, stage * n, stage == 0, counts)
+        units_on_pieces(system, work.pieces, work.v, stage == 0, counts)
+        apply_rows(system.rate, work.v, work.stages, stage * n, True)
         if stage == 0:
             _factorise(system, work, per_h * (1 / _RODAS_GAMMA))
         for i in range(n):
             memory = per_h * _combine(work, _RODAS_COUPLING[stage], stage, i)
             store(work.stages, stage * n + i, load(work.stages, stage * n + i) + memory)
         _solve(work.matrix, n, work.stages, stage * n)
-    error = kinked = spread(0.0)
+    error = spread(0.0)
     for i in range(n):
         last = load(work.stages, 5 * n + i)
-        store(work.stages, 5 * n + i, load(work.v, i) + last)
+        store(work.v, i, load(work.v, i) + last)
         local = last / _yardstick(work, i)
         error += local * local
+    return error * (1 / (n * tolerance**2))
+
+
+@part
+def kink_error(
+    system: Equations, work: Work, h: Lanes, tolerance: float, explicit: bool
+) -> tuple[Lanes, Lanes]:
+    """After a trial step, the squared error from kinks, and the number of such steps to the next.
+
+    Keeping to a piece is wrong by up to half the missed rate times the step. The explicit method
+    follows the true rule, and its weights get a kink wrong by about 3% of that product.
+    """
+    n, pieces, error = len(work.x), work.pieces, spread(0.0)
+    trial, missed = n, 2 * n  # stages that have been used up
+    for i in range(n):
+        store(work.stages, trial + i, load(work.v, i))
+    for end in range(2 * explicit):
+        for i in range(n):
+            store(work.v, i, load(work.stages, trial + i) if end else load(work.x, i))
+        units_on_pieces(system, pieces, work.v, end == 0, spread(1.0))
     kink, misses = steps_to_a_kink(system, pieces)
     if lane_sum(misses) != 0:
-        missed_rates(system, pieces, work.v, work.stages, 0)
+        missed_rates(system, pieces, work.v, work.stages, missed)
         for i in range(n):
-            local = 0.5 * h * load(work.stages, i) / _yardstick(work, i)
-            kinked += local * local
-    for i in range(n):
-        store(work.v, i, load(work.stages, 5 * n + i))
-    unit = 1 / (n * tolerance**2)
-    return error * unit, kinked * unit, kink
+            local = h * load(work.stages, missed + i) / _yardstick(work, i)
+            error += local * local
+            store(work.v, i, load(work.stages, trial + i))
+    return error * ((0.03 if explicit else 0.5) ** 2 / (n * tolerance**2)), kink
 
 
 @part

@@ -254,7 +254,7 @@ class Course:
                         runs,
                         limits,
                         method,
-                        scratch(size, len(trials.packed.codes), method, np.zeros(size), scale),
+                        scratch(size, trials.packed.codes, method, np.zeros(size), scale),
                         simd.rows(batch.CONTROL_ROWS),
                         np.zeros(1, np.uint8),
                     )
