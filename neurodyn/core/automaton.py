@@ -13,11 +13,11 @@ from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.form import Affine, Form, scale_rows
 from neurodyn.core.labelled import by_name, per_neuron, weights_and_names
-from neurodyn.core.resources import aligned_zeros, require_memory
+from neurodyn.core.resources import require_memory
 from neurodyn.core.systems import Model
 
 if TYPE_CHECKING:
-    from neurodyn.kernels.automata import Rule, Walker
+    from neurodyn.kernels.walker import Rule, Walker
 
 TIE_WIDTH = 1e-12
 _NARROW_FROM = 100  # neurons, from which narrow integers repay a second set of kernels
@@ -194,6 +194,8 @@ class Automaton(Model):
 
     def _small_multiples(self) -> tuple[float, Array] | None:
         """A unit and the weights as small multiples of it, if they are, as Hebb's rule makes them."""
+        from neurodyn.kernels.simd import aligned_zeros
+
         if (
             sparse.issparse(self.weights)
             or self.size < _NARROW_FROM
@@ -219,6 +221,8 @@ class Automaton(Model):
     @cached_property
     def _columns(self) -> tuple[Array, Array, Array, Array, Array]:
         """Each row's factor, the whole-number weights on bits by source, and the all-low sums."""
+        from neurodyn.kernels.simd import aligned_zeros
+
         n = self.size
         factor = np.ldexp(1.0, _ROW_BITS - np.frexp(self._totals)[1])
         if sparse.issparse(self.weights) or np.count_nonzero(self.weights) < n * n / 8:
@@ -256,7 +260,7 @@ class Automaton(Model):
         neurons all agree on every tie. The tie rule shifts the field, and keeping the state on a
         tie is a self-weight as wide as the tie band.
         """
-        from neurodyn.kernels.automata import Rule
+        from neurodyn.kernels.walker import Rule
 
         n = self.size
         factor, pointers, targets, values, all_low = self._columns
@@ -279,7 +283,8 @@ class Automaton(Model):
 
     def walker(self, rule: "Rule") -> "Walker":
         """With every neuron off."""
-        from neurodyn.kernels.automata import Walker
+        from neurodyn.kernels.simd import aligned_zeros
+        from neurodyn.kernels.walker import Walker
 
         size = self._padded_size
         state, counted, mark = aligned_zeros((3, size), np.uint8)

@@ -1,6 +1,5 @@
 """Threads, progress and memory: what long work needs from the machine."""
 
-import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -13,7 +12,6 @@ from typing import TypeVar
 
 import numpy as np
 import psutil
-from numpy.typing import DTypeLike
 from threadpoolctl import ThreadpoolController
 
 from neurodyn.core.checks import Array
@@ -78,13 +76,6 @@ def for_chunks(
 ) -> None:
     """Run `in_chunks` for work that fills arrays in place."""
     deque(in_chunks(task, work, total, size, share), maxlen=0)
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:
-    """Zeros that begin on a cache line, so that no vector in them straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
 def free_memory() -> int:

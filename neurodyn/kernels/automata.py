@@ -1,199 +1,17 @@
-"""Runs of an automaton of any size, with every neuron's field kept current as others flip.
+"""Runs of an automaton: one start in detail, or many to their ends."""
 
-States are bits, and a neuron wants to be on when its integer field is at least zero.
-"""
-
-from typing import NamedTuple
-
-import numpy as np
-
-from neurodyn.kernels.bits import WORD, add_words, count_bits, lowest_bit, on_bits, wanting_bits
-from neurodyn.kernels.compiler import Array, inline, kernel, part, widen
-
-_BATCH = 32  # dense rows that are added at once, with the sums held in registers
-
-
-class Rule(NamedTuple):
-    """Neuron j adds values[pointers[j]:pointers[j + 1]] to the fields of its targets while on."""
-
-    pointers: Array
-    targets: Array  # empty when every neuron reaches all; rows are then padded to whole words
-    values: Array
-    hold: Array  # what a neuron that is on adds to its own field besides: the tie rule
-    offset: Array  # the fields when all are off
-    order: Array
-    block_ends: Array  # empty under random update
-    sweeps: bool  # the rows are dense, and neurons change one by one as they are numbered
-
-
-class Walker(NamedTuple):
-    """A state and scratch space, padded to whole words with neurons that stay off."""
-
-    state: Array
-    fields: Array  # without `hold`
-    hold: Array
-    counted: Array  # the state that `fields` belong to; it lags only between placing and a sweep
-    pending: Array
-    mark: Array
-    owed: Array  # dense rows yet to be added
-    changed: Array  # the same for the part of a sweep that is done
-    cuts: Array
-    trial: Array  # a word of fields
-
-
-@inline
-def _scramble(number: int) -> np.uint64:
-    """SplitMix64's output function: consecutive numbers give independent-looking results."""
-    z = np.uint64(number) * np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
-
-
-@inline
-def _words(walker: Walker) -> int:
-    return len(walker.fields) // WORD
-
-
-@inline
-def _note(walker: Walker, rows: Array, at: int, neuron: int, on: int) -> None:
-    """List a flip to `on`, as `add_words` takes it."""
-    rows[np.uint64(at), 0], rows[np.uint64(at), 1] = neuron * len(walker.fields), widen(on) - 1
-
-
-@part
-def _flip(rule: Rule, walker: Walker, first: int, last: int) -> None:
-    """Flip the neurons pending[first:last]."""
-    fields, count = walker.fields, 0
-    for j in range(first, last):
-        neuron = walker.pending[j]
-        walker.state[neuron] = walker.counted[neuron] = on = walker.state[neuron] ^ 1
-        if len(rule.targets):
-            for k in range(rule.pointers[neuron], rule.pointers[neuron + 1]):
-                fields[rule.targets[k]] += rule.values[k] if on else -rule.values[k]
-        elif len(rule.values):
-            _note(walker, walker.owed, count, neuron, on)
-            count += 1
-            if count == _BATCH or j == last - 1:
-                for word in range(_words(walker)):
-                    add_words(fields, word, fields, word, rule.values, word, walker.owed, 0, count)
-                count = 0
-
-
-@inline
-def _restless(walker: Walker, neuron: int) -> bool:
-    on = walker.state[neuron] == 1
-    return bool((walker.fields[neuron] + (walker.hold[neuron] if on else 0) >= 0) != on)
-
-
-@inline
-def _restless_bits(walker: Walker, fields: Array, at: int, word: int, on: int) -> int:
-    return wanting_bits(fields, at, walker.hold, word, on) ^ on  # type: ignore[no-any-return]
-
-
-@inline
-def _copy(source: Array, out: Array, count: int) -> None:
-    for i in range(count):
-        out[i] = source[i]
-
-
-@part
-def _place(rule: Rule, walker: Walker, start: Array) -> None:
-    """Go to `start` from wherever the walker is, which is quick if that is near."""
-    _copy(start, walker.state, len(start))
-    if rule.sweeps:
-        return
-    count = 0
-    for word in range(_words(walker)):
-        differing = on_bits(walker.state, word) ^ on_bits(walker.counted, word)
-        while differing:
-            walker.pending[count], count = word * WORD + lowest_bit(differing), count + 1
-            differing &= differing - 1
-    _copy(walker.counted, walker.state, len(start))
-    _flip(rule, walker, 0, count)
-
-
-@inline
-def _list_rows(walker: Walker, word: int, on: int, rows: Array, count: int) -> int:
-    """Append the flips that lead from this word's counted state to the bits `on`."""
-    differing = on ^ on_bits(walker.counted, word)
-    while differing:
-        bit = lowest_bit(differing)
-        _note(walker, rows, count, word * WORD + bit, on >> bit & 1)
-        count, differing = count + 1, differing & (differing - 1)
-    return count
-
-
-@part
-def _sweep(rule: Rule, walker: Walker) -> int:
-    """A step of dense neurons in turn, with each word's fields brought up to date only as it comes.
-
-    A cue differs from the last end state mostly in the bits that the sweep will put right, and
-    those then cancel before they reach the later words.
-    """
-    fields, trial, table, owed, changed = (
-        walker.fields,
-        walker.trial,
-        rule.values,
-        walker.owed,
-        walker.changed,
-    )
-    words, debts = _words(walker), 0
-    for word in range(words):
-        debts = _list_rows(walker, word, on_bits(walker.state, word), owed, debts)
-    paid = changes = count = 0
-    for word in range(words):
-        add_words(fields, word, fields, word, table, word, changed, 0, changes)
-        add_words(trial, 0, fields, word, table, word, owed, paid, debts)
-        on = on_bits(walker.state, word)
-        paid += count_bits(on ^ on_bits(walker.counted, word))
-        restless, flips = _restless_bits(walker, trial, 0, word, on), 0
-        while restless:
-            # A flip seldom changes which comes next. Assuming so lets the processor run ahead.
-            likely = restless
-            while True:
-                bit = lowest_bit(likely)
-                walker.pending[np.uint64(count)] = neuron = word * WORD + bit
-                _note(walker, changed, changes, neuron, ~on >> bit & 1)
-                add_words(trial, 0, trial, 0, table, word, changed, changes, changes + 1)
-                walker.state[np.uint64(neuron)] ^= 1
-                count, flips, likely = count + 1, flips | 1 << bit, likely & (likely - 1)
-                restless = _restless_bits(walker, trial, 0, word, on) & (-2 << bit)
-                if not likely or (restless ^ likely) & (likely ^ (likely - 1)):
-                    break
-        walker.cuts[word] = changes
-        changes = _list_rows(walker, word, on ^ flips, changed, changes)
-    for word in range(words):
-        add_words(fields, word, fields, word, table, word, changed, walker.cuts[word], changes)
-    _copy(walker.state, walker.counted, len(walker.state))
-    return count
-
-
-@part
-def _step(rule: Rule, walker: Walker, draw: int) -> int:
-    """One step. Lists the neurons that flipped in walker.pending and returns how many."""
-    if len(rule.block_ends) == 0:
-        neuron = widen(
-            (_scramble(draw) >> np.uint64(32)) * np.uint64(len(rule.hold)) >> np.uint64(32)
-        )
-        if not _restless(walker, neuron):
-            return 0
-        walker.pending[0] = neuron
-        _flip(rule, walker, 0, 1)
-        return 1
-    if rule.sweeps:
-        return _sweep(rule, walker)
-    position = count = 0
-    for end in rule.block_ends:
-        done = count
-        while position < end:
-            if _restless(walker, rule.order[position]):
-                walker.pending[count] = rule.order[position]
-                count += 1
-            position += 1
-        if count > done:
-            _flip(rule, walker, done, count)
-    return count
+from neurodyn.kernels.bits import count_bits, on_bits
+from neurodyn.kernels.compiler import Array, kernel, part
+from neurodyn.kernels.walker import (
+    Rule,
+    Walker,
+    copy,
+    place,
+    restless_bits,
+    scramble,
+    step,
+    word_count,
+)
 
 
 @kernel
@@ -201,13 +19,13 @@ def record_run(
     rule: Rule, walker: Walker, seed: int, times: Array, out: Array, stop: Array
 ) -> None:
     """Fill out[j] with the state at times[j], given out[0]. Step t draws number seed + t."""
-    _place(rule, walker, out[0])
+    place(rule, walker, out[0])
     for j in range(1, len(times)):
         for time in range(times[j - 1], times[j]):
-            _step(rule, walker, seed + time)
+            step(rule, walker, seed + time)
             if stop[0]:
                 return
-        _copy(walker.state, out[j], out.shape[1])
+        copy(walker.state, out[j], out.shape[1])
 
 
 @part
@@ -220,14 +38,14 @@ def _settle_at_random(
         ending = time == until or flips <= 0 or stop[0] != 0
         if ending or (time - last_change) % n == n - 1:
             restless = 0
-            for word in range(_words(walker)):
+            for word in range(word_count(walker)):
                 on = on_bits(walker.state, word)
-                restless |= _restless_bits(walker, walker.fields, word, word, on)
+                restless |= restless_bits(walker, walker.fields, word, word, on)
             if restless == 0:
                 return 1, last_change
             if ending:
                 return 0, time
-        if _step(rule, walker, seed + time):
+        if step(rule, walker, seed + time):
             last_change, flips = time + 1, flips - 1
     return 0, until
 
@@ -243,17 +61,17 @@ def _settle_in_order(
     """
     n, until = len(walker.state), len(history) - 1
     history[0] = 0
-    _copy(walker.state, walker.mark, n)
+    copy(walker.state, walker.mark, n)
     marked_at = 0
     for time in range(1, until + 1):
-        count = _step(rule, walker, 0)
+        count = step(rule, walker, 0)
         if count == 0:
             return 1, time - 1
         code, differences = history[time - 1], 0
         for j in range(count):
-            code ^= _scramble(walker.pending[j] + 1)
+            code ^= scramble(walker.pending[j] + 1)
         history[time] = code
-        for word in range(_words(walker)):
+        for word in range(word_count(walker)):
             differences |= on_bits(walker.state, word) ^ on_bits(walker.mark, word)
         if differences == 0:
             period, entry, chosen = time - marked_at, 0, marked_at
@@ -261,19 +79,19 @@ def _settle_in_order(
                 entry += 1
             origin = history[time]  # which is relative to the start
             for i in range(n):
-                origin ^= _scramble(i + 1) * walker.state[i]
+                origin ^= scramble(i + 1) * walker.state[i]
             for other in range(marked_at, time):
                 if history[other] ^ origin < history[chosen] ^ origin:
                     chosen = other
             for _ in range(chosen - marked_at):
-                _step(rule, walker, 0)
+                step(rule, walker, 0)
             return period, entry
         flips -= count
         if flips <= 0 or stop[0]:
             return 0, time
         if time >= 2 * marked_at:
             marked_at = time
-            _copy(walker.state, walker.mark, n)
+            copy(walker.state, walker.mark, n)
     return 0, until
 
 
@@ -298,14 +116,14 @@ def settle(
     for row in range(len(states)):
         if stop[0]:
             return
-        _place(rule, walker, states[row])
+        place(rule, walker, states[row])
         if len(rule.block_ends):
             periods[row], times[row] = _settle_in_order(rule, walker, history, flips, stop)
         else:
             periods[row], times[row] = _settle_at_random(
                 rule, walker, seeds[row], until, flips, stop
             )
-        _copy(walker.state, states[row], states.shape[1])
+        copy(walker.state, states[row], states.shape[1])
 
 
 @kernel

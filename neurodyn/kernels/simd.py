@@ -5,6 +5,7 @@ the vectors, and arithmetic mixes them freely with plain numbers. The only licen
 LLVM is to fuse multiply and add, which hides no NaN or infinity.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,7 @@ from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import DTypeLike
 
 from neurodyn.kernels.compiler import Array
 
@@ -41,11 +43,16 @@ register_model(_LanesType)(_LanesModel)
 _lanes = _LanesType()
 
 
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:
+    """Zeros that begin on a cache line, so that no vector in them straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+
+
 def rows(count: int) -> Array:
-    """Zeroed space for `count` vectors, aligned to cache lines."""
-    raw = np.zeros(count * LANES + 8)
-    skip = -raw.ctypes.data % 64 // 8
-    return raw[skip : skip + count * LANES].reshape(count, LANES)
+    """Zeroed space for `count` vectors."""
+    return aligned_zeros((count, LANES))
 
 
 def _widen(context: Any, builder: Any, value: Any, numba_type: Any) -> Any:
