@@ -124,3 +124,21 @@ C1 y 0 10u IC=-1
     peaks = (np.arange(2 * frequency) + 0.25) / frequency
     exact = -1 + 2 * np.sum(np.exp(peaks + half - 2) - np.exp(peaks - half - 2))
     assert nd.simulate(circuit, times=[2.0])["y"][-1] == pytest.approx(exact, abs=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["relu", "clip", "tanh"])
+def test_a_state_that_is_pushed_against_a_steep_bend_turns_out_stiff(kind):
+    """Some ratios of push to tolerance give the explicit method a false point of rest."""
+    rng = np.random.default_rng(0)
+    for push in np.geomspace(5e-6, 5e-4, 12):
+        width = 1.0 if kind == "relu" else push
+        drive = Affine(np.array([-1 / width]), np.array([1 / width]))
+        flow = nd.Flow(
+            Form(drive, (kind,), Affine(np.array([0.9 * push]), on_a=np.array([-width])))
+        )
+        runner = Follower(flow, Scales(np.array([[-1.0, 1.0]]), np.ones(1), 1.0, 1.0))
+        swarm = runner.launch(1 - push * rng.uniform(0, 100, (64, 1)))
+        runner.advance(swarm, 1e7, 1e-6, steps=1000)
+        assert np.all(swarm.status == ARRIVED)
+        rest = 1 + push * (np.arctanh(0.9) if kind == "tanh" else 0.9)
+        assert swarm.states == pytest.approx(rest, abs=1e-6)

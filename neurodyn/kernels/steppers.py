@@ -12,7 +12,7 @@ import numpy as np
 from neurodyn.kernels.compiler import Array, inline, part
 from neurodyn.kernels.equations import Equations, apply_rows, evaluate, jacobian
 from neurodyn.kernels.kinks import Pieces, missed_rates, steps_to_a_kink, units_on_pieces
-from neurodyn.kernels.simd import Lanes, lane_sum, load, magnitude, spread, store
+from neurodyn.kernels.simd import Lanes, if_less, lane_sum, load, magnitude, spread, store
 
 
 def _triangle(*rows: list[float]) -> Array:
@@ -132,7 +132,7 @@ def explicit_step(
     _explicit_stage(system, work, h, 4)
     _explicit_stage(system, work, h, 5)
     _explicit_stage(system, work, h, 6)
-    error = speed = rate_gap = state_gap = spread(0.0)
+    error = speed = rate_gap = state_gap = held_back = spread(0.0)
     for i in range(n):
         weight = 1.0 / _yardstick(work, i)
         last = load(work.stages, 6 * n + i) * weight
@@ -144,7 +144,14 @@ def explicit_step(
         speed += last * last
         rate_gap += rates * rates
         state_gap += states * states
-    return error * h * h * (1 / (n * tolerance**2)), speed, rate_gap / state_gap
+        # Inner stages that swing across a steep bend can pin a state which both ends push one way.
+        # The other estimates see only the flat side, and would let that go on for ever.
+        moved = (load(work.v, i) - load(work.x, i)) * weight
+        pinned = if_less(4 * moved * last, h * last * last, h * magnitude(last), 0.0)
+        change = load(work.stages, i) * weight - last
+        held_back += if_less(magnitude(change), 0.5 * magnitude(last), pinned, 0.0)
+    stiffness = if_less(held_back, 0.01 * tolerance, rate_gap / state_gap, np.inf)
+    return error * h * h * (1 / (n * tolerance**2)), speed, stiffness
 
 
 @part
