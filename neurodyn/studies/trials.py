@@ -1,24 +1,21 @@
 """A block of trial circuits, each with matrices of its own, on the compiled path."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from neurodyn.circuit.model import BEFORE, Circuit
-from neurodyn.circuit.topology import forest_of
 from neurodyn.core.activations import ACTIVATIONS
 from neurodyn.core.checks import Array
 from neurodyn.core.driven import edges_of, generator
 from neurodyn.core.signals import Constant, Signal
 from neurodyn.core.swarm import scratch
-from neurodyn.kernels import activations, batch, simd
-from neurodyn.kernels.equations import Equations as Packed
-from neurodyn.kernels.equations import Rows
-from neurodyn.kernels.simd import LANES
+from neurodyn.kernels import batch, simd
+from neurodyn.studies.plan import Plan
 from neurodyn.studies.variation import Varied
-from neurodyn.studies.varied_nodal import ONE, Equations, Row, equations_of, evaluated
+from neurodyn.studies.varied_nodal import ONE, Equations, evaluated
 
 _MOST_STEPS = 200_000  # between two edges or readings
 
@@ -90,73 +87,19 @@ class _Zeros(dict[Any, Any]):
 
 
 class Trials:
-    """Trial 0 must be the nominal circuit, and the count a multiple of LANES."""
+    """The count must be a multiple of LANES."""
 
-    def __init__(self, setup: Setup, varied: Varied) -> None:
-        self.setup, self.varied, self.count = setup, varied, varied.values.shape[1]
-        self.parts = setup.circuit.deck.parts
-        self.equations = equations_of(
-            self.parts, setup.circuit.reduction.stamps.forest, varied, set(setup.live)
-        )
-        self.n, extra = len(self.equations.rates), 2 * len(setup.live)
-        places = {("x", j): j for j in range(self.n)} | {
-            ("u", name): self.n + 2 * k for k, name in enumerate(setup.live)
-        }
-        index: dict[Any, int] = {
-            **places,
-            **{unit: self.n + extra + k for k, unit in enumerate(self.equations.units)},
-        }
-        index |= {("own", k): self.n + k for k in range(extra)}
-        generators: list[Row] = [
-            {("own", k - k % 2): 0.0, ("own", k - k % 2 + 1): 0.0} for k in range(extra)
-        ]
-        codes = np.array(
-            [activations.NAMES.index(unit.activation) for unit in self.equations.units],
-            dtype=np.int64,
-        )
-        self.packed = Packed(
-            self._packed(list(self.equations.units.values()), index),
-            codes,
-            self._packed([*self.equations.rates, *generators], index),
-        )
-
-    def _packed(self, rows: list[Row], index: dict[Any, int]) -> Rows:
-        """Offsets and entries as [group of LANES trials, entry, lane]."""
-        entries = [
-            (index[column], entry) for row in rows for column, entry in row.items() if column != ONE
-        ]
-        groups = self.count // LANES
-
-        def by_group(items: list[Any]) -> Array:
-            table = simd.rows(groups * len(items)).reshape(groups, len(items), LANES)
-            for k, item in enumerate(items):
-                table[:, k] = item.reshape(groups, LANES) if isinstance(item, np.ndarray) else item
-            return table
-
-        pointers = np.cumsum([0, *(len(row) - (ONE in row) for row in rows)]).astype(np.uint32)
-        columns = np.array([column for column, _ in entries], dtype=np.uint32)
-        return Rows(
-            by_group([row.get(ONE, 0.0) for row in rows]),
-            np.empty((0, 0)),
-            0,
-            pointers,
-            columns,
-            by_group([entry for _, entry in entries]),
-        )
+    def __init__(self, setup: Setup, plan: Plan, varied: Varied) -> None:
+        self.setup, self.plan, self.varied = setup, plan, varied
+        self.n, self.count = plan.n, varied.table.shape[1]
+        self.equations, self.packed = plan.running(varied)
 
     def _own_start(self, inputs: dict[str, float]) -> Array:
         """By the rules of Circuit.start."""
         circuit, deck = self.setup.circuit, self.setup.circuit.deck
         nodes: dict[str, Any] = _Zeros(deck.held)
         if not deck.uic:
-            clamps = circuit.clamps(deck.held)
-            parts, equations = [*self.parts, *clamps], self.equations
-            forest = forest_of(parts)
-            if clamps:
-                values = np.vstack([self.varied.values, np.ones((len(clamps), self.count))])
-                equations = equations_of(
-                    parts, forest, replace(self.varied, values=values), set(self.setup.live)
-                )
+            equations = self.plan.held(self.varied)
             nominal = _Zeros(
                 zip(
                     circuit.reduction.nodes,
@@ -167,7 +110,7 @@ class Trials:
             guess = np.array(
                 [
                     nominal[p.plus] - nominal[p.minus] if p.plus != "0" else nominal[p.minus]
-                    for p in forest.storing
+                    for p in self.plan.held_forest.storing
                 ]
             )
             columns = _at_rest(equations, guess, inputs, self.count, circuit.rail)
@@ -178,7 +121,7 @@ class Trials:
             ("c", k): p.initial
             if deck.uic and p.initial is not None
             else nodes[p.plus] - nodes[p.minus]
-            for k, p in enumerate(self.parts)
+            for k, p in enumerate(deck.parts)
             if p.kind == "capacitor"
         }
         return np.array(

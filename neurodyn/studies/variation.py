@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,20 +32,25 @@ class Factor:
 
 @dataclass(frozen=True, eq=False)
 class Varied:
-    """For each part, by trial: its value, the shift of a source, and an amplifier's gain and offset."""
+    """`table` has a column for each trial and a row for each part's value.
 
-    values: Array
-    others: dict[tuple[str, int], Array]
+    Further rows hold the shifts of sources and the gains and offsets of amplifiers. `others` finds
+    them by effect and part.
+    """
 
-    def law(self, k: int, part: Part, trial: int | slice = slice(None)) -> Any:
+    table: Array
+    others: dict[tuple[str, int], int]
+
+    def other(self, effect: str, k: int, trial: int) -> Any:
+        row = self.others.get((effect, k))
+        return float(effect == "gain") if row is None else self.table.item(row, trial)
+
+    def law(self, k: int, part: Part, trial: int) -> Any:
         """A controlled source's law with its input v replaced by gain·(v + offset)."""
         if not isinstance(part.law, Sum):
             return part.law
-        gain, offset = (
-            self.others[key, k][trial] if (key, k) in self.others else usual
-            for key, usual in (("gain", 1.0), ("offset", 0.0))
-        )
-        if not (np.any(gain != 1) or np.any(offset)):
+        gain, offset = self.other("gain", k, trial), self.other("offset", k, trial)
+        if gain == 1 and offset == 0:
             return part.law
         first, made = (
             next(term for term in terms_within(part.law) if isinstance(term, str)),
@@ -68,17 +74,9 @@ class Varied:
         """One trial as ordinary parts."""
         built = []
         for k, part in enumerate(parts):
-            value, law = float(self.values[k, trial]), self.law(k, part, trial)
+            value, law = self.table.item(k, trial), self.law(k, part, trial)
             if isinstance(law, Signal):
-                value, law = (
-                    1.0,
-                    law.scaled(
-                        value,
-                        float(self.others["shift", k][trial])
-                        if ("shift", k) in self.others
-                        else 0.0,
-                    ),
-                )
+                value, law = 1.0, law.scaled(value, self.other("shift", k, trial))
             built.append(replace(part, value=value, law=law))
         return built
 
@@ -188,12 +186,20 @@ class Variation:
     distribution: str
     temperatures: Array | None
 
-    def where(self, *effects: str) -> Array:
-        return np.flatnonzero([factor.effect in effects for factor in self.factors])
+    @cached_property
+    def effects(self) -> Array:
+        return np.array([factor.effect for factor in self.factors])
 
-    @property
+    @cached_property
     def sizes(self) -> Array:
         return np.array([factor.size for factor in self.factors])
+
+    @cached_property
+    def part_of(self) -> Array:
+        return np.array([factor.part for factor in self.factors])
+
+    def where(self, *effects: str) -> Array:
+        return np.flatnonzero(np.isin(self.effects, effects))
 
     def draw(self, seed: int, block: int, count: int) -> Array:
         """[factor, trial]. The same for a block on any machine, with any number of workers."""
@@ -208,35 +214,35 @@ class Variation:
         draws[faults] = generator.random((len(faults), count)) < self.sizes[faults, None]
         return draws
 
+    def _relative(self, draws: Array, rows: Array) -> Array:
+        """The factors on nominal values. The arrays are large, so the work is done in place."""
+        factors: Array = draws[rows]
+        if self.distribution == "lognormal":
+            factors *= np.log1p(self.sizes[rows, None])
+            return np.asarray(np.exp(factors, out=factors))
+        factors *= self.sizes[rows, None]
+        factors += 1
+        return np.asarray(np.maximum(factors, 1e-3, out=factors))  # cuts off a far Gaussian tail
+
     def applied(self, draws: Array) -> Varied:
-        values = np.repeat([[part.value] for part in self.parts], draws.shape[1], axis=1)
-        sizes, part_of = self.sizes[:, None], np.array([factor.part for factor in self.factors])
-
-        def relative(rows: Array) -> Array:
-            if self.distribution == "lognormal":
-                return np.asarray(np.exp(np.log1p(sizes[rows]) * draws[rows]))
-            return np.asarray(
-                np.maximum(1 + sizes[rows] * draws[rows], 1e-3)
-            )  # a far Gaussian tail is cut off
-
-        rows = self.where("value")
-        values[part_of[rows]] *= relative(rows)
+        count, extra = len(self.parts), self.where("gain", "shift", "offset")
+        table, rows = np.ones((count + len(extra), draws.shape[1])), self.where("value")
+        table[self.part_of[rows]] = self._relative(draws, rows)
+        table[:count] *= np.array([part.value for part in self.parts])[:, None]
         if self.temperatures is not None:
             rows, (low, high) = self.where("drift"), self.temperatures
-            warming = (
-                low
-                + (high - low) * (draws[self.where("temperature")] + 1) / 2
-                - _NOMINAL_TEMPERATURE
-            )
-            values[part_of[rows]] *= np.maximum(1 + sizes[rows] * draws[rows] * warming, 1e-3)
-        others = {}
-        for row in self.where("shift", "offset", "gain", "open", "short"):
+            share = (draws[self.where("temperature")] + 1) / 2
+            warming = low + (high - low) * share - _NOMINAL_TEMPERATURE
+            drifts = self.sizes[rows, None] * draws[rows] * warming
+            table[self.part_of[rows]] *= np.maximum(1 + drifts, 1e-3)
+        for row in self.where("open", "short"):
             factor = self.factors[row]
-            if factor.effect in ("open", "short"):
-                grows = factor.effect == "open" and self.parts[factor.part].kind == RESISTOR
-                values[factor.part] *= np.where(draws[row] > 0, _OPEN if grows else _SHORT, 1)
-            else:
-                others[factor.effect, factor.part] = (
-                    relative(row) if factor.effect == "gain" else factor.size * draws[row]
-                )
-        return Varied(values, others)
+            grows = factor.effect == "open" and self.parts[factor.part].kind == RESISTOR
+            table[factor.part] *= np.where(draws[row] > 0, _OPEN if grows else _SHORT, 1)
+        table[count:] = np.where(
+            self.effects[extra, None] == "gain",
+            self._relative(draws, extra),
+            self.sizes[extra, None] * draws[extra],
+        )
+        others = [(self.factors[row].effect, self.factors[row].part) for row in extra]
+        return Varied(table, {key: count + k for k, key in enumerate(others)})

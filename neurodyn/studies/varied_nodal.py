@@ -1,9 +1,10 @@
-"""Nodal analysis for many trials at once: the same equations as circuit.nodal, with arrays as entries.
+"""Nodal analysis for all trials at once: the same equations as circuit.nodal, worked out on a tape.
 
-A row is a dict from columns to numbers, or to arrays with one number per trial. The columns are
-node names, Units, ("x", state), ("u", part) and ONE.
+A row is a dict from columns to numbers or Terms; for a block of trials, arrays replace the Terms.
+The columns are node names, Units, ("x", state), ("u", part) and ONE.
 """
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
@@ -23,26 +24,14 @@ Row = dict[Any, Any]
 
 
 def _add(row: Row, other: Row, factor: Any = 1.0) -> None:
-    plain = isinstance(factor, float) and factor == 1
     for column, entry in other.items():
-        term = (
-            entry
-            if plain
-            else factor
-            if isinstance(entry, float) and entry == 1
-            else entry * factor
-        )
-        row[column] = row[column] + term if column in row else term
-
-
-def _first(entry: Any) -> float:
-    return abs(float(np.ravel(entry)[0]))
+        row[column] = row[column] + entry * factor if column in row else entry * factor
 
 
 def _solve(rows: list[Row], unknowns: list[Any]) -> dict[Any, Row]:
     """Each unknown in terms of the other columns, given that every row sums to zero.
 
-    Pivots are chosen on the first trial, which is the nominal circuit.
+    Pivots are chosen on the nominal circuit.
     """
     left, steps = set(unknowns), []
     users: dict[Any, set[int]] = defaultdict(set)
@@ -54,7 +43,7 @@ def _solve(rows: list[Row], unknowns: list[Any]) -> dict[Any, Row]:
     while pending:
         i = min(counts, key=counts.__getitem__)
         row, _ = pending.pop(i), counts.pop(i)
-        sizes = {column: _first(entry) for column, entry in row.items() if column in left}
+        sizes = {column: abs(float(entry)) for column, entry in row.items() if column in left}
         pivot = min(
             (c for c, size in sizes.items() if size >= 0.1 * max(sizes.values())),
             key=lambda c: len(users[c]),
@@ -89,7 +78,7 @@ class Equations:
 
 
 def _row_of(law: Sum) -> Row:
-    return {**law.terms, ONE: law.constant} if np.any(law.constant) else dict(law.terms)
+    return {**law.terms, ONE: law.constant} if law.constant else dict(law.terms)
 
 
 def _in_order(units: dict[Unit, Row]) -> dict[Unit, Row]:
@@ -99,7 +88,7 @@ def _in_order(units: dict[Unit, Row]) -> dict[Unit, Row]:
         ready = {
             u: row
             for u, row in waiting.items()
-            if not any(c in waiting and _first(e) for c, e in row.items())
+            if not any(c in waiting and float(e) for c, e in row.items())
         }
         done |= {
             u: {c: e for c, e in row.items() if c not in waiting}
@@ -109,7 +98,10 @@ def _in_order(units: dict[Unit, Row]) -> dict[Unit, Row]:
 
 
 def equations_of(parts: list[Part], forest: Forest, varied: Varied, live: set[str]) -> Equations:
-    """Sources that are not `live` are held at their values just before time 0."""
+    """Sources that are not `live` are held at their values just before time 0.
+
+    `varied` has one trial, of numbers and Terms. Parts beyond those it knows do not vary.
+    """
     n = len(forest.storing)
     cuts: dict[str, dict[int, float]] = {node: {} for node in ("0", *forest.nodes)}
     for matrix, first in ((forest.by_state, 0), (forest.by_island, n)):
@@ -118,14 +110,13 @@ def equations_of(parts: list[Part], forest: Forest, varied: Varied, live: set[st
             cuts[forest.nodes[i]] = {**cuts[forest.nodes[i]], first + int(j): float(sign)}
     currents: list[Row] = [{} for _ in range(n + forest.by_island.shape[1])]
     charges, stored, initial = ([dict[Any, Any]() for _ in range(n)] for _ in range(3))
-    varies = (varied.values != varied.values[:, :1]).any(axis=1).tolist()
     fixed: list[Row] = []
     units: dict[Unit, Row] = {}
     for k, part in enumerate(parts):
-        value, law = (
-            varied.values[k] if varies[k] else float(varied.values[k, 0]),
-            varied.law(k, part),
+        value = (
+            varied.table.item(k, 0) if k < len(varied.table) - len(varied.others) else part.value
         )
+        law = varied.law(k, part, 0)
         across = {
             node: sign
             for node, sign in ((part.plus, 1.0), (part.minus, -1.0))
@@ -137,7 +128,7 @@ def equations_of(parts: list[Part], forest: Forest, varied: Varied, live: set[st
         own: Row = across
         if isinstance(law, Signal):
             own = {("u", part.name): value} if part.name in live else {ONE: value * law(BEFORE)}
-            _add(own, {ONE: varied.others["shift", k]} if ("shift", k) in varied.others else {})
+            _add(own, {ONE: shift} if (shift := varied.other("shift", k, 0)) else {})
             value = 1.0
         elif isinstance(law, Sum):
             own = _row_of(law)
@@ -157,12 +148,8 @@ def equations_of(parts: list[Part], forest: Forest, varied: Varied, live: set[st
                 _add(initial[cut], {("c", k): sign * value})
     simple = [len(row) == 1 and len(initial[i]) == 1 for i, row in enumerate(stored)]
     holding = [{**charges[i], **stored[i]} for i in range(n)]
-    for i in np.flatnonzero(
-        simple
-    ):  # the capacitance cancels, which keeps these rows free of arrays
-        holding[i] = {
-            column: float(np.sign(np.ravel(entry)[0])) for column, entry in holding[i].items()
-        }
+    for i in np.flatnonzero(simple):  # the capacitance cancels, which keeps Terms out of these rows
+        holding[i] = {column: math.copysign(1, entry) for column, entry in holding[i].items()}
     nodes = _solve([*fixed, *holding, *currents[n:]], forest.nodes)
     states = [("x", j) for j in range(n)]
     slopes = [("slope", j) for j in range(n)]
