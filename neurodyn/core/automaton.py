@@ -203,7 +203,7 @@ class Automaton(Model):
         ):
             return None
         unit = float(row[row > 0].min())
-        table = aligned_zeros((self.size, self._padded_size), np.int16)
+        table = aligned_zeros((self._padded_size // 64, self.size, 64), np.int16)
         for first in range(0, self.size, 64):
             exact = self.weights[first : first + 64] / unit
             whole = np.rint(exact)
@@ -211,7 +211,7 @@ class Automaton(Model):
                 np.abs(exact - whole) > 1e-15 * np.abs(whole)
             ):
                 return None
-            table[:, first : first + len(whole)] = whole.T
+            table[first // 64, :, : len(whole)] = whole.T
         if np.abs(table).max() < 2**6 and self._totals.max() < 2**13 * unit:
             small = aligned_zeros(table.shape, np.int8)
             small[:] = table
@@ -235,17 +235,12 @@ class Automaton(Model):
                 factor, table = np.full(n, 1 / narrow[0]), narrow[1]
             else:
                 require_memory(8 * n * n, "weights", f"of {n:,} neurons", "give a sparse matrix")
-                table = aligned_zeros((n, self._padded_size), np.int64)
-                for first in range(0, n, 256):
-                    table[first : first + 256, :n] = np.rint(
-                        self.weights[:, first : first + 256].T * factor
-                    )
-            pointers, targets, values = (
-                table.shape[1] * np.arange(n + 1),
-                np.empty(0),
-                table.ravel(),
-            )
-            sums = table[:, :n].sum(axis=0, dtype=np.int64)
+                table = aligned_zeros((self._padded_size // 64, n, 64), np.int64)
+                for first in range(0, n, 64):
+                    whole = np.rint(self.weights[first : first + 64].T * factor[first : first + 64])
+                    table[first // 64, :, : whole.shape[1]] = whole
+            pointers, targets, values = np.empty(0), np.empty(0), table.ravel()
+            sums = table.sum(axis=1, dtype=np.int64).ravel()[:n]
         values *= 1 - self.low
         return factor, pointers.astype(np.int64), targets.astype(np.int32), values, self.low * sums
 
@@ -299,6 +294,7 @@ class Automaton(Model):
         """`rule()` as one matrix W: neuron i wants to be on when (W·bits + offset)[i] >= 0."""
         rule, n = self.rule(), self.size
         if len(rule.values) and not len(rule.targets):
-            return rule.values.reshape(n, -1)[:, :n].T + np.diag(rule.hold)
+            by_target = rule.values.reshape(-1, n, 64).transpose(0, 2, 1).reshape(-1, n)
+            return by_target[:n] + np.diag(rule.hold)
         matrix = sparse.csc_array((rule.values, rule.targets, rule.pointers), shape=(n, n))
         return matrix + sparse.diags_array(rule.hold, dtype=np.int64)

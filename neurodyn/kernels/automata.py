@@ -1,6 +1,6 @@
 """Runs of an automaton: one start in detail, or many to their ends."""
 
-from neurodyn.kernels.bits import count_bits, on_bits
+from neurodyn.kernels.bits import on_bits
 from neurodyn.kernels.compiler import Array, kernel, part
 from neurodyn.kernels.walker import (
     Rule,
@@ -124,19 +124,3 @@ def settle(
                 rule, walker, seeds[row], until, flips, stop
             )
         copy(walker.state, states[row], states.shape[1])
-
-
-@kernel
-def nearest(cues: Array, known: Array, patterns: Array, wrong: Array, out: Array) -> None:
-    """For each row of words, the first column of `patterns` that differs in the fewest known bits."""
-    for row in range(len(cues)):
-        for k in range(len(wrong)):
-            wrong[k] = k
-        for word in range(len(patterns)):
-            cue, mask = cues[row, word], known[row, word]
-            for k in range(len(wrong)):
-                wrong[k] += count_bits((cue ^ patterns[word, k]) & mask) << 32
-        least = wrong[0]
-        for k in range(len(wrong)):
-            least = min(least, wrong[k])
-        out[row] = least % 2**32

@@ -121,5 +121,5 @@ lowest_bit = intrinsic(_lowest_bit)  # its position, or 64 if there is none
 # These take rows of WORD entries, and give a bit for each.
 on_bits = intrinsic(_on_bits)  # state[word] != 0
 wanting_bits = intrinsic(_wanting_bits)  # fields[i] + (hold[j] where on) >= 0
-# out[i] = sums[j] ± that word of table[begin:], for each (begin, 0 or -1) in rows[first:last]
+# out[i] = sums[j] ± row `word` of table[begin:], for each (begin, 0 or -1) in rows[first:last]
 add_words = intrinsic(_add_words)

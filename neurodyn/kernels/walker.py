@@ -14,10 +14,14 @@ _BATCH = 32  # dense rows that are added at once, with the sums held in register
 
 
 class Rule(NamedTuple):
-    """Neuron j adds values[pointers[j]:pointers[j + 1]] to the fields of its targets while on."""
+    """Neuron j adds values[pointers[j]:pointers[j + 1]] to the fields of its targets while on.
+
+    When every neuron reaches all, there are no pointers or targets, and the values lie as [word of
+    targets, j, target]. What one word receives is then close together, and stays in the cache.
+    """
 
     pointers: Array
-    targets: Array  # empty when every neuron reaches all; rows are then padded to whole words
+    targets: Array
     values: Array
     hold: Array  # what a neuron that is on adds to its own field besides: the tie rule
     offset: Array  # the fields when all are off
@@ -56,9 +60,9 @@ def word_count(walker: Walker) -> int:
 
 
 @inline
-def _note(walker: Walker, rows: Array, at: int, neuron: int, on: int) -> None:
+def _note(rows: Array, at: int, neuron: int, on: int) -> None:
     """List a flip to `on`, as `add_words` takes it."""
-    rows[np.uint64(at), 0], rows[np.uint64(at), 1] = neuron * len(walker.fields), widen(on) - 1
+    rows[np.uint64(at), 0], rows[np.uint64(at), 1] = neuron * WORD, widen(on) - 1
 
 
 @part
@@ -72,11 +76,12 @@ def _flip(rule: Rule, walker: Walker, first: int, last: int) -> None:
             for k in range(rule.pointers[neuron], rule.pointers[neuron + 1]):
                 fields[rule.targets[k]] += rule.values[k] if on else -rule.values[k]
         elif len(rule.values):
-            _note(walker, walker.owed, count, neuron, on)
+            _note(walker.owed, count, neuron, on)
             count += 1
             if count == _BATCH or j == last - 1:
                 for word in range(word_count(walker)):
-                    add_words(fields, word, fields, word, rule.values, word, walker.owed, 0, count)
+                    row = word * len(rule.hold)
+                    add_words(fields, word, fields, word, rule.values, row, walker.owed, 0, count)
                 count = 0
 
 
@@ -119,7 +124,7 @@ def _list_rows(walker: Walker, word: int, on: int, rows: Array, count: int) -> i
     differing = on ^ on_bits(walker.counted, word)
     while differing:
         bit = lowest_bit(differing)
-        _note(walker, rows, count, word * WORD + bit, on >> bit & 1)
+        _note(rows, count, word * WORD + bit, on >> bit & 1)
         count, differing = count + 1, differing & (differing - 1)
     return count
 
@@ -138,13 +143,13 @@ def _sweep(rule: Rule, walker: Walker) -> int:
         walker.owed,
         walker.changed,
     )
-    words, debts = word_count(walker), 0
+    n, words, debts = len(rule.hold), word_count(walker), 0
     for word in range(words):
         debts = _list_rows(walker, word, on_bits(walker.state, word), owed, debts)
     paid = changes = count = 0
     for word in range(words):
-        add_words(fields, word, fields, word, table, word, changed, 0, changes)
-        add_words(trial, 0, fields, word, table, word, owed, paid, debts)
+        add_words(fields, word, fields, word, table, word * n, changed, 0, changes)
+        add_words(trial, 0, fields, word, table, word * n, owed, paid, debts)
         on = on_bits(walker.state, word)
         paid += count_bits(on ^ on_bits(walker.counted, word))
         restless, flips = restless_bits(walker, trial, 0, word, on), 0
@@ -154,8 +159,8 @@ def _sweep(rule: Rule, walker: Walker) -> int:
             while True:
                 bit = lowest_bit(likely)
                 walker.pending[np.uint64(count)] = neuron = word * WORD + bit
-                _note(walker, changed, changes, neuron, ~on >> bit & 1)
-                add_words(trial, 0, trial, 0, table, word, changed, changes, changes + 1)
+                _note(changed, changes, neuron, ~on >> bit & 1)
+                add_words(trial, 0, trial, 0, table, word * n, changed, changes, changes + 1)
                 walker.state[np.uint64(neuron)] ^= 1
                 count, flips, likely = count + 1, flips | 1 << bit, likely & (likely - 1)
                 restless = restless_bits(walker, trial, 0, word, on) & (-2 << bit)
@@ -164,7 +169,7 @@ def _sweep(rule: Rule, walker: Walker) -> int:
         walker.cuts[word] = changes
         changes = _list_rows(walker, word, on ^ flips, changed, changes)
     for word in range(words):
-        add_words(fields, word, fields, word, table, word, changed, walker.cuts[word], changes)
+        add_words(fields, word, fields, word, table, word * n, changed, walker.cuts[word], changes)
     copy(walker.state, walker.counted, len(walker.state))
     return count
 

@@ -111,7 +111,7 @@ class Plan:
     def split(self, rows: int) -> tuple[Array, Array]:
         """The rows to train on, and those held out for early stopping."""
         held = min(int(np.ceil(self.validation * rows)), rows - 1)
-        order = self.order(rows, np.random.default_rng(self.seed))
+        order = self.order(rows, np.random.default_rng(self.seed)) if held else np.arange(rows)
         return np.sort(order[: rows - held]), np.sort(order[rows - held :])
 
 

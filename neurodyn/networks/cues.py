@@ -10,7 +10,7 @@ from neurodyn.core import automaton_runs, checks
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.resources import in_chunks, require_memory, thread_count
+from neurodyn.core.resources import for_chunks, require_memory, thread_count
 from neurodyn.files.patterns import read_patterns
 from neurodyn.networks.memory import Memory
 
@@ -40,27 +40,21 @@ def run_cues(network: Any, starts: Array, seed: int, wanted: Array | None = None
         return Ends(
             np.sign(rows.round(9))[found.labels], found.settling_times, resting[found.labels]
         )
-    bits = np.ascontiguousarray(starts > 0).view(np.uint8)
-    seeds = automaton_runs.draw_seeds(np.random.default_rng(seed), len(bits))
-    order = None if wanted is None or np.all(np.diff(wanted) >= 0) else np.argsort(wanted)
-    if order is not None:
-        bits, seeds = bits[order], seeds[order]
-    sweep = n if system.update == "random" else 1
+    count, sweep = len(starts), n if system.update == "random" else 1
+    seeds = automaton_runs.draw_seeds(np.random.default_rng(seed), count)
+    order = np.arange(count) if wanted is None else np.argsort(wanted, kind="stable")
+    signs, (periods, times) = np.empty((count, n), np.int8), np.zeros((2, count), np.int64)
     system.rule()
-    size = int(np.clip(len(bits) / thread_count(), 32, 500))
 
-    def work(chunk: slice, stop: Array) -> tuple[Array, Array]:
-        return automaton_runs.settle(system, bits[chunk], seeds[chunk], 2000 * sweep, 200 * n, stop)
+    def work(chunk: slice, stop: Array) -> None:
+        own = order[chunk]
+        bits = np.ascontiguousarray(starts[own] > 0).view(np.uint8)
+        periods[own], times[own] = automaton_runs.settle(
+            system, bits, seeds[own], 2000 * sweep, 200 * n, stop
+        )
+        signs[own] = 2 * bits.view(np.int8) - 1
 
-    periods, times = map(
-        np.concatenate, zip(*in_chunks("Recalling", work, len(bits), size), strict=True)
-    )
-    if order is not None:
-        back = np.argsort(order)
-        bits, periods, times = bits[back], periods[back], times[back]
-    signs = bits.view(np.int8)
-    signs += signs
-    signs -= 1
+    for_chunks("Recalling", work, count, int(np.clip(count / thread_count(), 32, 500)))
     return Ends(signs, np.where(periods > 0, times / sweep, np.nan), periods == 1)
 
 
@@ -81,14 +75,15 @@ def completed(memory: Memory, cues: Array, for_automaton: bool) -> Array:
 
 
 def _given(memory: Memory, cues: Any) -> Array:
+    from neurodyn.kernels.cues import take_signs
+
     n = memory.cue_size
     plain = type(cues) is np.ndarray and cues.dtype.kind in "if" and cues.shape[1:] == (n,)
     given = None if plain and len(cues) else read_patterns("cues", cues)
     values = cues if given is None else checks.rows("cues", given.values, n)
-    with np.errstate(invalid="ignore"):
-        rows: Array = values.astype(np.int8, order="C")
-    whole = values.dtype.kind == "i" or np.array_equal(rows, values)
-    if not (whole and values.min() >= -1 and values.max() <= 1):
+    rows = np.empty(values.shape, np.int8)
+    wide = np.ascontiguousarray(values, np.int64 if values.dtype.kind == "i" else float)
+    if not take_signs(wide.ravel(), rows.ravel()):
         checks.array("cues", values)
         raise InputError("cues", "must hold only −1, 0 and 1; correct the rest.")
     # With ±1 patterns a 0 is an unknown bit, unless the cues never say −1.
@@ -98,7 +93,7 @@ def _given(memory: Memory, cues: Any) -> Array:
 
 
 def _nearest(rows: Array, patterns: Array) -> Array:
-    from neurodyn.kernels.automata import nearest
+    from neurodyn.kernels.cues import nearest
 
     def words(bits: Array) -> Array:
         packed = np.zeros((len(bits), -(-bits.shape[1] // 64) * 8), np.uint8)
