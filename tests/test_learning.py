@@ -142,12 +142,13 @@ def test_classifiers_without_iteration_and_nets_set_by_hand():
 @pytest.mark.parametrize(
     "activation", ["tanh", "bipolar", "unipolar", "arctan", "relu", "clip", "linear"]
 )
-def test_backpropagation_gradients_and_the_kernel(activation):
+@pytest.mark.parametrize("count", [5, 8])  # the kernel takes patterns in pairs
+def test_backpropagation_gradients_and_the_kernel(activation, count):
     rng, sizes = np.random.default_rng(1), (3, 37, 4, 2)
     shape, x, d = (
         Shape(sizes, (activation,) * 3, 1.3),
-        rng.normal(size=(5, 3)),
-        rng.random((5, 2)),
+        rng.normal(size=(count, 3)),
+        rng.random((count, 2)),
     )
     start = 0.2 * rng.normal(size=4 * 37 + 38 * 4 + 10)
     assert shape.loss(start, x, d, 0.3)[2] == pytest.approx(
@@ -161,11 +162,14 @@ def test_backpropagation_gradients_and_the_kernel(activation):
         output_activation=activation,
         gain=1.3,
     )
-    for method, batches in ("incremental", np.arange(5)[:, None]), ("cumulative", [np.arange(5)]):
+    for method, batches in (
+        ("incremental", np.arange(count)[:, None]),
+        ("cumulative", [np.arange(count)]),
+    ):
         w, velocity = start.copy(), 0
         for rows in [*batches] * 4:
             velocity = (
-                0.5 * velocity - 0.01 * shape.loss(w, x[rows], d[rows], 0.3 * len(rows) / 5)[2]
+                0.5 * velocity - 0.01 * shape.loss(w, x[rows], d[rows], 0.3 * len(rows) / count)[2]
             )
             w += velocity
         trained = nd.train(

@@ -25,6 +25,7 @@ class Stack(NamedTuple):
     velocity: Array
     used: Array  # 1 in the lanes that hold a neuron
     held: Array  # the first layer's last deltas times the rate
+    ahead: Array  # its sums for the pattern after the next, but for the next one's push
     sums: Array  # of the weighted inputs
     outputs: Array
     deltas: Array  # the slopes on the way up, the deltas on the way down
@@ -48,36 +49,41 @@ def _move(net: Stack, row: int, push: Lanes, momentum: float, shrink: float) -> 
 
 
 @inline
-def _move_first(
+def _first_layer(
     net: Stack,
+    steps: int,
     earlier: Array,
     x: Array,
     following: Array,
+    after: Array,
     rate: float,
     momentum: float,
     shrink: float,
-    behind: bool,
-    write: bool,
-) -> None:
-    """Move the first layer for the input x, and sum the `following` one with the new weights.
+) -> float:
+    """Take up to two steps, for the inputs `earlier` and x, and sum the two inputs that come next.
 
-    Writing them costs more than the arithmetic, so every other step is kept in registers alone.
-    The stored weights are then `behind`, and the next step first repeats the `earlier` one.
+    One pass through the weights so serves two patterns. The sums for `after` lack only the push
+    from `following`, which counts by the product of the two. That product is returned.
     """
+    overlap = 0.0
     for slot in range(net.slots[1]):
-        total, push, held = spread(0.0), rate * load(net.deltas, slot), load(net.held, slot)
-        first = net.rows[0] + slot * len(x)
+        total = ahead = spread(0.0)
+        push, held = rate * load(net.deltas, slot), load(net.held, slot)
+        first, overlap = net.rows[0] + slot * len(x), 0.0
         for j in range(len(x)):
             w, v = load(net.weights, first + j), load(net.velocity, first + j)
-            if behind:
+            if steps == 2:
                 w, v = _moved(w, v, earlier[j] * held, momentum, shrink)
-            w, v = _moved(w, v, x[j] * push, momentum, shrink)
-            if write:
+            if steps:
+                w, v = _moved(w, v, x[j] * push, momentum, shrink)
                 store(net.weights, first + j, w)
                 store(net.velocity, first + j, v)
             total += following[j] * w
+            ahead += after[j] * (w + (v - shrink * w if shrink else v))
+            overlap += following[j] * after[j]
         store(net.sums, slot, total)
-        store(net.held, slot, push)
+        store(net.ahead, slot, ahead)
+    return overlap
 
 
 @inline
@@ -134,28 +140,33 @@ def present(
 ) -> float:
     """Train on the patterns in `order`, and return the sum of their errors as each was met."""
     width, last, error = inputs.shape[1], net.slots[len(net.codes) - 1] * LANES, 0.0
-    for slot in range(net.slots[1]):
-        total = spread(0.0)
-        for j in range(width):
-            total += inputs[order[0], j] * load(net.weights, net.rows[0] + slot * width + j)
-        store(net.sums, slot, total)
+    shrink, final = rate * ridge, len(order) - 1
+    x, after = inputs[order[0]], inputs[order[min(1, final)]]
+    overlap = _first_layer(net, 0, x, x, x, after, rate, momentum, shrink)
     for turn in range(len(order)):
-        pattern, following = order[turn], order[min(turn + 1, len(order) - 1)]
+        coming = order[min(turn + 3, final)]
         for j in range(0, width, 8):
-            prefetch(inputs, following * width + j)
-        prefetch(targets, following * targets.shape[1])
+            prefetch(inputs, coming * width + j)
+        prefetch(targets, coming * targets.shape[1])
         _forward(net)
         for i in range(targets.shape[1]):
-            miss = targets[pattern, i] - net.flat_outputs[last + i]
+            miss = targets[order[turn], i] - net.flat_outputs[last + i]
             net.flat_deltas[last + i] *= miss
             error += 0.5 * miss * miss
-        _backward(net, rate, momentum, rate * ridge)
-        earlier, x, ahead = inputs[order[turn - 1]], inputs[pattern], inputs[following]
-        # Constant flags give each case a loop of its own.
+        _backward(net, rate, momentum, shrink)
+        earlier, x = inputs[order[turn - 1]], inputs[order[turn]]
+        # A constant number of steps gives each case a loop of its own.
         if turn % 2:
-            _move_first(net, earlier, x, ahead, rate, momentum, rate * ridge, True, True)
-        elif turn + 1 < len(order):
-            _move_first(net, earlier, x, ahead, rate, momentum, rate * ridge, False, False)
+            following, after = (
+                inputs[order[min(turn + 1, final)]],
+                inputs[order[min(turn + 2, final)]],
+            )
+            overlap = _first_layer(net, 2, earlier, x, following, after, rate, momentum, shrink)
+        elif turn == final:
+            _first_layer(net, 1, x, x, x, x, rate, momentum, shrink)
         else:
-            _move_first(net, earlier, x, ahead, rate, momentum, rate * ridge, False, True)
+            for slot in range(net.slots[1]):
+                push = rate * load(net.deltas, slot)
+                store(net.held, slot, push)
+                store(net.sums, slot, load(net.ahead, slot) + spread(overlap) * push)
     return error

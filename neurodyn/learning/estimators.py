@@ -27,8 +27,9 @@ class _Estimator(Schedule, Learner, BaseEstimator):  # type: ignore[misc]
 
     def _learn(self, x: Array, y: Array, classify: bool) -> None:
         self.fit_ = self.learn(x, y, self, classify)
-        names = getattr(self, "feature_names_in_", None)
-        self.net_ = replace(self.fit_.net, input_names=None if names is None else tuple(names))
+        self.net_ = self.fit_.net
+        if hasattr(self, "feature_names_in_"):
+            self.net_ = replace(self.net_, input_names=tuple(self.feature_names_in_))
         self.converged_ = self.fit_.converged
         if not self.converged_ and self.fit_.status != "finished":
             warnings.warn(STATUSES[self.fit_.status] + ".", ConvergenceWarning, stacklevel=3)
@@ -57,7 +58,8 @@ class _Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         if y.dtype.kind not in "biu":  # whole numbers are always classes
             check_classification_targets(y)
         self._learn(x, y, True)
-        self.classes_ = np.unique(y)
+        assert self.net_.coding
+        self.classes_ = self.net_.coding.classes
         return self
 
     def decision_function(self, X: Any) -> Array:

@@ -84,10 +84,21 @@ def _incremental(
     slots = np.cumsum([0, *-(-sizes // LANES)])
     firsts, places = _places(np.array(shape.sizes), slots, LANES)
     codes = np.array([activations.NAMES.index(kind) for kind in shape.activations])
-    weights, velocity, used, held, *signals = map(rows, [firsts[-1]] * 2 + [slots[-1]] * 5)
+    weights, velocity, used, held, ahead, *signals = map(rows, [firsts[-1]] * 2 + [slots[-1]] * 6)
     flat = [signal.ravel() for signal in signals]
     stack = backprop.Stack(
-        sizes, codes, shape.gain, firsts, slots, weights, velocity, used, held, *signals, *flat
+        sizes,
+        codes,
+        shape.gain,
+        firsts,
+        slots,
+        weights,
+        velocity,
+        used,
+        held,
+        ahead,
+        *signals,
+        *flat,
     )
     for slot, size in zip(slots, sizes, strict=False):
         used.ravel()[slot * LANES :][:size] = 1
