@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from neurodyn.kernels.activations import clamp
-from neurodyn.kernels.compiler import Array, inline, kernel, part
+from neurodyn.kernels.compiler import Array, inline, kernel, part, widen
 from neurodyn.kernels.equations import Equations, Rows, evaluate
 from neurodyn.kernels.kinks import FAR
 from neurodyn.kernels.simd import (
@@ -105,7 +105,7 @@ def _aimed(control: Array, growth: Lanes, error: Lanes, kinked: Lanes, kink: Lan
     return if_less(most, growth, most, growth)
 
 
-@inline
+@part
 def _attempt(system: Equations, work: Work, control: Array, limits: Limits, method: int) -> None:
     """Try one step in every lane, keep the good ones, and set each lane's status."""
     n = len(work.x)
@@ -181,7 +181,7 @@ def follow(
     """Advance every running start until its status changes, or until stop[0] is set."""
     n = len(work.x)
     recording = runs.record.shape[1] > 0
-    waiting = busy = 0
+    waiting = busy = widen(0)  # for a literal 0, `_refill` would be compiled a second time
     for lane in range(LANES):
         waiting = _refill(system, runs, work, control, lane, waiting, method)
         busy += control[_OWNER, lane] >= 0

@@ -1,5 +1,7 @@
 """The command line. Everything heavy is imported inside the command that needs it."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -71,6 +73,9 @@ def run(
     ] = None,
 ) -> None:
     """Run a scenario or a netlist, print its findings and write its results."""
+    # Most objects are the libraries' own, and searching them for garbage takes a fifth of a small run.
+    gc.set_threshold(2000, 10, 100)
+    atexit.register(gc.freeze)
     with _plain_errors():
         from neurodyn.scenario import runner
         from neurodyn.scenario.document import parse_setting
