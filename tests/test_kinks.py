@@ -142,3 +142,13 @@ def test_a_state_that_is_pushed_against_a_steep_bend_turns_out_stiff(kind):
         assert np.all(swarm.status == ARRIVED)
         rest = 1 + push * (np.arctanh(0.9) if kind == "tanh" else 0.9)
         assert swarm.states == pytest.approx(rest, abs=1e-6)
+
+
+def test_states_that_merely_turn_round_do_not_make_a_large_network_stiff():
+    n, rng = 600, np.random.default_rng(600)
+    weights = rng.normal(size=(n, n)) / np.sqrt(n)
+    flow = nd.Continuous(weights - weights.T / 2, gain=8).system()
+    runner = Follower(flow, Scales(np.tile([-1.0, 1.0], (n, 1)), np.ones(n), 1.0, 1.0))
+    swarm = runner.launch(rng.uniform(-1, 1, (8, n)))
+    runner.advance(swarm, 1e6, 1e-4, steps=200)
+    assert not swarm.stiff.any()

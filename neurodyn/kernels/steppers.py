@@ -147,9 +147,8 @@ def explicit_step(
         # Inner stages that swing across a steep bend can pin a state which both ends push one way.
         # The other estimates see only the flat side, and would let that go on for ever.
         moved = (load(work.v, i) - load(work.x, i)) * weight
-        pinned = if_less(4 * moved * last, h * last * last, h * magnitude(last), 0.0)
-        change = load(work.stages, i) * weight - last
-        held_back += if_less(magnitude(change), 0.5 * magnitude(last), pinned, 0.0)
+        change, push = load(work.stages, i) * weight - last, h * magnitude(last)
+        held_back += if_less(magnitude(moved) + h * magnitude(change), 0.15 * push, push, 0.0)
     stiffness = if_less(held_back, 0.01 * tolerance, rate_gap / state_gap, np.inf)
     return error * h * h * (1 / (n * tolerance**2)), speed, stiffness
 
