@@ -27,6 +27,10 @@ def timed(call: Callable[[], Any]) -> Timed:
     return answer if isinstance(answer, Timed) else Timed(time.perf_counter() - began, answer)
 
 
+def figure(ratio: float) -> str:
+    return f"{ratio:,.0f}" if ratio >= 100 else f"{ratio:.3g}"
+
+
 def race(
     job: str,
     ours: Callable[[], Any],
@@ -49,7 +53,7 @@ def race(
     ratio = statistics.median(ratios)
     print(
         f"| {job} | {mine:.3g} s | {peer_name}, {theirs:.3g} s "
-        f"| {ratio:.3g}× ({min(ratios):.3g}–{max(ratios):.3g}) "
+        f"| {figure(ratio)}× ({figure(min(ratios))}–{figure(max(ratios))}) "
         f"| {target:g}×, {'met' if ratio >= target else 'missed'} | {agreement} |",
         flush=True,
     )

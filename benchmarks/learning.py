@@ -61,7 +61,7 @@ def backpropagation() -> None:
 
     with warnings.catch_warnings(action="ignore"):
         job = "Per-pattern backpropagation, digits, 32 hidden, 10 epochs"
-        race(job, lambda: ours.fit(x, y), "scikit-learn", lambda: theirs.fit(x, y), compare, 200, 3)
+        race(job, lambda: ours.fit(x, y), "scikit-learn", lambda: theirs.fit(x, y), compare, 200)
 
 
 def interpolation() -> None:

@@ -169,3 +169,15 @@ def test_many_cues_in_any_order_end_where_plain_sweeps_do(n, count):
 def test_a_cue_that_is_no_bit_is_refused(wrong):
     with pytest.raises(nd.InputError, match="cues"):
         nd.recall(nd.Memory([[1, -1, 1]]), np.array([[1, -1, wrong]]))
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i8", ">i4", "f2", ">f8"])
+def test_cues_of_any_number_type_and_layout_are_checked_and_recalled_alike(dtype):
+    memory = nd.Memory({"count": 3, "size": 70}, rule="hebb", update="sequential")
+    made = nd.recall(memory, noise=0.2, trials=4)
+    cues = np.asfortranarray(made.cues[::-1], dtype)
+    assert np.array_equal(nd.recall(memory, cues).states, made.states[::-1])
+    for wrong in [2, -127, *[0.5, np.nan] * ("f" in dtype), *[257] * (dtype != "i1")]:
+        cues[-1, -1] = wrong
+        with pytest.raises(nd.InputError, match="cues"):
+            nd.recall(memory, cues)

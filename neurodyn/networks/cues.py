@@ -82,8 +82,8 @@ def _given(memory: Memory, cues: Any) -> Array:
     given = None if plain and len(cues) else read_patterns("cues", cues)
     values = cues if given is None else checks.rows("cues", given.values, n)
     rows = np.empty(values.shape, np.int8)
-    wide = np.ascontiguousarray(values, np.int64 if values.dtype.kind == "i" else float)
-    if not take_signs(wide.ravel(), rows.ravel()):
+    native = f"i{values.itemsize}" if values.dtype.kind == "i" else float
+    if not take_signs(np.ascontiguousarray(values, native).ravel(), rows.ravel()):
         checks.array("cues", values)
         raise InputError("cues", "must hold only −1, 0 and 1; correct the rest.")
     # With ±1 patterns a 0 is an unknown bit, unless the cues never say −1.
