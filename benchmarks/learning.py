@@ -1,6 +1,7 @@
 """Recall beside batched NumPy, backpropagation beside scikit-learn, and interpolation beside SciPy."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 from scipy.interpolate import RBFInterpolator
@@ -38,9 +39,9 @@ def recall() -> None:
     race(job, lambda: nd.recall(memory, cues).states, "NumPy", batched, compare, 30)
 
 
-def backpropagation() -> None:
+def backpropagation(epochs: int, rounds: int) -> None:
     x, y = load_digits(return_X_y=True)
-    x, epochs = x / 16, 10
+    x = x / 16
     ours = nd.MLPClassifier(hidden=32, method="incremental", rate=0.01, momentum=0.5, epochs=epochs)
     theirs = MLPClassifier(
         32,
@@ -52,16 +53,26 @@ def backpropagation() -> None:
         nesterovs_momentum=False,
         alpha=0,
         max_iter=epochs,
+        n_iter_no_change=epochs,
         random_state=0,
     )
 
     def compare(first: nd.MLPClassifier, second: MLPClassifier) -> str:
+        assert len(first.fit_.errors) == second.n_iter_ == epochs
         assert min(first.score(x, y), second.score(x, y)) > 0.97
         return f"training accuracy {first.score(x, y):.3f} and {second.score(x, y):.3f}"
 
     with warnings.catch_warnings(action="ignore"):
-        job = "Per-pattern backpropagation, digits, 32 hidden, 10 epochs"
-        race(job, lambda: ours.fit(x, y), "scikit-learn", lambda: theirs.fit(x, y), compare, 200)
+        job = f"Per-pattern backpropagation, digits, 32 hidden, {epochs} epochs"
+        race(
+            job,
+            partial(ours.fit, x, y),
+            "scikit-learn",
+            partial(theirs.fit, x, y),
+            compare,
+            200,
+            rounds,
+        )
 
 
 def interpolation() -> None:
@@ -85,4 +96,9 @@ def interpolation() -> None:
     )
 
 
-JOBS = {"recall": recall, "backpropagation": backpropagation, "interpolation": interpolation}
+JOBS = {
+    "recall": recall,
+    "backpropagation": partial(backpropagation, 10, 5),
+    "backpropagation_long": partial(backpropagation, 50, 3),
+    "interpolation": interpolation,
+}
