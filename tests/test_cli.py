@@ -24,7 +24,9 @@ def test_everything_bundled_can_be_copied_and_run(cli, name):
     assert cli("copy", name, "mine").exit_code == 0
     result = cli("run", Path("mine", bundled_files()[name].name), "--out", "out")
     assert result.exit_code == 0, result.stderr
-    assert json.loads(Path("out/summary.json").read_text())["format"] == 1
+    summary = json.loads(Path("out/summary.json").read_text())
+    assert summary["format"] == 1
+    assert summary.get("basins", {}).get("undecided", 0) == 0
     assert "data:image/png" in Path("out/report.html").read_text(encoding="utf-8")
 
 

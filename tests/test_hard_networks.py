@@ -91,6 +91,15 @@ def test_a_torus_and_its_section():
     assert section.states[:, 0] == pytest.approx(2.75)
 
 
+@pytest.mark.parametrize("ratio", [1.618034, np.e / 2, 3**0.5])
+def test_a_torus_holds_the_states_between_the_solvers_steps(ratio):
+    net = nd.Continuous(
+        block_diag(BEER, BEER), "unipolar", bias=BEER_BIAS * 2, tau=[1, 1, ratio, ratio]
+    )
+    found = nd.basins(net, samples=50)
+    assert (kinds(found), found.undecided) == (["torus"], 0)
+
+
 def test_aperiodic_maps():
     henon = nd.Map(lambda x: [1 - 1.4 * x[0] ** 2 + x[1], 0.3 * x[0]], 2, bounds=[-0.2, 0.2])
     assert kinds(nd.basins(henon, samples=8)) == ["chaotic"]

@@ -49,6 +49,18 @@ def _trace(follower: Follower, x: Array, duration: float) -> tuple[Array, Array]
     )
 
 
+def _at_any_time(follower: Follower, times: Array, states: Array) -> Array:
+    """States of a traced path at random times.
+
+    The solver's steps fall on the same phases in every turn, so they hide the gaps between them.
+    """
+    moments = np.random.default_rng(0).uniform(times[0], times[-1], 300)
+    before = np.searchsorted(times, moments, "right") - 1
+    if not follower.is_flow:
+        return np.asarray(states[before])
+    return follower.ends(states[before], moments - times[before], 1e-7)
+
+
 def _averages(times: Array, states: Array) -> Array:
     """The mean and spread under a smooth window, which converge very fast on a torus."""
     share = ((times - times[0]) / (times[-1] - times[0])).clip(1e-3, 1 - 1e-3)
@@ -111,7 +123,8 @@ def examine(follower: Follower, states: Array) -> InvariantSet | None:
         return None
     cloud = points[: 3 * quarter][:: quarter // 20_000 + 1]
     to_cloud = distance_to_cloud(cloud)
-    radius = 1.5 * float(np.quantile(to_cloud(points[3 * quarter + probes]), 0.98))
+    members = _at_any_time(follower, times[3 * quarter :], path[3 * quarter :])
+    radius = 1.5 * float(np.quantile(to_cloud(members / scale), 0.98))
     if spectrum.verdict == "torus":  # near a resonance it is filled unevenly, with wide gaps
         radius = max(radius, 0.01 * float(np.linalg.norm(np.ptp(points, axis=0))))
     pause = (times[-1] - times[0]) / 1000
@@ -126,10 +139,8 @@ def examine(follower: Follower, states: Array) -> InvariantSet | None:
         return np.isin(np.arange(len(rows)), inside)
 
     if compiled:
-        members = np.vstack([states[holds(states)], path[probes[:: len(probes) // _COMPANIONS]]])[
-            :_COMPANIONS
-        ]
-        ends = follower.ends(members, times[-1] - times[0], 1e-7)
+        companions = np.vstack([states[holds(states)], members])[:_COMPANIONS]
+        ends = follower.ends(companions, times[-1] - times[0], 1e-7)
         # Now and then a true member is in a corner that the cloud has missed, but not for long.
         for _ in range(4):
             ends = ends[~holds(ends)]
@@ -141,7 +152,7 @@ def examine(follower: Follower, states: Array) -> InvariantSet | None:
     kind = CHAOTIC if spectrum.verdict == "chaotic" else TORUS
     coarse = path[:: len(path) // 8000 + 1]
     to_coarse = distance_to_cloud(coarse)
-    blur = 1.5 * float(np.quantile(to_coarse(follower.ends(shown[::20], pause, 1e-7)), 0.98))
+    blur = 1.5 * float(np.quantile(to_coarse(members), 0.98))
     blur = max(blur, radius * float(scale.min()))
     return InvariantSet(
         kind, "stable", shown, holds, to_coarse, -1 / slow, 0.0, lambda: details, blur

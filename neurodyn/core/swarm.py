@@ -124,13 +124,13 @@ class Follower:
         states = np.array(starts, dtype=float, order="C")
         return Swarm(states, np.zeros(count), step, np.zeros(count, bool), np.zeros(count, int))
 
-    def ends(self, starts: Array, duration: float, tolerance: float) -> Array:
+    def ends(self, starts: Array, duration: float | Array, tolerance: float) -> Array:
         """The states after `duration`; NaN for a run that did not get that far."""
         swarm = self.launch(starts)
         brief = (
             len(starts) <= 4 * simd.LANES
             and self.system.size < 50
-            and duration < 50 * self.scales.fast
+            and np.max(duration) < 50 * self.scales.fast
         )
         self.advance(swarm, duration, tolerance, task="" if brief else "Following starts")
         return np.where((swarm.status == ARRIVED)[:, None], swarm.states, np.nan)
