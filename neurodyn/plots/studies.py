@@ -54,6 +54,7 @@ def _plane(result: Sweep, values: Array, ax: Axes, **look: Any) -> Any:
 def number(result: Sweep, name: str, ax: Axes) -> Axes:
     values, keys, label = result.numbers[name], list(result.axes), style.literal(name)
     wide = np.nanmin(values) > 0 and np.nanmax(values) > 50 * np.nanmin(values)
+    wide = wide and not name.endswith("yield")  # what matters in a yield lies near 1
     if len(keys) > 1 and min(result.shape[:2]) > 4:
         ax.figure.colorbar(
             _plane(result, values, ax, norm="log" if wide else None), ax=ax, label=label

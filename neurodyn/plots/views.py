@@ -6,6 +6,7 @@ from pathlib import Path
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from neurodyn.core import checks
@@ -63,7 +64,8 @@ def save_view(view: View, stem: Path) -> Path:
         return path
     with rc_context({"text.usetex": False, "text.parse_math": True}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure = Figure(figsize=view.size, layout="constrained")
+        figure = Figure(figsize=view.size, dpi=120, layout="constrained")
         view.draw(figure.add_subplot())
-        figure.savefig(path, dpi=120, pil_kwargs={"compress_level": 3})
+        # `savefig` would draw the figure twice.
+        FigureCanvasAgg(figure).print_png(path, pil_kwargs={"compress_level": 3})
     return path
