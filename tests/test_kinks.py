@@ -1,4 +1,4 @@
-"""The implicit method through rails and other kinks."""
+"""Both methods through rails and other kinks."""
 
 import numpy as np
 import pytest
@@ -24,9 +24,13 @@ C2 m 0 10u IC=1
 """
 
 
-def implicit_run(flow, starts, until, tolerance):
+def follower(flow, fast=1.0):
     n = flow.size
-    runner = Follower(flow, Scales(np.tile([-1.0, 1.0], (n, 1)), np.ones(n), 1.0, 1e-3))
+    return Follower(flow, Scales(np.tile([-1.0, 1.0], (n, 1)), np.ones(n), 1.0, fast))
+
+
+def implicit_run(flow, starts, until, tolerance):
+    runner = follower(flow, fast=1e-3)
     swarm = runner.launch(np.array(starts))
     swarm.stiff[:] = True
     runner.advance(swarm, until, tolerance, steps=1000)
@@ -81,7 +85,7 @@ def test_peaks_that_graze_a_kink_are_counted():
 
 def symmetric(seed, n):
     rng = np.random.default_rng(seed)
-    rng.integers(2, 6)
+    rng.integers(2, 6)  # the seeds below give their hard cases only after this draw
     weights = rng.normal(size=(n, n))
     return (weights + weights.T) / 2 + 0.7 * np.eye(n)
 
@@ -90,7 +94,7 @@ def test_the_explicit_method_keeps_its_tolerance_across_kinks():
     flow = nd.Continuous(symmetric(88, 4), "clip").system()
     starts = np.random.default_rng(0).uniform(-1.5, 1.5, (30, 4))
     starts[0] = 0.1629482765038568, 0.8186050404864798, -0.678630812192466, -1.4368872309020424
-    runner = Follower(flow, Scales(np.tile([-1.0, 1.0], (4, 1)), np.ones(4), 1.0, 1.0))
+    runner = follower(flow)
     for start, end in zip(starts, runner.ends(starts, 0.5, 1e-6), strict=True):
         exact = solve_ivp(flow, (0, 0.5), start, "LSODA", rtol=1e-11, atol=1e-11).y[:, -1]
         assert end == pytest.approx(exact, abs=3e-5)
@@ -136,7 +140,7 @@ def test_a_state_that_is_pushed_against_a_steep_bend_turns_out_stiff(kind):
         flow = nd.Flow(
             Form(drive, (kind,), Affine(np.array([0.9 * push]), on_a=np.array([-width])))
         )
-        runner = Follower(flow, Scales(np.array([[-1.0, 1.0]]), np.ones(1), 1.0, 1.0))
+        runner = follower(flow)
         swarm = runner.launch(1 - push * rng.uniform(0, 100, (64, 1)))
         runner.advance(swarm, 1e7, 1e-6, steps=1000)
         assert np.all(swarm.status == ARRIVED)
@@ -148,7 +152,7 @@ def test_states_that_merely_turn_round_do_not_make_a_large_network_stiff():
     n, rng = 600, np.random.default_rng(600)
     weights = rng.normal(size=(n, n)) / np.sqrt(n)
     flow = nd.Continuous(weights - weights.T / 2, gain=8).system()
-    runner = Follower(flow, Scales(np.tile([-1.0, 1.0], (n, 1)), np.ones(n), 1.0, 1.0))
+    runner = follower(flow)
     swarm = runner.launch(rng.uniform(-1, 1, (8, n)))
     runner.advance(swarm, 1e6, 1e-4, steps=200)
     assert not swarm.stiff.any()

@@ -60,7 +60,7 @@ def _pack_rows(affine: Affine, n: int, units_in_turn: bool) -> Rows:
 
 def pack(form: Form) -> Equations:
     n = len(form.rate)
-    codes = np.array([activations.NAMES.index(kind) for kind in form.activations], dtype=np.int64)
+    codes = activations.codes_of(form.activations)
     return Equations(_pack_rows(form.drive, n, True), codes, _pack_rows(form.rate, n, False))
 
 

@@ -5,10 +5,11 @@ pass NaN through.
 """
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
-from neurodyn.kernels.compiler import inline
+from neurodyn.kernels.compiler import Array, inline
 from neurodyn.kernels.simd import (
     Lanes,
     copy_sign,
@@ -41,6 +42,10 @@ _ATAN_SERIES = (
     .coef[::-1]
     .copy()
 )
+
+
+def codes_of(names: Iterable[str]) -> Array:
+    return np.array([NAMES.index(name) for name in names], dtype=np.int64)
 
 
 @inline

@@ -83,7 +83,7 @@ def _incremental(
     plan, sizes = watch.plan, np.array(shape.sizes[1:])
     slots = np.cumsum([0, *-(-sizes // LANES)])
     firsts, places = _places(np.array(shape.sizes), slots, LANES)
-    codes = np.array([activations.NAMES.index(kind) for kind in shape.activations])
+    codes = activations.codes_of(shape.activations)
     weights, velocity, used, held, ahead, *signals = map(rows, [firsts[-1]] * 2 + [slots[-1]] * 6)
     flat = [signal.ravel() for signal in signals]
     stack = backprop.Stack(

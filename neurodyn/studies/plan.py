@@ -65,6 +65,10 @@ def _sparse(rows: list[Row], index: dict[Any, int]) -> tuple[Rows, list[Any], li
     return pattern, [row.get(ONE, 0.0) for row in rows], [entry for _, entry in entries]
 
 
+def _with_nodes(equations: Equations, wanted: set[str]) -> Equations:
+    return replace(equations, nodes={k: row for k, row in equations.nodes.items() if k in wanted})
+
+
 class Plan:
     """The states are the circuit's `n`, then two for each live source, which generate its signal."""
 
@@ -82,30 +86,30 @@ class Plan:
         ]
         drive, *drive_tables = _sparse(list(solved.units.values()), index)
         rate, *rate_tables = _sparse([*solved.rates, *generators], index)
-        codes = [activations.NAMES.index(unit.activation) for unit in solved.units]
-        self.n, self._pattern = n, Packed(drive, np.array(codes, dtype=np.int64), rate)
-        nodes = {node: row for node, row in solved.nodes.items() if node in read}
-        self._running = _Filler(
-            tape, replace(solved, nodes=nodes, rates=[]), *drive_tables, *rate_tables
-        )
-        if not circuit.deck.uic:
-            tape, parts = Tape(), [*variation.parts, *circuit.clamps(circuit.deck.held)]
+        codes = activations.codes_of(unit.activation for unit in solved.units)
+        self.n, self._pattern = n, Packed(drive, codes, rate)
+        self.held_forest, self._clamped = forest, None
+        ends = {node for p in variation.parts if p.kind == CAPACITOR for node in (p.plus, p.minus)}
+        kept = replace(_with_nodes(solved, read), rates=[])
+        if not circuit.deck.uic and (clamps := circuit.clamps(circuit.deck.held)):
+            own, parts = Tape(), [*variation.parts, *clamps]
             self.held_forest = forest_of(parts)
-            held = equations_of(parts, self.held_forest, _traced(variation, tape), set(live))
-            ends = {node for p in parts if p.kind == CAPACITOR for node in (p.plus, p.minus)}
-            nodes = {node: row for node, row in held.nodes.items() if node in ends}
-            self._held = _Filler(tape, replace(held, nodes=nodes, charging=[]))
+            held = equations_of(parts, self.held_forest, _traced(variation, own), set(live))
+            self._clamped = _Filler(own, replace(_with_nodes(held, ends), charging=[]))
+        elif not circuit.deck.uic:
+            kept = _with_nodes(solved, read | ends)
+        self._running = _Filler(tape, kept, *drive_tables, *rate_tables)
 
-    def running(self, varied: Varied) -> tuple[Equations, Packed]:
-        """What is needed to start and read the trials, and the kernels' equations."""
+    def filled(self, varied: Varied) -> tuple[Equations, Equations, Packed]:
+        """Equations to read the trials, to find their operating point, and for the kernels.
+
+        The first two differ only where `.ic` clamps some nodes.
+        """
         equations, tables = self._running(varied)
         drive, codes, rate = self._pattern
-        return equations, Packed(
+        packed = Packed(
             drive._replace(offset=tables[0], values=tables[1]),
             codes,
             rate._replace(offset=tables[2], values=tables[3]),
         )
-
-    def held(self, varied: Varied) -> Equations:
-        """The equations of the operating point, with the nodes of `.ic` clamped."""
-        return self._held(varied)[0]
+        return equations, self._clamped(varied)[0] if self._clamped else equations, packed

@@ -90,16 +90,15 @@ class Trials:
     """The count must be a multiple of LANES."""
 
     def __init__(self, setup: Setup, plan: Plan, varied: Varied) -> None:
-        self.setup, self.plan, self.varied = setup, plan, varied
+        self.setup, self.plan = setup, plan
         self.n, self.count = plan.n, varied.table.shape[1]
-        self.equations, self.packed = plan.running(varied)
+        self.equations, self.held, self.packed = plan.filled(varied)
 
     def _own_start(self, inputs: dict[str, float]) -> Array:
         """By the rules of Circuit.start."""
         circuit, deck = self.setup.circuit, self.setup.circuit.deck
         nodes: dict[str, Any] = _Zeros(deck.held)
         if not deck.uic:
-            equations = self.plan.held(self.varied)
             nominal = _Zeros(
                 zip(
                     circuit.reduction.nodes,
@@ -113,9 +112,9 @@ class Trials:
                     for p in self.plan.held_forest.storing
                 ]
             )
-            columns = _at_rest(equations, guess, inputs, self.count, circuit.rail)
+            columns = _at_rest(self.held, guess, inputs, self.count, circuit.rail)
             nodes = _Zeros(
-                {node: evaluated(row, columns, self.count) for node, row in equations.nodes.items()}
+                {node: evaluated(row, columns, self.count) for node, row in self.held.nodes.items()}
             )
         across = {
             ("c", k): p.initial

@@ -35,21 +35,21 @@ class Varied:
     """`table` has a column for each trial and a row for each part's value.
 
     Further rows hold the shifts of sources and the gains and offsets of amplifiers. `others` finds
-    them by effect and part.
+    them by effect and part. The methods are for a table of one trial.
     """
 
     table: Array
     others: dict[tuple[str, int], int]
 
-    def other(self, effect: str, k: int, trial: int) -> Any:
+    def other(self, effect: str, k: int) -> Any:
         row = self.others.get((effect, k))
-        return float(effect == "gain") if row is None else self.table.item(row, trial)
+        return float(effect == "gain") if row is None else self.table.item(row, 0)
 
-    def law(self, k: int, part: Part, trial: int) -> Any:
+    def law(self, k: int, part: Part) -> Any:
         """A controlled source's law with its input v replaced by gain·(v + offset)."""
         if not isinstance(part.law, Sum):
             return part.law
-        gain, offset = self.other("gain", k, trial), self.other("offset", k, trial)
+        gain, offset = self.other("gain", k), self.other("offset", k)
         if gain == 1 and offset == 0:
             return part.law
         first, made = (
@@ -70,13 +70,13 @@ class Varied:
 
         return moved(part.law)
 
-    def parts_of(self, parts: list[Part], trial: int) -> list[Part]:
-        """One trial as ordinary parts."""
+    def parts_of(self, parts: list[Part]) -> list[Part]:
+        """The trial as ordinary parts."""
         built = []
         for k, part in enumerate(parts):
-            value, law = self.table.item(k, trial), self.law(k, part, trial)
+            value, law = self.table.item(k, 0), self.law(k, part)
             if isinstance(law, Signal):
-                value, law = 1.0, law.scaled(value, self.other("shift", k, trial))
+                value, law = 1.0, law.scaled(value, self.other("shift", k))
             built.append(replace(part, value=value, law=law))
         return built
 
@@ -239,10 +239,8 @@ class Variation:
             factor = self.factors[row]
             grows = factor.effect == "open" and self.parts[factor.part].kind == RESISTOR
             table[factor.part] *= np.where(draws[row] > 0, _OPEN if grows else _SHORT, 1)
-        table[count:] = np.where(
-            self.effects[extra, None] == "gain",
-            self._relative(draws, extra),
-            self.sizes[extra, None] * draws[extra],
-        )
+        gains = self.effects[extra] == "gain"
+        table[count:][gains] = self._relative(draws, extra[gains])
+        table[count:][~gains] = self.sizes[extra[~gains], None] * draws[extra[~gains]]
         others = [(self.factors[row].effect, self.factors[row].part) for row in extra]
         return Varied(table, {key: count + k for k, key in enumerate(others)})

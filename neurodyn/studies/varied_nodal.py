@@ -116,7 +116,7 @@ def equations_of(parts: list[Part], forest: Forest, varied: Varied, live: set[st
         value = (
             varied.table.item(k, 0) if k < len(varied.table) - len(varied.others) else part.value
         )
-        law = varied.law(k, part, 0)
+        law = varied.law(k, part)
         across = {
             node: sign
             for node, sign in ((part.plus, 1.0), (part.minus, -1.0))
@@ -128,7 +128,7 @@ def equations_of(parts: list[Part], forest: Forest, varied: Varied, live: set[st
         own: Row = across
         if isinstance(law, Signal):
             own = {("u", part.name): value} if part.name in live else {ONE: value * law(BEFORE)}
-            _add(own, {ONE: shift} if (shift := varied.other("shift", k, 0)) else {})
+            _add(own, {ONE: shift} if (shift := varied.other("shift", k)) else {})
             value = 1.0
         elif isinstance(law, Sum):
             own = _row_of(law)

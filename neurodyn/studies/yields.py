@@ -207,8 +207,7 @@ class Yield(Result):
             [
                 replace(p, law=Constant(held[p.name])) if p.name in held else p
                 for p in variation.parts
-            ],
-            0,
+            ]
         )
         title = f"Trial {trial}, {OUTCOMES[self.records['outcome'][trial]]}: {check.name}"
         return flat_netlist(
