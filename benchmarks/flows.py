@@ -13,7 +13,7 @@ from scipy.integrate import solve_ivp
 
 import neurodyn as nd
 from benchmarks.harness import Missing, race
-from neurodyn.analysis.preparation import prepare
+from neurodyn.analysis.flows.preparation import prepare
 from neurodyn.core.checks import Array
 
 GAIN, TOLERANCE, STILL, UNTIL = 4.0, 1e-6, 1e-4, 1000.0

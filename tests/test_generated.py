@@ -1,7 +1,8 @@
 """A quick sample of the generated cases that `make trust` runs by the thousand."""
 
 import pytest
-from generated import CHANGES, CHECKS
+
+from tests.generated import CHANGES, CHECKS
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""Attractors and their basins."""
+"""What a system does: its runs, attractors, basins and bifurcations."""

@@ -28,8 +28,8 @@ from neurodyn.core.results import (
 from neurodyn.core.systems import System
 
 if TYPE_CHECKING:
-    from neurodyn.analysis.markov import Chain
-    from neurodyn.core.swarm import Follower
+    from neurodyn.analysis.automata.markov import Chain
+    from neurodyn.solvers.batch import Follower
 
 KINDS = ("fixed_point", "cycle", "closed_set", "torus", "chaotic", "continuum", "heteroclinic")
 FIXED_POINT, CYCLE, CLOSED_SET, TORUS, CHAOTIC, CONTINUUM, HETEROCLINIC = range(len(KINDS))

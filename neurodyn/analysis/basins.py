@@ -7,20 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from neurodyn.analysis import automaton_samples, landscape, markov, surroundings
 from neurodyn.analysis.attractors import Attractors, Basins, Grid, rank
-from neurodyn.analysis.edges import smallest_kick
-from neurodyn.analysis.fates import Fates, Question, fates
-from neurodyn.analysis.preparation import changing_input
-from neurodyn.analysis.settling import settling_times
+from neurodyn.analysis.automata import landscape, markov, sampling
+from neurodyn.analysis.flows import surroundings
+from neurodyn.analysis.flows.judge.fates import Fates, Question, fates
+from neurodyn.analysis.flows.kicks import smallest_kick
+from neurodyn.analysis.flows.preparation import changing_input
+from neurodyn.analysis.flows.settling import settling_times
 from neurodyn.core import checks
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.bounds import derived_bounds, no_bounds, random_starts
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.labelled import by_name
 from neurodyn.core.resources import one_blas_thread, require_memory
 from neurodyn.core.systems import RealSystem, stepped, system_of
+from neurodyn.core.tables.labelled import by_name
 
 _LISTED_BY_DEFAULT = 26  # neurons
 
@@ -158,8 +159,8 @@ def _of_automaton(
         listable = n <= min(most, _LISTED_BY_DEFAULT) and (starts is None or at_random)
         method = "exhaustive" if listable and samples is None else "sample"
     if method == "sample":
-        samples = samples or automaton_samples.default_samples(automaton)
-        return automaton_samples.sample(automaton, starts, samples, until, seed)
+        samples = samples or sampling.default_samples(automaton)
+        return sampling.sample(automaton, starts, samples, until, seed)
     if n > most:
         raise InputError(
             "method",

@@ -5,16 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from neurodyn.analysis.run_end import judged
-from neurodyn.core import automaton_runs, checks, newton
+from neurodyn.analysis.flows.run_end import judged
+from neurodyn.analysis.flows.runs import run_flow, run_map
+from neurodyn.analysis.trajectory import Trajectory
+from neurodyn.core import checks
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.real_runs import run_flow, run_map
 from neurodyn.core.resources import in_chunks
 from neurodyn.core.starts import default_end, spelt, start_of
 from neurodyn.core.systems import Flow, Map, RealSystem, stepped, system_of
-from neurodyn.core.trajectory import Trajectory
+from neurodyn.solvers import automaton_runs, newton
 
 MOST_MAP_STEPS = 10_000_000
 

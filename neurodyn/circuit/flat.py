@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 
-from neurodyn.circuit.expressions import Sum, Unit
 from neurodyn.circuit.model import Circuit
-from neurodyn.circuit.netlist import OPTIONS, TRANSFERS, one_line
-from neurodyn.circuit.parts import CAPACITOR, RESISTOR, VOLTAGE, Part
-from neurodyn.circuit.sources import write_source
+from neurodyn.circuit.spice.expressions import Sum, Unit
+from neurodyn.circuit.spice.parts import CAPACITOR, RESISTOR, VOLTAGE, Part
+from neurodyn.circuit.spice.sources import write_source
+from neurodyn.circuit.spice.writer import OPTIONS, TRANSFERS, one_line
 from neurodyn.core.checks import Array
 from neurodyn.core.quantities import spice_number
 from neurodyn.core.signals import Signal

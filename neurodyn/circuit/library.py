@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from neurodyn.circuit.model import Circuit
-from neurodyn.circuit.netlist import Netlist
 from neurodyn.circuit.resistor_network import ResistorNetwork
+from neurodyn.circuit.spice.writer import Netlist
 from neurodyn.core import checks
 from neurodyn.core.checks import Values
 from neurodyn.core.signals import Pulse, Sine
@@ -161,7 +161,7 @@ def opamp_memory(
     amplifier: Any = "TL072",
 ) -> Circuit:
     """A Hebbian memory of op-amps and E24 parts, started from its first pattern with a bit flipped."""
-    from neurodyn.circuit.hardware import hardware
+    from neurodyn.circuit.synthesis.hardware import hardware
     from neurodyn.core.automaton import Automaton
 
     stored = np.atleast_2d(checks.array("patterns", patterns))

@@ -10,23 +10,24 @@ from typing import Any
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from neurodyn.circuit.cards import MOST_BYTES
-from neurodyn.circuit.netlist import Netlist
-from neurodyn.circuit.nodal import Reduction, reduce
-from neurodyn.circuit.parts import CAPACITOR, CURRENT, VOLTAGE, Deck, Part
-from neurodyn.circuit.reader import read_deck
-from neurodyn.circuit.steps import PARAMETER
-from neurodyn.circuit.topology import is_short, refuse_floating
-from neurodyn.core import checks, newton
+from neurodyn.circuit.nodal.reduction import Reduction, reduce
+from neurodyn.circuit.nodal.topology import is_short, refuse_floating
+from neurodyn.circuit.spice.cards import MOST_BYTES
+from neurodyn.circuit.spice.parts import CAPACITOR, CURRENT, VOLTAGE, Deck, Part
+from neurodyn.circuit.spice.reader import read_deck
+from neurodyn.circuit.spice.steps import PARAMETER
+from neurodyn.circuit.spice.writer import Netlist
+from neurodyn.core import checks
 from neurodyn.core.checks import Array, File
 from neurodyn.core.errors import InputError, SolverError
 from neurodyn.core.form import Form, apply
-from neurodyn.core.reading import record_findings
 from neurodyn.core.results import counted
 from neurodyn.core.scales import time_constants
 from neurodyn.core.signals import Constant, Signal, signal
 from neurodyn.core.systems import Flow, Model
+from neurodyn.core.tables.reading import record_findings
 from neurodyn.files.text import read_text
+from neurodyn.solvers import newton
 
 BEFORE = -5e-324  # operating points take the sources just before time 0, where one may jump
 
@@ -223,7 +224,7 @@ class Circuit(Model):
 
 def _equilibrium(form: Form, guess: Array, volts: float) -> Array | None:
     """By Newton's method, and failing that from wherever the circuit gets to by itself."""
-    from neurodyn.core.integrate import integrate
+    from neurodyn.solvers.single.integrate import integrate
 
     if not len(guess):
         return guess

@@ -11,9 +11,9 @@ from types import NoneType
 from typing import Any
 
 from neurodyn.bundled import bundled_folder
-from neurodyn.circuit.expressions import Sum, Unit
-from neurodyn.circuit.parts import CAPACITOR, CURRENT, VOLTAGE, Part
-from neurodyn.circuit.topology import terms_within
+from neurodyn.circuit.nodal.topology import terms_within
+from neurodyn.circuit.spice.expressions import Sum, Unit
+from neurodyn.circuit.spice.parts import CAPACITOR, CURRENT, VOLTAGE, Part
 from neurodyn.core import checks
 from neurodyn.core.errors import InputError
 from neurodyn.core.quantities import spice_number

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from neurodyn.circuit.model import Circuit
-from neurodyn.circuit.netlist import Netlist
+from neurodyn.circuit.spice.writer import Netlist
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values, Weights
 from neurodyn.core.errors import InputError
-from neurodyn.core.labelled import by_name, per_neuron
 from neurodyn.core.signals import split_inputs
 from neurodyn.core.systems import Flow, Model
-from neurodyn.core.weights import weights_and_names
+from neurodyn.core.tables.labelled import by_name, per_neuron
+from neurodyn.core.tables.weights import weights_and_names
 from neurodyn.networks.continuous import Continuous
 
 

@@ -9,17 +9,18 @@ from scipy import sparse
 from scipy.optimize import brentq
 from scipy.sparse.linalg import ArpackError, eigs, spsolve
 
-from neurodyn.analysis.invariant_sets import pairs
-from neurodyn.circuit.expressions import Sum
+from neurodyn.analysis.flows.limit_sets.invariant_sets import pairs
 from neurodyn.circuit.model import BEFORE, Circuit, circuit_of
-from neurodyn.circuit.parts import CURRENT
-from neurodyn.core import checks, newton
+from neurodyn.circuit.spice.expressions import Sum
+from neurodyn.circuit.spice.parts import CURRENT
+from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.form import Affine, Form, compact, to_dense, to_sparse
 from neurodyn.core.results import Columns, Result, Whole, listed, measured
 from neurodyn.core.signals import Signal
 from neurodyn.core.systems import Flow
+from neurodyn.solvers import newton
 
 _SUPPLY = re.compile(r"v*(cc|dd|ee|ss|sup\w*|bias|ref|pos|neg)\d*|[-+]\d+v?")
 MOST_POLES = 1500  # states, beyond which only the slowest poles are found
@@ -262,7 +263,7 @@ def response(
     band: float = 0.02,
 ) -> Response:
     """Frequency response and step figures for small changes about the operating point."""
-    from neurodyn.core.integrate import integrate
+    from neurodyn.solvers.single.integrate import integrate
 
     circuit, band = circuit_of(model), checks.share("band", band)
     reduction = circuit.reduction

@@ -12,13 +12,13 @@ from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values, Weights
 from neurodyn.core.errors import InputError
 from neurodyn.core.form import Affine, Form, scale_rows
-from neurodyn.core.labelled import by_name, names_along, order_of, per_neuron
 from neurodyn.core.resources import require_memory
 from neurodyn.core.systems import Model
-from neurodyn.core.weights import weights_and_names
+from neurodyn.core.tables.labelled import by_name, names_along, order_of, per_neuron
+from neurodyn.core.tables.weights import weights_and_names
 
 if TYPE_CHECKING:
-    from neurodyn.kernels.walker import Rule, Walker
+    from neurodyn.kernels.automata.step import Rule, Walker
 
 TIE_WIDTH = 1e-12
 _NARROW_FROM = 100  # neurons, from which narrow integers repay a second set of kernels
@@ -263,7 +263,7 @@ class Automaton(Model):
         neurons all agree on every tie. The tie rule shifts the field, and keeping the state on a
         tie is a self-weight as wide as the tie band.
         """
-        from neurodyn.kernels.walker import Rule
+        from neurodyn.kernels.automata.step import Rule
 
         n = self.size
         factor, pointers, targets, values, all_low = self._columns
@@ -286,8 +286,8 @@ class Automaton(Model):
 
     def walker(self, rule: "Rule") -> "Walker":
         """With every neuron off."""
+        from neurodyn.kernels.automata.step import Walker
         from neurodyn.kernels.simd import aligned_zeros
-        from neurodyn.kernels.walker import Walker
 
         size = self._padded_size
         state, counted, mark = aligned_zeros((3, size), np.uint8)

@@ -11,7 +11,7 @@ import numpy as np
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.labelled import refuse_doubt
+from neurodyn.core.tables.labelled import refuse_doubt
 
 MOST_EDGES = 1_000_000
 

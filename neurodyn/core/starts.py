@@ -8,9 +8,9 @@ import numpy as np
 from neurodyn.core import checks
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array, Values
-from neurodyn.core.labelled import per_neuron
 from neurodyn.core.scales import time_constants
 from neurodyn.core.systems import Map, RealSystem
+from neurodyn.core.tables.labelled import per_neuron
 
 
 def spelt(name: object, known: Sequence[str]) -> object:

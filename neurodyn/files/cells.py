@@ -9,7 +9,7 @@ from pathlib import Path
 
 from neurodyn.core import checks
 from neurodyn.core.errors import InputError
-from neurodyn.core.layout import Layout, several
+from neurodyn.core.tables.layout import Layout, several
 
 MOST_TEXT = 200_000_000  # bytes
 

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from neurodyn.core.edge_lists import Edge, edge_list, sheet_of_edges
 from neurodyn.core.errors import InputError
-from neurodyn.core.labelled import Labelled
-from neurodyn.core.layout import Layout, refuse_keys
-from neurodyn.core.sheet import Sheet
-from neurodyn.core.weights import from_graph
+from neurodyn.core.tables.edge_lists import Edge, edge_list, sheet_of_edges
+from neurodyn.core.tables.labelled import Labelled
+from neurodyn.core.tables.layout import Layout, refuse_keys
+from neurodyn.core.tables.sheet import Sheet
+from neurodyn.core.tables.weights import from_graph
 from neurodyn.files.cells import MOST_TEXT, Cells, lines_and_comments, rows_named
 from neurodyn.files.text import read_text, require_file
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 
-from neurodyn.core.edge_ends import heads_edges, side_of
 from neurodyn.core.errors import InputError
-from neurodyn.core.labelled import only_count, order_of
-from neurodyn.core.sheet import (
+from neurodyn.core.tables.edge_ends import heads_edges, side_of
+from neurodyn.core.tables.labelled import only_count, order_of
+from neurodyn.core.tables.sheet import (
     is_number,
     is_word,
     whole_number,

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from neurodyn.core.edge_ends import heads_edges
 from neurodyn.core.errors import InputError
-from neurodyn.core.layout import Layout, has_last_row, refuse_keys
-from neurodyn.core.sheet import (
+from neurodyn.core.tables.edge_ends import heads_edges
+from neurodyn.core.tables.layout import Layout, has_last_row, refuse_keys
+from neurodyn.core.tables.sheet import (
     Sheet,
     is_number,
     is_quantity,

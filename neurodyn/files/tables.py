@@ -11,12 +11,19 @@ from scipy import sparse
 
 from neurodyn.core import checks
 from neurodyn.core.checks import Array
-from neurodyn.core.edge_ends import are_indices, heads_edges, name_columns, named_ends, paired_ends
-from neurodyn.core.edge_lists import both_ways, edge_list, heads_weights
-from neurodyn.core.edge_signs import sign_of
 from neurodyn.core.errors import InputError
-from neurodyn.core.labelled import Labelled, fold, only_count, order_of
-from neurodyn.core.layout import (
+from neurodyn.core.results import counted, listed
+from neurodyn.core.tables.edge_ends import (
+    are_indices,
+    heads_edges,
+    name_columns,
+    named_ends,
+    paired_ends,
+)
+from neurodyn.core.tables.edge_lists import both_ways, edge_list, heads_weights
+from neurodyn.core.tables.edge_signs import sign_of
+from neurodyn.core.tables.labelled import Labelled, fold, only_count, order_of
+from neurodyn.core.tables.layout import (
     EDGE_KEYS,
     TEXT_KEYS,
     Layout,
@@ -24,10 +31,17 @@ from neurodyn.core.layout import (
     positions,
     refuse_keys,
 )
-from neurodyn.core.reading import record_findings
-from neurodyn.core.results import counted, listed
-from neurodyn.core.sheet import Sheet, account, is_id, is_number, is_quantity, is_word, whole_number
-from neurodyn.core.weights import (
+from neurodyn.core.tables.reading import record_findings
+from neurodyn.core.tables.sheet import (
+    Sheet,
+    account,
+    is_id,
+    is_number,
+    is_quantity,
+    is_word,
+    whole_number,
+)
+from neurodyn.core.tables.weights import (
     from_frame_of_edges,
     from_graph,
     rows_are_sources,

@@ -5,7 +5,7 @@ from pathlib import Path
 import chardet
 
 from neurodyn.core.errors import InputError
-from neurodyn.core.reading import record_file
+from neurodyn.core.tables.reading import record_file
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
-from neurodyn.core.layout import Layout, has_last_row
-from neurodyn.core.sheet import Sheet, is_number
+from neurodyn.core.tables.layout import Layout, has_last_row
+from neurodyn.core.tables.sheet import Sheet, is_number
 
 TOTAL = re.compile(r"(?i)(grand |column |row )?(totals?|sums?|summe|gesamt|all|mean|average):?")
 _STATISTIC = re.compile(

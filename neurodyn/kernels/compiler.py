@@ -34,7 +34,7 @@ def _cache_folder() -> Path | None:
     and under NUMBA_CPU_NAME it would take another processor's kernels for its own.
     """
     digest = hashlib.sha256()
-    for source in sorted(Path(__file__).parent.glob("*.py")):
+    for source in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(source.read_bytes())
     base = os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("neurodyn")
     folder = Path(base, f"{digest.hexdigest()[:16]}x{LANES}")

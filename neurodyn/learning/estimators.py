@@ -14,12 +14,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from neurodyn.core.checks import Array
 from neurodyn.core.systems import Feedforward
 from neurodyn.learning.data import refuse_missing
-from neurodyn.learning.layer import Centroids, SingleLayer
-from neurodyn.learning.learner import Learner
-from neurodyn.learning.multilayer import Multilayer
+from neurodyn.learning.learners.layer import Centroids, SingleLayer
+from neurodyn.learning.learners.learner import Learner
+from neurodyn.learning.learners.multilayer import Multilayer
+from neurodyn.learning.learners.radial import HyperBasis, RadialBasis
+from neurodyn.learning.learners.schedule import STATUSES, Schedule
 from neurodyn.learning.nets import Layered
-from neurodyn.learning.radial import HyperBasis, RadialBasis
-from neurodyn.learning.schedule import STATUSES, Schedule
 
 
 class _Estimator(Schedule, Learner, BaseEstimator):  # type: ignore[misc]

@@ -8,10 +8,10 @@ from neurodyn.core.checks import File, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.systems import Model
 from neurodyn.learning import dynamics
-from neurodyn.learning.layer import Centroids, SingleLayer
-from neurodyn.learning.multilayer import Multilayer
+from neurodyn.learning.learners.layer import Centroids, SingleLayer
+from neurodyn.learning.learners.multilayer import Multilayer
+from neurodyn.learning.learners.radial import HyperBasis, RadialBasis
 from neurodyn.learning.nets import Net, net_of
-from neurodyn.learning.radial import HyperBasis, RadialBasis
 from neurodyn.learning.storage import load
 
 

@@ -11,9 +11,9 @@ from neurodyn.core.activations import ACTIVATIONS, NEURON_ACTIVATIONS
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.form import Affine, Form, compact
-from neurodyn.core.labelled import by_name
 from neurodyn.core.signals import Constant
 from neurodyn.core.systems import Feedforward, Model
+from neurodyn.core.tables.labelled import by_name
 from neurodyn.learning.coding import Coding
 
 # Each radial function of s = ‖Q(x − t)‖² is the activation of offset + factor·s.

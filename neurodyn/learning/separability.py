@@ -12,7 +12,7 @@ from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.results import Result, listed
-from neurodyn.learning.learner import standardising
+from neurodyn.learning.learners.learner import standardising
 
 _MOST_ENTRIES = 2_000_000
 _MOST_EXACT = 120  # unknowns in a proof that no plane exists

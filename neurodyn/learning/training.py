@@ -14,10 +14,10 @@ from neurodyn.core.errors import InputError
 from neurodyn.core.results import Columns, Result, Whole, counted, percent
 from neurodyn.learning.data import Examples, examples
 from neurodyn.learning.dynamics import forecast_errors
-from neurodyn.learning.layer import SingleLayer
-from neurodyn.learning.learner import Learner
+from neurodyn.learning.learners.layer import SingleLayer
+from neurodyn.learning.learners.learner import Learner
+from neurodyn.learning.learners.schedule import STATUSES, Fit, Schedule
 from neurodyn.learning.nets import Layered, Net, Radial, net_of
-from neurodyn.learning.schedule import STATUSES, Fit, Schedule
 from neurodyn.learning.separability import Separability, separable
 from neurodyn.learning.storage import save
 

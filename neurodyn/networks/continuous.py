@@ -12,10 +12,10 @@ from neurodyn.core.activations import NEURON_ACTIVATIONS
 from neurodyn.core.checks import Array, Values, Weights
 from neurodyn.core.errors import InputError
 from neurodyn.core.form import Affine, Form, compact, scale_rows
-from neurodyn.core.labelled import by_name, per_neuron
 from neurodyn.core.signals import split_inputs
 from neurodyn.core.systems import Flow, Model
-from neurodyn.core.weights import weights_and_names
+from neurodyn.core.tables.labelled import by_name, per_neuron
+from neurodyn.core.tables.weights import weights_and_names
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,16 +6,16 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from neurodyn.analysis.equilibria import Equilibria
-from neurodyn.analysis.escape import Escapes
-from neurodyn.analysis.lyapunov import Spectrum
-from neurodyn.analysis.poincare import Section
-from neurodyn.core import newton
+from neurodyn.analysis.flows.equilibria import Equilibria
+from neurodyn.analysis.flows.escape import Escapes
+from neurodyn.analysis.flows.lyapunov import Spectrum
+from neurodyn.analysis.flows.poincare import Section
 from neurodyn.core.checks import Array
 from neurodyn.core.results import state_text
 from neurodyn.core.systems import Flow
 from neurodyn.plots import phase, style
 from neurodyn.plots.style import INK, PALETTE, View
+from neurodyn.solvers import newton
 
 
 def separatrices(result: Equilibria) -> list[Array]:

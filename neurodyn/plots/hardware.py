@@ -10,7 +10,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.patches import Patch
 
 from neurodyn.analysis.attractors import Outcome
-from neurodyn.circuit.board import Board
+from neurodyn.circuit.synthesis.board import Board
 from neurodyn.core.results import measured
 from neurodyn.plots import style
 from neurodyn.plots.style import INK, View

@@ -11,11 +11,11 @@ from PIL import Image
 from neurodyn.analysis.simulate import simulate
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array
-from neurodyn.networks.capacity import Capacity, critical_load
-from neurodyn.networks.cues import completed
-from neurodyn.networks.optimise import Solutions
-from neurodyn.networks.problems import Tour
-from neurodyn.networks.recall import Recall
+from neurodyn.networks.memories.capacity import Capacity, critical_load
+from neurodyn.networks.memories.cues import completed
+from neurodyn.networks.memories.recall import Recall
+from neurodyn.networks.optimisation.optimise import Solutions
+from neurodyn.networks.optimisation.problems import Tour
 from neurodyn.plots import style
 from neurodyn.plots.style import INK, PALETTE, View
 

@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from scipy.interpolate import CubicSpline
 
 from neurodyn.analysis.attractors import Basins
-from neurodyn.core import newton
 from neurodyn.core.checks import Array
 from neurodyn.core.systems import RealSystem
 from neurodyn.plots import style
 from neurodyn.plots.style import INK
+from neurodyn.solvers import newton
 
 _PATHS = 24
 

@@ -11,13 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
 
+from neurodyn.analysis.continuation.bifurcation import Bifurcations
 from neurodyn.core.checks import Array
 from neurodyn.core.results import percent
 from neurodyn.plots import style
 from neurodyn.plots.style import INK, PALETTE, View
-from neurodyn.studies.bifurcation import Bifurcations
-from neurodyn.studies.sweep import Sweep
-from neurodyn.studies.yields import Yield
+from neurodyn.studies.sweep.sweep import Sweep
+from neurodyn.studies.tolerance.yields import Yield
 
 
 def _along(result: Sweep, key: str, ax: Axes) -> Array:

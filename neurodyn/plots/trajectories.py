@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
+from neurodyn.analysis.trajectory import Trajectory
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.systems import Map, RealSystem
-from neurodyn.core.trajectory import Trajectory
 from neurodyn.plots import style
 from neurodyn.plots.style import INK, View
 

@@ -9,13 +9,13 @@ from matplotlib.collections import LineCollection
 from scipy.sparse.csgraph import dijkstra
 
 from neurodyn.analysis.attractors import Basins
-from neurodyn.analysis.landscape import bits_of, cycle_states
+from neurodyn.analysis.automata.landscape import bits_of, cycle_states
 from neurodyn.core.automaton import Automaton
-from neurodyn.core.automaton_runs import record
 from neurodyn.core.checks import Array
 from neurodyn.core.results import percent, state_text
 from neurodyn.plots import style
 from neurodyn.plots.style import INK
+from neurodyn.solvers.automaton_runs import record
 
 _WHOLE = 11  # neurons, up to which every state is drawn
 _NAMED = 5  # neurons, up to which every state is named

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from neurodyn.core.activations import NEURON_ACTIVATIONS
 from neurodyn.core.checks import Array
-from neurodyn.learning.multilayer import flattened
+from neurodyn.learning.learners.multilayer import flattened
 from neurodyn.learning.nets import Layered
 from neurodyn.learning.training import Training
 from neurodyn.plots import style

@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from neurodyn.bundled import beside, bundled_files
-from neurodyn.circuit.cards import MOST_BYTES as NETLIST_BYTES
+from neurodyn.circuit.spice.cards import MOST_BYTES as NETLIST_BYTES
 from neurodyn.core import checks
 from neurodyn.core.errors import InputError
-from neurodyn.core.labelled import Labelled
+from neurodyn.core.parameters import assigned
 from neurodyn.core.quantities import parse_quantity
-from neurodyn.core.reading import record_findings, recording
+from neurodyn.core.tables.labelled import Labelled
+from neurodyn.core.tables.reading import record_findings, recording
 from neurodyn.files.tables import file_and_layout, read_table, read_weights
 from neurodyn.files.text import read_text
 from neurodyn.scenario.catalog import FORMAT, MODELS, ON_CIRCUIT, RUNNERS_OWN, TABLES, resolve
-from neurodyn.studies.parameters import assigned
 
 MOST_BYTES = 5_000_000
 MOST_NESTING = 32

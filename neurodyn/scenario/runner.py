@@ -11,8 +11,8 @@ from typing import Any
 
 from neurodyn.core import checks
 from neurodyn.core.errors import InputError
-from neurodyn.core.reading import Reading, recording
 from neurodyn.core.results import Result
+from neurodyn.core.tables.reading import Reading, recording
 from neurodyn.scenario.document import Scenario, inside, locate, read_scenario
 from neurodyn.studies.execution import Place
 

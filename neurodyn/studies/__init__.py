@@ -1,1 +1,1 @@
-"""Sweeps, bifurcations and tolerance: the same analysis over many values."""
+"""Sweeps and tolerance: the same analysis over many values, stored as it goes."""

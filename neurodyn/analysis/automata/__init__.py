@@ -1,0 +1,1 @@
+"""Attractors and runs of threshold automata."""

@@ -1,0 +1,1 @@
+"""Branches of equilibria along a parameter, and their bifurcations."""

@@ -1,0 +1,259 @@
+"""Where, along one parameter, a network's behaviour changes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from neurodyn.analysis.attractors import KINDS, Outcome
+from neurodyn.analysis.continuation.parametrised import Family
+from neurodyn.analysis.continuation.tracer import MOST_BRANCHES, Tracer
+from neurodyn.analysis.flows.judge import boundaries
+from neurodyn.analysis.flows.judge.survey import Survey
+from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet
+from neurodyn.core import checks
+from neurodyn.core.checks import Array, Values
+from neurodyn.core.parameters import assigned
+from neurodyn.core.resources import one_blas_thread, progress
+from neurodyn.core.results import Columns, Result, counted, listed, measured, state_text, time_unit
+
+
+@dataclass(frozen=True, eq=False)
+class Event:
+    """`kind` is fold, hopf or branch, or flip for a map. A Hopf point has the period at its onset."""
+
+    kind: str
+    value: float
+    state: Array
+    period: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Branch:
+    values: Array
+    states: Array
+    stable: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bifurcations(Result):
+    """Branches of equilibria and their events. `passes` and `cycles` come from running the network."""
+
+    family: Family
+    parameter: str
+    events: list[Event]
+    branches: list[Branch]
+    complete: bool
+    points: int
+
+    @cached_property
+    def _runs(self) -> tuple[dict[str, list[InvariantSet | None]], list[dict[str, Any]], Array]:
+        grid, generator = np.linspace(0, 1, self.points), np.random.default_rng(0)
+        scale, given = self.family.scale, len(self.family.middle.system.given_names)
+        passes: dict[str, list[InvariantSet | None]] = {"up": [], "down": []}
+        sets: dict[float, list[InvariantSet]] = {}
+        stable = [
+            b.states[k]
+            for b in self.branches
+            for k in (0, -1)
+            if b.stable[k] and b.values[k] <= self.family.value(1e-9)
+        ]
+        state = stable[0] if stable else self.family.middle.scales.middle
+        hopfs = [event for event in self.events if event.kind == "hopf"]
+        runaways = []
+        for done, (way, s) in enumerate(
+            [*(("up", s) for s in grid), *(("down", s) for s in grid[::-1])]
+        ):
+            progress.get()("Sweeping up and down", done / (2 * self.points))
+            # A small jolt stands for the noise that takes a real network off an unstable point.
+            starts = np.array([state, *(event.state for event in hopfs[:8] if way == "up")])
+            follower = self.family.follower_at(s)
+            survey = Survey(
+                follower,
+                starts + 1e-3 * scale * generator.standard_normal(starts.shape),
+                1e-6,
+                sets.setdefault(s, []),
+            )
+            survey.run(3000 * follower.scales.slow)
+            boundaries.check(survey)
+            found = survey.sets[survey.labels[0]] if survey.labels[0] >= 0 else None
+            runaways += [s] if survey.labels[0] == Outcome.DIVERGED else []
+            passes[way].insert(0 if way == "down" else len(grid), found)
+            state = found.states[0] if found else state
+        cycles = [
+            {
+                "value": self.family.value(s),
+                "period": one.period,
+                "low": one.states.min(axis=0)[:given],
+                "high": one.states.max(axis=0)[:given],
+            }
+            for s, known in sets.items()
+            for one in known
+            if KINDS[one.kind] == "cycle" and one.stability == "stable"
+        ]
+        return (
+            passes,
+            [cycle | {"amplitude": (cycle["high"] - cycle["low"]) / 2} for cycle in cycles],
+            self.family.value(np.unique(runaways)),
+        )
+
+    @property
+    def values(self) -> Array:
+        return np.asarray(self.family.value(np.linspace(0, 1, self.points)))
+
+    @property
+    def passes(self) -> dict[str, list[InvariantSet | None]]:
+        """The attractor at each of `values`, going "up" and then "down" with no reset."""
+        return self._runs[0]
+
+    @property
+    def cycles(self) -> list[dict[str, Any]]:
+        return self._runs[1]
+
+    @property
+    def hysteresis(self) -> Array:
+        """The values at which the two passes end on different attractors."""
+        pairs = zip(self.passes["up"], self.passes["down"], strict=True)
+        return np.compress(
+            [bool(up and down and up is not down) for up, down in pairs], self.values
+        )
+
+    def findings(self) -> list[str]:
+        names = {
+            "fold": "a fold",
+            "hopf": "a Hopf point",
+            "branch": "a branch point",
+            "flip": "a flip",
+        }
+        events = listed((f"{names[event.kind]} at {event.value:.7g}" for event in self.events), 8)
+        said = [
+            f"Along {self.parameter}, the equilibria form "
+            f"{counted(len(self.branches), 'branch', 'branches')} with "
+            f"{events or 'no bifurcation'}."
+        ]
+        if not self.complete:
+            said.append("Some branches could not be followed to their ends, so there may be more.")
+        said.append(
+            "Branches were sought at five values and followed in steps of 1.5% of the range, so a "
+            "closed branch, or two changes that undo each other, could lie between those."
+        )
+        if self.cycles:
+            values, periods = ([cycle[key] for cycle in self.cycles] for key in ("value", "period"))
+            span = " to ".join(
+                measured(p, time_unit(self.family.middle.system))
+                for p in (min(periods), max(periods))
+            )
+            said.append(
+                f"It oscillates at the values tried from {min(values):.4g} to "
+                f"{max(values):.4g}, with periods of {span}."
+            )
+        if len(lost := self._runs[2]):
+            said.append(
+                f"The run diverges at values tried from {lost.min():.4g} to {lost.max():.4g}."
+            )
+        if len(split := self.hysteresis):
+            said.append(
+                f"There is hysteresis: going up and coming down differ from {split.min():.4g} "
+                f"to {split.max():.4g}."
+            )
+        return said
+
+    def table(self) -> list[list[str]]:
+        system = self.family.middle.system
+        rows = [
+            [
+                e.kind,
+                f"{e.value:.8g}",
+                state_text(system, e.state, 1e4 * self.family.scale.min()),
+                measured(e.period, time_unit(system)) if e.period else "",
+            ]
+            for e in self.events[:20]
+        ]
+        return [["event", self.parameter, "state", "period at onset"], *rows] if rows else []
+
+    def summary(self) -> dict[str, Any]:
+        given = len(self.family.middle.system.given_names)
+        events = [{**vars(event), "state": event.state[:given]} for event in self.events]
+        return {
+            "parameter": self.parameter,
+            "events": events,
+            "branches": len(self.branches),
+            "complete": self.complete,
+            "cycles": self.cycles,
+            "hysteresis": self.hysteresis,
+        }
+
+    def data(self) -> dict[str, Columns]:
+        if not self.branches:
+            return {}
+        numbers = np.concatenate(
+            [np.full(len(b.values), k) for k, b in enumerate(self.branches, 1)]
+        )
+        values, states, stable = (
+            np.concatenate([getattr(b, key) for b in self.branches])
+            for key in ("values", "states", "stable")
+        )
+        columns = zip(self.family.middle.system.given_names, states.T, strict=False)
+        return {
+            "branches": [
+                ("branch", numbers),
+                (self.parameter, values),
+                ("stable", stable),
+                *columns,
+            ]
+        }
+
+
+def bifurcation(
+    model: Any, *, parameter: str, range: Values, points: int = 25, seed: int = 0
+) -> Bifurcations:
+    """Continue all equilibria as `parameter` covers `range`, and locate folds, Hopf and branch points.
+
+    `model` may also be a function from the parameter's value to a model. The network is also run at
+    `points` values, up and then down, for its cycles and its hysteresis; 0 leaves that out.
+
+    >>> from neurodyn import Continuous
+    >>> found = bifurcation(Continuous([[1]]), parameter="gain", range=[0.5, 2], points=0)
+    >>> [(event.kind, round(event.value, 6)) for event in found.events]
+    [('branch', 1.0)]
+    """
+    [(low, high)] = checks.bounds("range", range, 1).tolist()
+    key = str(parameter).removeprefix("model.")
+    build: Callable[[float], Any] = (
+        (lambda value: assigned(model, key, value)) if hasattr(model, "system") else model
+    )
+    with one_blas_thread(), np.errstate(all="ignore"):
+        tracer = Tracer(family := Family(build, low, high))
+        tracer.run(checks.count("seed", seed, 0))
+
+    def event(kind: str, y: Array, eigenvalue: complex) -> Event:
+        turning = abs(np.angle(eigenvalue) if tracer.is_map else eigenvalue.imag)
+        return Event(
+            kind,
+            float(family.value(y[-1])),
+            y[:-1] * family.scale,
+            2 * np.pi / turning if kind == "hopf" else None,
+        )
+
+    events = sorted(
+        (event(kind, point.y, point.eigenvalues[0]) for kind, point in tracer.events),
+        key=lambda e: e.value,
+    )
+    paths = [
+        (np.array([p.y for p in branch]), np.array([p.unstable == 0 for p in branch]))
+        for branch in tracer.branches
+    ]
+    branches = [
+        Branch(family.value(y[:, -1]), y[:, :-1] * family.scale, stable) for y, stable in paths
+    ]
+    complete = not tracer.unfinished and len(branches) < MOST_BRANCHES
+    return Bifurcations(
+        family,
+        str(parameter),
+        events,
+        branches,
+        complete,
+        checks.count("points", points, 0, 10_000),
+    )

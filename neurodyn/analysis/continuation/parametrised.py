@@ -1,0 +1,110 @@
+"""A system as a smooth function of one parameter, which runs from 0 to 1."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from neurodyn.analysis.flows.preparation import changing_input, prepare, real_system_of
+from neurodyn.core.checks import Array
+from neurodyn.core.errors import InputError
+from neurodyn.core.form import Affine, Form, to_dense
+from neurodyn.core.systems import RealSystem
+from neurodyn.solvers.batch import Follower
+
+MOST_STATES = 300
+
+
+def _blocks(form: Form) -> list[Array]:
+    n, m = len(form.rate), len(form.drive)
+    return [
+        block
+        for affine in (form.drive, form.rate)
+        for block in (
+            affine.offset,
+            to_dense(affine.on_x, (len(affine), n)),
+            to_dense(affine.on_a, (len(affine), m)),
+        )
+    ]
+
+
+class Family:
+    """Building a circuit anew at every step would be slow, so a form's matrices are interpolated."""
+
+    def __init__(self, build: Callable[[float], Any], low: float, high: float) -> None:
+        self.build, self.low, self.high = build, low, high
+        self.logarithmic = low * high > 0 and max(high / low, low / high) > 5
+        self.follower_at = lru_cache(maxsize=256)(self._follower_at)
+        self.middle = self.follower_at(0.5)
+        ends = [self.follower_at(s) for s in (0.0, 0.5, 1.0)]
+        if len({end.system.size for end in ends}) > 1:
+            raise InputError("range", "changes the number of states; keep it away from 0.")
+        if self.middle.system.size > MOST_STATES:
+            raise InputError(
+                "", f"Continuation takes up to {MOST_STATES} states; sweep the basins instead."
+            )
+        self.scale = np.max([end.scales.reach for end in ends], axis=0)
+        self._series = self._interpolated()
+        self.at = lru_cache(maxsize=8)(self._system_at)
+
+    def value(self, s: Any) -> Any:
+        return (
+            self.low * (self.high / self.low) ** s
+            if self.logarithmic
+            else self.low + s * (self.high - self.low)
+        )
+
+    def _follower_at(self, s: float) -> Follower:
+        system = real_system_of(self.build(float(self.value(s))))
+        if any(source.steady_from > 0 for source in system.inputs):
+            raise changing_input()
+        if system.form and system.form.jumps:
+            raise InputError(
+                "", "Continuation needs activations without jumps; use tanh with a high gain."
+            )
+        return prepare(system).follower
+
+    def _flat(self, s: float) -> Array:
+        form, middle = self.follower_at(s).system.form, self.middle.system.form
+        if (
+            not form
+            or not middle
+            or (form.activations, len(form.rate)) != (middle.activations, len(middle.rate))
+        ):
+            raise InputError("range", "changes the kind of system on the way; keep it away from 0.")
+        return np.concatenate([block.ravel() for block in _blocks(form)])
+
+    def _interpolated(self) -> Array | None:
+        if not self.middle.system.form:
+            return None
+        for count in (4, 16, 48, 144):
+            nodes = chebyshev.chebpts1(count)
+            values = np.array([self._flat((node + 1) / 2) for node in nodes])
+            series = 2 / count * chebyshev.chebvander(nodes, count - 1).T @ values
+            series[0] /= 2
+            size = np.abs(values).max(axis=0)
+            if np.all(np.abs(series[-2:]) <= 1e-11 * size + 1e-15 * size.max()):
+                return np.asarray(series)
+        raise InputError(
+            "parameter",
+            "does not change the system smoothly, as with rounded parts; use [sweep] instead.",
+        )
+
+    def _system_at(self, s: float) -> RealSystem:
+        system = self.middle.system
+        if self._series is None or not system.form:
+            return self.follower_at(s).system
+        flat = chebyshev.chebvander(2 * s - 1, len(self._series) - 1)[0] @ self._series
+        shapes = [block.shape for block in _blocks(system.form)]
+        d, c, inner, b, a, out = (
+            part.reshape(shape)
+            for part, shape in zip(
+                np.split(flat, np.cumsum([np.prod(shape) for shape in shapes])[:-1]),
+                shapes,
+                strict=True,
+            )
+        )
+        drive = Affine(d, c, None if system.form.drive.on_a is None else inner)
+        return type(system)(Form(drive, system.form.activations, Affine(b, a, out)))

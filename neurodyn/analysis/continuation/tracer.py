@@ -1,0 +1,214 @@
+"""Follow branches of equilibria by pseudo-arclength, and locate where their stability changes.
+
+A point is y = (state / scale, s), with s the parameter from 0 to 1.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from neurodyn.analysis.continuation.parametrised import Family
+from neurodyn.analysis.flows.limit_sets.invariant_sets import distance_to_path
+from neurodyn.analysis.flows.root_search import is_bounded, locate, widened
+from neurodyn.core.checks import Array
+from neurodyn.core.form import to_dense
+from neurodyn.core.resources import progress
+from neurodyn.solvers import newton
+
+_LONGEST, _SHORTEST = 0.015, 1e-9
+_MOST_STEPS, MOST_BRANCHES = 3000, 100
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    y: Array
+    tangent: Array
+    eigenvalues: Array
+    unstable: int
+
+
+class Tracer:
+    def __init__(self, family: Family) -> None:
+        self.family, self.is_map = family, not family.middle.is_flow
+        self.branches: list[list[Point]] = []
+        self.events: list[tuple[str, Point]] = []
+        self.unfinished = 0  # branches that could not be followed to an end
+
+    def _jacobian(self, y: Array) -> Array:
+        scale = self.family.scale
+        return to_dense(self.family.at(float(y[-1])).jacobian(0.0, y[:-1] * scale, scale), ())
+
+    def _equations(self, y: Array) -> tuple[Array, Array]:
+        """The residual and its derivative by y, with each row brought to a common size."""
+        scale, s = self.family.scale, float(y[-1])
+        nudge = 1e-7 if s < 0.5 else -1e-7
+        here, near = (newton.motion(self.family.at(at), y[:-1] * scale) for at in (s, s + nudge))
+        by_state = (self._jacobian(y) - self.is_map * np.eye(len(scale))) * scale
+        sizes = np.abs(by_state).sum(axis=1) + scale / self.family.middle.scales.slow
+        return here / sizes, np.column_stack([by_state, (near - here) / nudge]) / sizes[:, None]
+
+    def corrected(self, guess: Array, normal: Array) -> Point | None:
+        """The point of a branch on the plane through `guess`, with its tangent on `normal`'s side."""
+        y = guess.copy()
+        for _ in range(25):
+            if not -0.02 < y[-1] < 1.02 or not np.abs(y).max() < 1e6:
+                return None
+            residual, matrix = self._equations(y)
+            if not np.isfinite(matrix).all():
+                return None
+            step = np.linalg.lstsq(
+                np.vstack([matrix, normal]), np.append(-residual, 0), rcond=1e-13
+            )[0]
+            y += step
+            if np.abs(step).max() < 1e-11 or np.abs(residual).max() < 1e-15:
+                return self._point(y, matrix, normal) if np.abs(residual).max() < 1e-9 else None
+        return None
+
+    def _point(self, y: Array, matrix: Array, side: Array) -> Point:
+        tangent = np.linalg.svd(matrix)[2][-1]
+        eigenvalues = np.linalg.eigvals(self._jacobian(y)).astype(complex)
+        growth = newton.growth_rates(self.family.middle.system, eigenvalues)
+        unstable = int(np.sum(growth > 1e-11 / self.family.middle.scales.slow))
+        return Point(
+            y,
+            tangent * (np.sign(tangent @ side) or 1),
+            eigenvalues[np.argsort(np.abs(growth))],
+            unstable,
+        )
+
+    def _past_a_corner(self, point: Point) -> Point | None:
+        """At a kink the branch turns sharply. It goes on along the tangent of the far side."""
+        beyond = point.y + 1e-7 * point.tangent
+        turned = np.linalg.svd(self._equations(beyond)[1])[2][-1]
+        for direction in sorted((turned, -turned), key=lambda d: -d @ point.tangent):
+            found = self.corrected(point.y + 1e-7 * direction, direction)
+            if (
+                found
+                and abs(found.tangent @ turned) > 1 - 1e-6
+                and found.tangent @ point.tangent > -1 + 1e-9
+            ):
+                return found
+        return None
+
+    def _locate(self, before: Point, after: Point) -> None:
+        """Bisect down to each change in the number of unstable eigenvalues, and name it."""
+        pending = [(before, after)]
+        while pending:
+            a, b = pending.pop()
+            length = np.linalg.norm(b.y - a.y)
+            middle = (
+                self.corrected((a.y + b.y) / 2, (b.y - a.y) / length) if length > 1e-9 else None
+            )
+            if middle and np.linalg.norm(middle.y - (a.y + b.y) / 2) < length / 2:
+                pending += [
+                    (p, q) for p, q in ((a, middle), (middle, b)) if p.unstable != q.unstable
+                ]
+                continue
+            crossing = max((a, b), key=lambda point: point.unstable)
+            growth = newton.growth_rates(self.family.middle.system, crossing.eigenvalues)
+            value = crossing.eigenvalues[np.argmax(growth > 0)]
+            sizes = np.linalg.svd(self._equations(a.y)[1], compute_uv=False)
+            turns = before.tangent[-1] * after.tangent[-1] < 0 and sizes[-1] > 1e-5
+            if abs(value.imag) > 1e-5 * (
+                1 if self.is_map else 1 / self.family.middle.scales.slow
+            ) + 1e-3 * abs(value.real) * (not self.is_map):
+                kind = "hopf"
+            else:
+                kind = "flip" if self.is_map and value.real < 0 else "fold" if turns else "branch"
+            if -1e-9 <= a.y[-1] <= 1 + 1e-9 and all(
+                np.linalg.norm(a.y - known.y) > 1e-4 for _, known in self.events
+            ):
+                self.events.append(
+                    (kind, Point(a.y, before.tangent, np.array([value]), a.unstable))
+                )
+
+    def _one_way(self, start: Point) -> tuple[list[Point], bool]:
+        """The points from `start` along its tangent, and whether they close into a loop."""
+        points, step = [start], _LONGEST / 8
+        for _ in range(_MOST_STEPS):
+            here = points[-1]
+            end = float(here.tangent[-1] > 0)
+            if abs(here.y[-1] - end) < 1e-12 or np.abs(here.y).max() > 300:
+                return points, False
+            reach = (end - here.y[-1]) / here.tangent[-1] if here.tangent[-1] else np.inf
+            guess = here.y + min(step, reach) * here.tangent
+            found = self.corrected(
+                guess, here.tangent if reach > step else np.eye(len(guess))[-1] * (2 * end - 1)
+            )
+            smooth = (
+                found
+                and found.tangent @ here.tangent > 0.99
+                and np.linalg.norm(found.y - guess) < 0.2 * step
+            )
+            if not smooth and step > _SHORTEST:
+                step /= 3
+                continue
+            if not (found := found if smooth else self._past_a_corner(here)):
+                break
+            if found.unstable != here.unstable:
+                self._locate(here, found)
+            if (
+                len(points) > 10
+                and np.linalg.norm(found.y - start.y) < step
+                and found.tangent @ start.tangent > 0.9
+            ):
+                return [*points, start], True
+            points.append(found)
+            step = min(max(2 * step, 1e-5), _LONGEST * max(1, np.abs(found.y[:-1]).max()))
+        self.unfinished += 1
+        return points, False
+
+    def trace(self, seed: Point | None) -> None:
+        if seed is None or len(self.branches) >= MOST_BRANCHES or not 0 <= seed.y[-1] <= 1:
+            return
+        for branch in self.branches:
+            path = np.array([point.y for point in branch])
+            if (
+                distance_to_path(np.vstack([path, path[-2:0:-1]]), 1.0, True)(seed.y[None], 1e-3)[0]
+                < 1e-3
+            ):
+                return
+        progress.get()("Following branches", len(self.branches) / (len(self.branches) + 3))
+        ahead, closed = self._one_way(seed)
+        behind = (
+            []
+            if closed
+            else self._one_way(Point(seed.y, -seed.tangent, seed.eigenvalues, seed.unstable))[0]
+        )
+        self.branches.append([*behind[:0:-1], *ahead])
+
+    def _switch(self, point: Point) -> None:
+        """Set out along the other branches that cross here."""
+        _, sizes, rows = np.linalg.svd(self._equations(point.y)[1])
+        null = rows[-max(2, 1 + int(np.sum(sizes < 1e-4))) :]
+        mixtures = np.vstack(
+            [
+                np.eye(len(null)),
+                np.random.default_rng(0).standard_normal(
+                    (4 * (len(null) - 2) * len(null), len(null))
+                ),
+            ]
+        )
+        for direction in mixtures @ null:
+            direction = direction - (direction @ point.tangent) * point.tangent
+            if (length := np.linalg.norm(direction)) > 0.3:
+                for side in (1, -1):
+                    self.trace(
+                        self.corrected(
+                            point.y + 0.01 * side * direction / length, side * direction / length
+                        )
+                    )
+
+    def run(self, seed: int) -> None:
+        """Start from every equilibrium at several values, which also finds closed loops."""
+        along, switched = np.eye(len(self.family.scale) + 1)[-1], 0
+        for s in (0.0, 1.0, 0.4871, 0.2377, 0.7529):
+            follower = self.family.follower_at(s)
+            free = follower.system.form and not is_bounded(follower)
+            for state in locate(widened(follower) if free else follower, 60, seed)[0]:
+                self.trace(self.corrected(np.append(state / self.family.scale, s), along))
+                while switched < len(self.events):
+                    kind, point = self.events[switched]
+                    switched += 1
+                    if kind == "branch":
+                        self._switch(point)

@@ -1,0 +1,1 @@
+"""Analyses of systems with real states: flows and maps."""

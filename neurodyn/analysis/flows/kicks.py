@@ -1,0 +1,75 @@
+"""How far an attractor is from the edge of its basin."""
+
+import numpy as np
+from scipy.sparse.csgraph import dijkstra
+
+from neurodyn.analysis.attractors import Outcome
+from neurodyn.analysis.automata import landscape, markov
+from neurodyn.analysis.flows.judge.survey import Effort, Survey
+from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet, directions
+from neurodyn.core.automaton import Automaton
+from neurodyn.core.checks import Array
+from neurodyn.solvers.batch import Follower
+
+
+def hamming_radii(automaton: Automaton, states: Array) -> Array:
+    """For states on attractors: the most flips after which the automaton is certain to return."""
+    every = np.arange(2**automaton.size)
+    numbers = (states == 1) @ (1 << np.arange(automaton.size))
+    chain = markov.Chain(automaton) if automaton.update == "random" else None
+    labels = chain.member_of if chain else landscape.landscape(automaton).labels
+    assert labels is not None
+    radii = []
+    for number in numbers:
+        lost = labels != labels[number]
+        if chain and len(others := np.flatnonzero(lost & (labels >= 0))):
+            lost = np.isfinite(
+                dijkstra(chain.flips.T, indices=others, unweighted=True, min_only=True)
+            )
+        elif chain:
+            lost[:] = False
+        radii.append(np.bitwise_count(every[lost] ^ number).min(initial=automaton.size + 1) - 1)
+    return np.array(radii)
+
+
+def smallest_kick(
+    follower: Follower, sets: list[InvariantSet], index: int, hints: Array
+) -> Array | None:
+    """The shortest kick found that sends attractor `index` somewhere else; None if none does.
+
+    Rays are searched from coarse to fine, and then turned about the best one. `hints` are points
+    worth aiming at, such as saddles. The true distance to the edge is at most the kick's length.
+    """
+    system, home = follower.system, sets[index]
+    n, generator = len(system.given_names), np.random.default_rng(0)
+    origins = home.states[np.unique(np.linspace(0, len(home.states) - 1, 12).astype(int))]
+    reach = float(np.linalg.norm(np.ptp(follower.scales.bounds[:n], axis=1)))
+
+    effort = Effort(aperiodic=False)  # a search among known sets has no use for new kinds
+
+    def escapes(bases: Array, rays: Array, lengths: Array) -> Array:
+        kicks = np.pad(rays[:, None] * lengths[:, None], [(0, 0), (0, 0), (0, system.hidden)])
+        survey = Survey(
+            follower, (bases[:, None] + kicks).reshape(-1, system.size), 1e-7, sets, effort
+        )
+        survey.run(400 * follower.scales.slow)
+        changed = (survey.labels != index) & (survey.labels != Outcome.UNDECIDED)
+        return np.asarray(np.where(changed.reshape(len(rays), -1), lengths, np.inf).min(axis=1))
+
+    aims = hints[:, :n] - origins[0, :n]
+    aims = aims[np.argsort(np.linalg.norm(aims, axis=1))[:40]]
+    rays = np.vstack([directions(n)[:: n // 16 + 1], aims[np.any(aims, axis=1)]])
+    rays = np.tile(rays / np.linalg.norm(rays, axis=1, keepdims=True), (len(origins), 1))
+    bases = np.repeat(origins, len(rays) // len(origins), axis=0)
+    lengths, spread = reach * np.geomspace(1e-3, 1, 20), 0.4
+    for _ in range(9 if system.form else 3):
+        found = escapes(bases, rays, lengths)
+        best = int(np.argmin(found))
+        if np.isinf(found[best]):
+            return None
+        base, ray, length = bases[best], rays[best], found[best]
+        rays = np.vstack([ray, ray + spread * generator.standard_normal((15, n)) / np.sqrt(n)])
+        rays /= np.linalg.norm(rays, axis=1, keepdims=True)
+        bases, lengths = np.tile(base, (len(rays), 1)), length * np.linspace(1 - spread, 1, 8)
+        spread *= 0.55
+    return np.asarray(length * ray)

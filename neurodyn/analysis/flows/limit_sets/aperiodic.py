@@ -1,0 +1,248 @@
+"""Tori and chaotic attractors: sets that a trajectory keeps filling without ever closing."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.spatial import KDTree
+
+from neurodyn.analysis.attractors import CHAOTIC, TORUS
+from neurodyn.analysis.flows.limit_sets.cycles import near_return
+from neurodyn.analysis.flows.limit_sets.exponents import Exponents, exponents_along
+from neurodyn.analysis.flows.limit_sets.invariant_sets import ON_SET, InvariantSet
+from neurodyn.core.checks import Array
+from neurodyn.core.systems import Map
+from neurodyn.solvers.batch import ARRIVED, OUT_OF_STEPS, Follower
+
+_REGULAR = 2e-6  # of its extent, within which the averages of a torus agree
+_BOUNDED = 1.0  # a trend in the log of the stretching that counts as none
+_FINE = 1e-9  # the tolerance that this takes
+_FIRST_WORK = 2**21  # steps times states, over which the exponents are first measured
+_LOOKS = 6  # times at which a state must be seen near the set
+_COMPANIONS = 15  # further trajectories, which would expose a transient by leaving it
+
+
+def distance_to_cloud(cloud: Array) -> Callable[[Array], Array]:
+    if cloud.shape[1] <= 10:
+        tree = KDTree(cloud)
+        return lambda x: np.asarray(tree.query(x)[0])
+    middle = cloud.mean(axis=0)
+    points = (cloud - middle)[:: len(cloud) // 6000 + 1]
+    half = 0.5 * np.sum(points**2, axis=1)
+
+    def distance(x: Array) -> Array:
+        parts = np.array_split(x - middle, len(x) // 500 + 1)
+        return np.concatenate(
+            [
+                np.linalg.norm(p - points[np.argmax(p @ points.T - half, axis=1)], axis=1)
+                for p in parts
+            ]
+        )
+
+    return distance
+
+
+def _trace(
+    follower: Follower, x: Array, duration: float, tolerance: float
+) -> tuple[Array, Array] | None:
+    """Times and states, less the first tenth. None if the run fails or hardly moves."""
+    swarm = follower.launch(x[None])
+    steps = min(follower.most_steps, 400_000, 2**22 // len(x))
+    [times], [states] = follower.advance(
+        swarm, duration, tolerance, steps=steps, record=True, task="Tracing an attractor"
+    )
+    if swarm.status[0] not in (ARRIVED, OUT_OF_STEPS) or len(times) <= 400:
+        return None
+    return times[len(times) // 10 :], states[len(times) // 10 :]
+
+
+def _at_any_time(follower: Follower, times: Array, states: Array) -> Array:
+    """States of a traced path at random times.
+
+    The solver's steps fall on the same phases in every turn, so they hide the gaps between them.
+    """
+    moments = np.random.default_rng(0).uniform(times[0], times[-1], 300)
+    before = np.searchsorted(times, moments, "right") - 1
+    if not follower.is_flow:
+        return np.asarray(states[before])
+    return follower.ends(states[before], moments - times[before], 1e-7)
+
+
+def _averages(follower: Follower, times: Array, states: Array) -> Array:
+    """The mean and spread as weighted Birkhoff averages.
+
+    On a torus these converge faster than any power of the time, and in chaos only as its root
+    (Das and Yorke's test).
+    """
+    lengths = np.ones(len(times))
+    if follower.is_flow:  # Simpson's rule on each of the solver's steps
+        keep = np.diff(times, prepend=-np.inf) > 0
+        curve, times, spans = (
+            CubicSpline(times[keep], states[keep]),
+            times[keep],
+            np.diff(times[keep]),
+        )
+        lengths = np.concatenate([np.convolve(spans, [1, 1]), 4 * spans])
+        times = np.concatenate([times, times[:-1] + spans / 2])
+        states = curve(times)
+    share = ((times - times.min()) / np.ptp(times)).clip(1e-3, 1 - 1e-3)
+    weights = np.exp(-1 / (share * (1 - share))) * lengths
+    mean = np.average(states, axis=0, weights=weights)
+    return np.append(mean, np.sqrt(np.average((states - mean) ** 2, axis=0, weights=weights)))
+
+
+def _irregularity(follower: Follower, scale: Array, *runs: tuple[Array, Array]) -> float:
+    """How far the averages of these runs differ, as a share of the set's extent."""
+    averages = [_averages(follower, times, states / scale) for times, states in runs]
+    return float(np.ptp(averages, axis=0).max() / np.linalg.norm(averages[0][len(scale) :]))
+
+
+def _halves(times: Array, states: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    half = len(times) // 2
+    return (times[:half], states[:half]), (times[half:], states[half:])
+
+
+def _closes(follower: Follower, times: Array, states: Array) -> bool:
+    back = near_return(follower, *_halves(times, states)[1])
+    return back is not None and back.gap < (1e-5 if follower.is_flow else 1e-7)
+
+
+def _torus_through(
+    follower: Follower, x: Array, scale: Array, durations: list[float]
+) -> tuple[Array, Array] | None:
+    """A path on an attracting torus, traced for longer while its averages are still converging.
+
+    It must never close, and must forget a kick as a neutral torus does not.
+    """
+    before = np.inf
+    for duration in durations:
+        if not (traced := _trace(follower, x, duration, _FINE)):
+            return None
+        (times, path), (earlier, later) = traced, _halves(*traced)
+        x, irregularity = path[-1], _irregularity(follower, scale, earlier, later)
+        if _closes(follower, times, path):
+            return None
+        if irregularity < _REGULAR:
+            kick = np.random.default_rng(0).standard_normal(len(x)) / np.sqrt(len(x))
+            kick *= 0.03 * np.linalg.norm(path.std(axis=0) / scale) * scale
+            kicked = _trace(follower, x + kick, times[-1] - times[0], _FINE)
+            forgets = kicked and _irregularity(follower, scale, later, _halves(*kicked)[1]) < 1e-4
+            return traced if forgets else None
+        if irregularity > min(3e-2, before / 2):
+            return None
+        before = irregularity
+    return None
+
+
+def _drift(points: Array) -> tuple[float, float]:
+    """How far the last quarter of a path is from the first, and how far the second can be."""
+    quarter = len(points) // 4
+    probes = np.linspace(0, quarter - 1, 300).astype(int)
+    to_start = distance_to_cloud(points[:quarter][:: quarter // 20_000 + 1])
+    near, far = (to_start(points[k * quarter + probes]) for k in (1, 3))
+    return float(np.median(far)), 2 * float(np.quantile(near, 0.75))
+
+
+def _slowest_lag(follower: Follower, path: Array) -> float:
+    """The longest time constant, but for an amplifier's pole that feedback makes quick on this path."""
+    some = path[:: len(path) // 8]
+    rates = [np.abs(follower.jacobian(x).diagonal() - (not follower.is_flow)) for x in some]
+    return min(follower.scales.slow, 1 / (float(np.max(rates, axis=0).min()) + 1e-300))
+
+
+def _could_be_aperiodic(follower: Follower, found: Exponents) -> bool:
+    """Beside the zero along a flow, tori and chaos both need an exponent that is not negative."""
+    highest = (found.values + 1.5 * found.errors)[int(follower.is_flow) :]
+    return bool(len(highest) and highest[0] * found.times[-1] > -10)
+
+
+def _motion(follower: Follower, x: Array) -> tuple[int, Array, Array, Exponents] | None:
+    """TORUS or CHAOTIC, with a path on the set and its exponents.
+
+    Each kind needs evidence of its own. While there is a hint of either, the runs are lengthened.
+    """
+    system, slow = follower.system, follower.scales.slow
+    strobed = isinstance(system, Map) and system.takes_rows
+    quick = system.form is not None or not (follower.is_flow or strobed)
+    duration, factors = (2000 if strobed else 10_000) * slow, (1, 4, 16) if quick else (1, 4)
+    # A symmetric start may stay on a set that repels everything else, which is no attractor.
+    x = x + ON_SET * follower.scales.at(x) * np.random.default_rng(0).random(len(x))
+    if not (traced := _trace(follower, x, duration, 1e-6)):
+        return None
+    times, path = traced
+    scale, span = follower.scales.at(path).max(axis=0), times[-1] - times[0]
+    extent = np.ptp(path[-len(path) // 10 :] / scale, axis=0).max()
+    if extent < 1e-4 or span < 20 * _slowest_lag(follower, path):
+        return None
+    if follower.is_flow and _closes(follower, times, path):  # a map's thin bands nearly do
+        return None
+    drift, usual = _drift(path / scale)
+    if drift > max(usual, 0.03 * extent):  # a torus near a resonance is filled only slowly
+        return None
+    work = _FIRST_WORK if quick else _FIRST_WORK / 200
+    measured, torus = min(span, 2000 * slow, span * work / (len(times) * len(x))), None
+    for longer in factors:
+        intervals = (3000 if system.form else 600) * (1 if torus else longer)
+        found = exponents_along(
+            follower, path[-1], scale, min(len(x), 5), longer * measured, intervals
+        )
+        if found is None or not _could_be_aperiodic(follower, found):
+            return None
+        if found.shows_chaos:
+            return (CHAOTIC, times, path, found) if drift <= usual else None
+        if longer == 1 and found.trend < 10:
+            torus = _torus_through(follower, path[-1], scale, [k * duration for k in factors])
+        elif abs(found.trend) < _BOUNDED:  # thin bands of chaos have regular averages too
+            return (TORUS, *torus, found) if torus else None
+        if not torus and abs(found.trend) < _BOUNDED:
+            return None
+    return None
+
+
+def examine(follower: Follower, states: Array) -> InvariantSet | None:
+    """The torus or chaotic attractor that the first of `states` is on, if it is on one."""
+    if not (motion := _motion(follower, states[0])):
+        return None
+    kind, times, path, exponents = motion
+    scale, slow = follower.scales.at(path).max(axis=0), follower.scales.slow
+    points, quarter = path / scale, len(path) // 4
+    cloud = points[: 3 * quarter][:: quarter // 20_000 + 1]
+    to_cloud = distance_to_cloud(cloud)
+    members = _at_any_time(follower, times[3 * quarter :], path[3 * quarter :])
+    radius = 1.5 * float(np.quantile(to_cloud(members / scale), 0.98))
+    if kind == TORUS:  # near a resonance it is filled unevenly, with wide gaps
+        radius = max(radius, 0.01 * float(np.linalg.norm(np.ptp(points, axis=0))))
+    pause = (times[-1] - times[0]) / 1000
+
+    def holds(rows: Array) -> Array:
+        inside, now = np.arange(len(rows)), rows
+        for look in range(_LOOKS):
+            now = follower.ends(now, pause, 1e-7) if look and len(now) else now
+            close = np.array(np.isfinite(now).all(axis=1))
+            close[close] = to_cloud(now[close] / scale) <= radius
+            inside, now = inside[close], now[close]
+        return np.isin(np.arange(len(rows)), inside)
+
+    if follower.system.form:
+        companions = np.vstack([states[holds(states)], members])[:_COMPANIONS]
+        ends = follower.ends(companions, times[-1] - times[0], 1e-6)
+        # Now and then a true member is in a corner that the cloud has missed, but not for long.
+        for _ in range(4):
+            ends = ends[~holds(ends)]
+            ends = follower.ends(ends, 20 * pause, 1e-7) if len(ends) else ends
+        if len(ends):
+            return None
+    shown = path[np.linspace(0, len(path) - 1, 4000).astype(int)]
+    details: dict[str, object] = {
+        "exponents": exponents.values,
+        "exponent_errors": exponents.errors,
+    }
+    if kind == CHAOTIC:
+        details["held_for"] = float(times[-1] - times[0])
+    coarse = path[:: len(path) // 8000 + 1]
+    to_coarse = distance_to_cloud(coarse)
+    blur = 1.5 * float(np.quantile(to_coarse(members), 0.98))
+    blur = max(blur, radius * float(scale.min()))
+    return InvariantSet(
+        kind, "stable", shown, holds, to_coarse, -1 / slow, 0.0, lambda: details, blur
+    )

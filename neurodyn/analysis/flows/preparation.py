@@ -1,0 +1,187 @@
+"""Make any real system into one that does not depend on time or on its own past."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from neurodyn.analysis.flows.limit_sets.invariant_sets import directions
+from neurodyn.core import checks
+from neurodyn.core.bounds import derived_bounds, no_bounds, random_starts
+from neurodyn.core.checks import Array, Values
+from neurodyn.core.errors import InputError
+from neurodyn.core.scales import scales_of, time_constants
+from neurodyn.core.starts import start_of
+from neurodyn.core.systems import Flow, Map, RealSystem, system_of
+from neurodyn.solvers.batch import ARRIVED, OUT_OF_STEPS, Follower
+from neurodyn.solvers.delay_line import line_lengths, line_scales, unresolved, with_delay_line
+from neurodyn.solvers.driven import common_period, stroboscopic
+from neurodyn.solvers.newton import motion
+
+MOST_STATES = 2000  # every attractor may need the Jacobian's eigenvalues
+_PILOTS = 3
+
+
+def changing_input() -> InputError:
+    return InputError(
+        "",
+        "This is not defined while the input changes with time; "
+        "make the input constant, or simulate instead.",
+    )
+
+
+def real_system_of(model: object) -> RealSystem:
+    system = system_of(model)
+    if not isinstance(system, RealSystem):
+        raise InputError(
+            "", "This needs real-valued states, and an automaton has none; use basins."
+        )
+    return system
+
+
+def start_or_random(system: RealSystem, start: Values, seed: int) -> Array:
+    """The given start, or the model's own, or else a random one. Hidden states are left out."""
+    given = len(system.given_names)
+    if start is not None or system.start is not None:
+        return start_of(system, start)[:given]
+    if (box := derived_bounds(system)) is None:
+        raise no_bounds()
+    return random_starts(
+        box[:given], 1, np.random.default_rng(checks.count("seed", seed, 0))
+    ).ravel()
+
+
+def depends_on_time(system: RealSystem, x: Array, span: float) -> bool:
+    """Whether a Python rule gives different rates at different times."""
+    if system.form or isinstance(system, Map):
+        return False
+    if isinstance(system, Flow) and any(edge > 0 for edge in system.edges):
+        return True
+    with np.errstate(all="ignore"):
+        rates = [system(time, x) for time in (0.0, *span * np.geomspace(1e-3, 1e3, 25) / np.exp(1))]
+    return not all(np.array_equal(rate, rates[0], equal_nan=True) for rate in rates)
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    follower: Follower
+    enter: Callable[[Array], Array]  # from starts at time 0 to states of the follower's system
+
+
+def _linear_share(system: RealSystem, x: Array, size: Array) -> float:
+    """The share of `size` over which a rule stays roughly linear around x."""
+    rays = directions(len(x))[:: len(x) // 8 + 1] * size
+    here, first = motion(system, x), None
+    for share in 2.0 ** np.arange(-33, 0):
+        slopes = (motion(system, x + share * rays) - here) / share
+        first = slopes if first is None else first
+        noise = 1e-14 * (np.abs(here) + np.abs(first).max(axis=0) * np.abs(x / size).max()) * 2**33
+        steepest = np.abs(first).max(axis=0)
+        if np.any((np.abs(slopes - first) > 0.5 * steepest + noise) & (steepest > 0)):
+            return float(share)
+    return 1.0
+
+
+def _piloted(follower: Follower, pilots: Array) -> Follower:
+    """A Python rule shows no structure, so its scales come from where a few runs go.
+
+    They replace those of the box where that is far wider than the rule's own features.
+    """
+    system, scales, going = follower.system, follower.scales, replace(follower, patience=500)
+    with np.errstate(all="ignore"):
+        for _ in range(20):  # far out, a rule can be much quicker than where it ends
+            swarm = going.launch(pilots)
+            going.advance(swarm, 20 * going.scales.slow, 1e-7, task="")
+            if not len(pilots := swarm.states[np.isin(swarm.status, (ARRIVED, OUT_OF_STEPS))]):
+                return follower
+            if np.abs((pilots - scales.middle) / scales.reach).max() > 1e3:
+                return follower
+            share = np.median([_linear_share(system, x, going.scales.size) for x in pilots])
+            size = going.scales.size * min(10 * share, 1)
+            if np.any(size < 1e-10 * scales.size):
+                return follower  # the runs are closing in on a jump, which has no width
+            slow, fast = time_constants(system, pilots, size)
+            settled = slow < 3 * going.scales.slow and share > 0.01
+            found = replace(scales, size=size, slow=slow, fast=fast, origin=pilots.mean(axis=0))
+            going = replace(going, scales=found)
+            if settled:
+                break
+    if np.all(size > 0.03 * scales.size):
+        return follower
+    near = found.centre + size * np.random.default_rng(0).uniform(-0.3, 0.3, (15, system.size))
+    slow, fast = time_constants(system, near.clip(*scales.bounds.T), size)
+    return replace(follower, scales=replace(found, slow=slow, fast=fast))
+
+
+def _tried(system: RealSystem, bounds: Array | None, starts: Array | None) -> RealSystem:
+    """Call a Python rule where it must work, and forgive it from then on."""
+    box = system.bounds if bounds is None else bounds
+    with np.errstate(all="ignore"):
+        if not system.form and starts is not None:
+            system(0.0, starts[0])
+        elif not system.form and box is not None:
+            system(0.0, box @ [0.4, 0.6])
+    return system.forgiving()
+
+
+def prepare(
+    system: RealSystem,
+    bounds: Array | None = None,
+    starts: Array | None = None,
+    sections: int = 4,
+    patience: int = Follower.patience,
+) -> Prepared:
+    """Noise is left out, a delay becomes a line of states, and a periodic drive its stroboscopic map."""
+    if isinstance(system, Flow) and system.noise is not None:
+        system = system.replace(noise=None, notes=[*system.notes, "The noise is left out here."])
+    system = _tried(system, bounds, starts)
+    plain = system
+    if isinstance(plain, Flow) and plain.delay:
+        system = with_delay_line(plain, sections).replace(notes=plain.notes)
+    if not 0 < system.size <= MOST_STATES:
+        raise InputError(
+            "",
+            f"This analysis takes 1 to {MOST_STATES:,} real states, and the model has "
+            f"{system.size:,}; simulate it instead.",
+        )
+    if bounds is not None and plain.hidden:
+        bounds = np.vstack([bounds, plain.bounds[len(bounds) :]])
+    scales = scales_of(plain, bounds, None if starts is None else plain.completed(starts))
+    if isinstance(plain, Flow) and isinstance(system, Flow) and plain.delay:
+        scales = line_scales(scales, system, plain.delay)
+    if any(source.steady_from > 0 for source in system.inputs):
+        common_period(system.inputs)
+        if not isinstance(system, Flow):
+            raise changing_input()
+        strobe, lead_in = stroboscopic(system, scales, max(patience, 3000))
+        strobe = strobe.replace(hidden_start=system.hidden_start)
+        scales = replace(scales, slow=max(scales.slow / strobe.step, 1.0), fast=1.0)
+        return Prepared(
+            Follower(strobe, scales, patience), lambda rows: lead_in(strobe.completed(rows))
+        )
+    held = system.holding(np.array([source(0.0) for source in system.inputs]))
+    if depends_on_time(held, scales.middle + 0.3 * scales.reach, scales.slow):
+        raise changing_input()
+    follower = Follower(held, scales, patience)
+    if held.size > plain.size:  # further out, rounding would drown the line's small coefficients
+        follower = replace(follower, escape=1e7)
+    if not held.form:
+        follower = replace(follower, escape=1e40)  # its bounds say little about how far it may go
+        if starts is None:
+            starts = random_starts(scales.bounds, _PILOTS, np.random.default_rng(0))
+        follower = _piloted(follower, starts[:: -(-len(starts) // _PILOTS)])
+    return Prepared(follower, held.completed)
+
+
+def resolving_lengths(flow: Flow, starts: Array, accuracy: float, most_states: int) -> list[int]:
+    """The lengths of delay line from the first whose last coefficients stay below `accuracy`."""
+    lengths = line_lengths(flow, scales_of(flow).slow, most_states)
+    for k, sections in enumerate(lengths):
+        prepared = prepare(flow, starts=starts, sections=sections, patience=20_000)
+        follower, rows = prepared.follower, np.resize(starts, (32, flow.size))
+        swarm = follower.launch(prepared.enter(rows))
+        follower.advance(swarm, np.linspace(20, 40, 32) * follower.scales.slow, 1e-5)
+        scale = follower.scales.at(swarm.states).max(axis=0)[: flow.size]
+        if not np.any(unresolved(follower.system, swarm.states) > accuracy * scale):
+            return lengths[k:]
+    return []

@@ -1,0 +1,1 @@
+"""From a list of parts to equations, by nodal analysis."""

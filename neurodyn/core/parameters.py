@@ -1,0 +1,144 @@
+"""Change one value of a model or a scenario by its key, such as weights[0][1] or parts.R1."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from neurodyn.core import checks
+from neurodyn.core.errors import InputError
+from neurodyn.core.tables.labelled import Labelled
+
+MOST_POINTS = 100_000
+
+
+def _scaled(key: str, node: Any, factor: float) -> Any:
+    if isinstance(node, Labelled):
+        return replace(node, values=node.values * factor)
+    if node is None or isinstance(node, Mapping):
+        raise InputError(key, "scales a value that is not written out; give it.")
+    return factor * (
+        node
+        if sparse.issparse(node)
+        else checks.array(key, checks.quantity(key, node), infinite=True)
+    )
+
+
+def _entry_set(key: str, node: Any, steps: list[Any], value: Any) -> Any:
+    matrix = (
+        sparse.lil_array(node, dtype=float)
+        if sparse.issparse(node)
+        else np.array(node, dtype=float)
+    )
+    matrix = matrix.reshape(-1) if len(steps) == 1 and 1 in matrix.shape else matrix
+    index = tuple(steps)
+    matrix[index] = checks.number(key, value) * (matrix[index] if key.endswith("*") else 1)
+    return matrix
+
+
+def assigned(
+    root: Any, key: str, value: Any, load: Callable[[str, Any], Any] = lambda _, node: node
+) -> Any:
+    """A copy of a model or of nested tables with one value replaced, or multiplied if the key ends in *.
+
+    `load(name, node)` may turn a file's name into its contents.
+    """
+    # What follows the name of a table of parts is one name or pattern, dots and stars included.
+    if named := re.fullmatch(r"((?:\w+\.)?(?:parts|drift|opens|shorts))\.(.+)", key):
+        table: Any = root
+        for name in named[1].split("."):
+            table = (
+                table.get(name) if isinstance(table, Mapping) else getattr(table, name, None)
+            ) or {}
+        return assigned(root, named[1], {**table, named[2]: value})
+    if not re.fullmatch(r"[^.\[\]*]+(\.[^.\[\]*]+|\[\d+\])*\*?", key):
+        raise InputError(checks.shown(key), "is not a key; write it like model.weights[0][1].")
+
+    def descend(node: Any, steps: list[Any], name: str) -> Any:
+        if not steps:
+            return (
+                _scaled(key, load(name, node), checks.number(key, value))
+                if key.endswith("*")
+                else value
+            )
+        step, rest = steps[0], steps[1:]
+        if isinstance(step, str) and is_dataclass(node) and not isinstance(node, type):
+            checks.choice(key, step, [field.name for field in fields(node)])
+            return replace(node, **{step: descend(getattr(node, step), rest, step)})
+        if isinstance(step, str):
+            if not isinstance(node, Mapping | None):
+                raise InputError(
+                    key, f"reaches into {name}, which is not a table; shorten the key."
+                )
+            return {**(node or {}), step: descend((node or {}).get(step), rest, step)}
+        node = load(name, node)
+        try:
+            if isinstance(node, Labelled):
+                return replace(node, values=_entry_set(key, node.values, steps, value))
+            if isinstance(node, list | tuple):
+                return [*node[:step], descend(node[step], rest, name), *node[step + 1 :]]
+            if isinstance(node, np.ndarray) or sparse.issparse(node):
+                return _entry_set(key, node, steps, value)
+        except IndexError:
+            raise InputError(
+                key, f"is outside {name}, whose entries count from 0; lower it."
+            ) from None
+        raise InputError(key, f"needs {name} to be written out as a list; write it so.")
+
+    return descend(
+        root, [name or int(index) for name, index in re.findall(r"([^.\[\]*]+)|\[(\d+)\]", key)], ""
+    )
+
+
+def _number_or_same(value: Any) -> Any:
+    try:
+        return checks.quantity("", value) if isinstance(value, str) else value
+    except InputError:
+        return value
+
+
+def values_of(key: str, given: Any) -> list[Any]:
+    """A list, or {from, to, count, scale = "linear" or "log"}."""
+    if isinstance(given, Mapping):
+        if not {"from", "to"} <= set(given) <= {"from", "to", "count", "scale"}:
+            raise InputError(
+                key, f"as a range takes from, to, count and scale, got {', '.join(given)}."
+            )
+        log = (
+            checks.choice(f"{key}.scale", given.get("scale", "linear"), ("linear", "log")) == "log"
+        )
+        first, last = (
+            checks.number(f"{key}.{end}", given[end], positive=log) for end in ("from", "to")
+        )
+        spaced = (np.geomspace if log else np.linspace)(
+            first, last, checks.count(f"{key}.count", given.get("count", 11), 2, MOST_POINTS)
+        )
+        return [float(f"{value:.14g}") for value in spaced]
+    if (
+        not isinstance(given, list | tuple | range | np.ndarray)
+        or not 0 < len(given) <= MOST_POINTS
+    ):
+        raise InputError(
+            key,
+            f"needs a list of 1 to {MOST_POINTS:,} values or a range, got {checks.shown(given)}.",
+        )
+    return [
+        _number_or_same(value)
+        for value in (given.tolist() if isinstance(given, np.ndarray) else given)
+    ]
+
+
+def axes_of(parameters: Any) -> dict[str, list[Any]]:
+    """Each key's values. TOML reads an unquoted dotted key as tables within tables."""
+    ranges = ("from", "to", "count", "start", "stop")
+    if not isinstance(parameters, Mapping) or not (given := checks.dotted(parameters, ranges)):
+        raise InputError("parameters", 'must be a table like {"model.gain" = [1, 2]}; correct it.')
+    axes = {key: values_of(f"parameters.{key}", value) for key, value in given.items()}
+    if (points := np.prod([float(len(values)) for values in axes.values()])) > MOST_POINTS:
+        raise InputError(
+            "parameters", f"make {points:,.0f} points, and the limit is {MOST_POINTS:,}; use fewer."
+        )
+    return axes

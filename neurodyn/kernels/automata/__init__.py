@@ -1,0 +1,1 @@
+"""Kernels for threshold automata, on whole numbers and bits."""

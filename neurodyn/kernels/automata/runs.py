@@ -1,0 +1,126 @@
+"""Runs of an automaton: one start in detail, or many to their ends."""
+
+from neurodyn.kernels.automata.step import (
+    Rule,
+    Walker,
+    copy,
+    place,
+    restless_bits,
+    scramble,
+    step,
+    word_count,
+)
+from neurodyn.kernels.bits import on_bits
+from neurodyn.kernels.compiler import Array, kernel, part
+
+
+@kernel
+def record_run(
+    rule: Rule, walker: Walker, seed: int, times: Array, out: Array, stop: Array
+) -> None:
+    """Fill out[j] with the state at times[j], given out[0]. Step t draws number seed + t."""
+    place(rule, walker, out[0])
+    for j in range(1, len(times)):
+        for time in range(times[j - 1], times[j]):
+            step(rule, walker, seed + time)
+            if stop[0]:
+                return
+        copy(walker.state, out[j], out.shape[1])
+
+
+@part
+def _settle_at_random(
+    rule: Rule, walker: Walker, seed: int, until: int, flips: int, stop: Array
+) -> tuple[int, int]:
+    n = len(rule.hold)
+    last_change = 0
+    for time in range(until + 1):
+        ending = time == until or flips <= 0 or stop[0] != 0
+        if ending or (time - last_change) % n == n - 1:
+            restless = 0
+            for word in range(word_count(walker)):
+                on = on_bits(walker.state, word)
+                restless |= restless_bits(walker, walker.fields, word, word, on)
+            if restless == 0:
+                return 1, last_change
+            if ending:
+                return 0, time
+        if step(rule, walker, seed + time):
+            last_change, flips = time + 1, flips - 1
+    return 0, until
+
+
+@part
+def _settle_in_order(
+    rule: Rule, walker: Walker, history: Array, flips: int, stop: Array
+) -> tuple[int, int]:
+    """Brent's method: compare each state with a mark, which is moved at every power of two.
+
+    The comparison is exact. Hashes of the states serve only to choose
+    one state of the cycle, the same from every start, and to measure the transient.
+    """
+    n, until = len(walker.state), len(history) - 1
+    history[0] = 0
+    copy(walker.state, walker.mark, n)
+    marked_at = 0
+    for time in range(1, until + 1):
+        count = step(rule, walker, 0)
+        if count == 0:
+            return 1, time - 1
+        code, differences = history[time - 1], 0
+        for j in range(count):
+            code ^= scramble(walker.pending[j] + 1)
+        history[time] = code
+        for word in range(word_count(walker)):
+            differences |= on_bits(walker.state, word) ^ on_bits(walker.mark, word)
+        if differences == 0:
+            period, entry, chosen = time - marked_at, 0, marked_at
+            while history[entry] != history[entry + period]:
+                entry += 1
+            origin = history[time]  # which is relative to the start
+            for i in range(n):
+                origin ^= scramble(i + 1) * walker.state[i]
+            for other in range(marked_at, time):
+                if history[other] ^ origin < history[chosen] ^ origin:
+                    chosen = other
+            for _ in range(chosen - marked_at):
+                step(rule, walker, 0)
+            return period, entry
+        flips -= count
+        if flips <= 0 or stop[0]:
+            return 0, time
+        if time >= 2 * marked_at:
+            marked_at = time
+            copy(walker.state, walker.mark, n)
+    return 0, until
+
+
+@kernel
+def settle(
+    rule: Rule,
+    walker: Walker,
+    states: Array,
+    seeds: Array,
+    until: int,
+    flips: int,
+    history: Array,
+    periods: Array,
+    times: Array,
+    stop: Array,
+) -> None:
+    """Run each row of `states` to its attractor, for at most `until` steps or `flips` flips.
+
+    The row becomes a state of the attractor, and `times` the step at which it got there. A run
+    that is cut short has period 0, and the number of steps it took.
+    """
+    for row in range(len(states)):
+        if stop[0]:
+            return
+        place(rule, walker, states[row])
+        if len(rule.block_ends):
+            periods[row], times[row] = _settle_in_order(rule, walker, history, flips, stop)
+        else:
+            periods[row], times[row] = _settle_at_random(
+                rule, walker, seeds[row], until, flips, stop
+            )
+        copy(walker.state, states[row], states.shape[1])

@@ -1,0 +1,1 @@
+"""Kernels that step many trajectories of a flow or map at once."""

@@ -1,0 +1,149 @@
+"""Keep a step from passing over what the units do.
+
+A method's error estimate assumes a rule that is smooth on the scale of the step. A saturated unit
+gives it no warning, so each step is also judged by the path of every unit's drive z. That path is
+taken as z₀ + θΔ + θ(1 − θ)·b for θ from 0 to 1, with the bulge b between its values at the two
+ends. So a drive that reaches a bend and comes back is seen too.
+
+A smooth unit's drive may only move in proportion to its distance from the bend, which makes the
+stages sample the bend. A unit with kinks or a jump is compared with the straight piece on which it
+began. The miss counts as error, and the next step is aimed at the kink. An implicit step also keeps
+to those pieces throughout, since a stage that fell across a kink would meet a stiffness that the
+step's Jacobian knows nothing of.
+"""
+
+from neurodyn.kernels.activations import CLIP, LINEAR, PIECEWISE, SQUARE, activate, slope
+from neurodyn.kernels.compiler import Array, inline, part
+from neurodyn.kernels.flows.form import Equations, Rows, dense_product, finish_row
+from neurodyn.kernels.simd import (
+    Lanes,
+    entry,
+    if_less,
+    lane_sum,
+    load,
+    magnitude,
+    spread,
+    store,
+)
+
+FAR = 1e30  # steps to a kink that is not ahead
+
+
+@inline
+def _larger(a: Lanes, b: Lanes) -> Lanes:
+    return if_less(a, b, b, a)
+
+
+@inline
+def _smaller(a: Lanes, b: Lanes) -> Lanes:
+    return if_less(b, a, b, a)
+
+
+@inline
+def _on_piece(code: int, first: Lanes, z: Lanes) -> Lanes:
+    """The straight piece through `first`, continued to z."""
+    a = activate(code, first)
+    steepness = slope(code, first, a)
+    return (a - steepness * first) + steepness * z
+
+
+@part
+def units_on_pieces(system: Equations, v: Array, drives: Array, slopes: Array, stage: int) -> None:
+    """Write an implicit stage's drives, and its outputs to v. Stage 0 sets pieces and `slopes`."""
+    drive, n, m = system.drive, len(system.rate.offset), len(system.codes)
+    if drive.dense.shape[1]:
+        dense_product(drive, v, v, n)
+    for k in range(m):
+        z, code = finish_row(drive, k, v, v, n) + entry(drive.offset, k), system.codes[k]
+        store(drives, stage * m + k, z)
+        a = _on_piece(code, load(drives, k), z) if code in PIECEWISE else activate(code, z)
+        if stage == 0:
+            store(slopes, k, slope(code, z, a))
+        store(v, n + k, a)
+
+
+@inline
+def _overshoot(bulge: Lanes, moved: Lanes) -> Lanes:
+    """How far a parabola with this bulge rises above its higher end."""
+    excess = bulge - magnitude(moved)
+    return if_less(0.0, excess, 0.25 * excess * excess / bulge, 0.0)
+
+
+@inline
+def _reach(way: Lanes, moved: Lanes, nearest: Lanes) -> Lanes:
+    steps = way / moved
+    return if_less(steps, 0.0, nearest, if_less(steps, nearest, steps, nearest))
+
+
+@inline
+def survey_drives(
+    system: Equations, drives: Array, bulges: Array, trust: Lanes, kink_weight: float, v: Array
+) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """Judge a step by its stages' drives, and write each unit's miss to v[n:].
+
+    `bulges` holds the weights that give b at either end, which counts where `trust` is 1. A kink
+    that the step ends beyond counts with `kink_weight`. Returns how far the smooth drives overdid
+    what they may move, their move over what the next step should aim for, the number of such steps
+    to the nearest kink, and the sum of the misses.
+    """
+    n, m, stages = len(system.rate.offset), len(system.codes), bulges.shape[1]
+    excess = pace = misses = spread(0.0)
+    nearest = spread(FAR)
+    for k in range(m):
+        code, miss = system.codes[k], spread(0.0)
+        first, last = load(drives, k), load(drives, stages * m + k)
+        early = late = spread(0.0)
+        for stage in range(stages):
+            change = load(drives, (stage + 1) * m + k) - first
+            early += bulges[0, stage] * change
+            late += bulges[1, stage] * change
+        up, down = trust * _larger(early, late), (0.0 - trust) * _smaller(early, late)
+        moved, low, high = last - first, _smaller(first, last), _larger(first, last)
+        if code in PIECEWISE:
+            low, high = low - _overshoot(down, moved), high + _overshoot(up, moved)
+            at_end = magnitude(activate(code, last) - _on_piece(code, first, last))
+            most = _larger(
+                magnitude(activate(code, low) - _on_piece(code, first, low)),
+                magnitude(activate(code, high) - _on_piece(code, first, high)),
+            )
+            miss = _larger(most - at_end, at_end * (kink_weight if code <= CLIP else 1.0))
+            edge = 1.0 if code == CLIP else 0.0
+            nearest = _reach(edge - first, moved, _reach(-edge - first, moved, nearest))
+            misses += miss
+        elif code not in (LINEAR, SQUARE):
+            # A quarter of the excess bounds the overshoot, and takes no division.
+            low -= 0.25 * _larger(down - magnitude(moved), spread(0.0))
+            high += 0.25 * _larger(up - magnitude(moved), spread(0.0))
+            distance = _larger(_larger(low, 0.0 - high), spread(0.0))
+            excess = _larger(excess, (high - low) - 2.0 * (2.0 + distance))
+            stride = 2.5 + if_less(moved * last, 0.0, 0.6, 1.8) * magnitude(last)
+            pace = _larger(pace, (high - low) / stride)
+        store(v, n + k, miss)
+    return excess, pace, nearest, misses
+
+
+@inline
+def missed_by_row(rows: Rows, i: int, v: Array, n: int) -> Lanes:
+    """The most that the misses in v[n:] add to row i. With signs, a window's two would cancel."""
+    total = spread(0.0)
+    for j in range(max(n - rows.first, 0), rows.dense.shape[1]):
+        total += abs(rows.dense[i, j]) * load(v, rows.first + j)
+    for k in range(rows.pointers[i], rows.pointers[i + 1]):
+        if rows.columns[k] >= n:
+            total += magnitude(entry(rows.values, k)) * load(v, rows.columns[k])
+    return total
+
+
+@part
+def pass_misses_on(system: Equations, drives: Array, last: int, v: Array) -> None:
+    """Add to each unit's miss in v[n:] what the misses of earlier units could make of it."""
+    n, m = len(system.rate.offset), len(system.codes)
+    for k in range(m):
+        doubt = missed_by_row(system.drive, k, v, n)
+        if lane_sum(doubt) != 0:
+            # A difference, since a miss may push a unit off a piece on which its slope is zero.
+            z, code, most = load(drives, last * m + k), system.codes[k], spread(0.0)
+            a = activate(code, z)
+            for side in range(-1, 2, 2):
+                most = _larger(most, magnitude(activate(code, z + side * doubt) - a))
+            store(v, n + k, load(v, n + k) + most)

@@ -1,0 +1,1 @@
+"""Kernels that train one pattern at a time."""

@@ -1,0 +1,1 @@
+"""The training algorithms, and the schedule that they share."""

@@ -1,0 +1,361 @@
+"""A single layer under one of the classical rules, and classifiers that need no iteration."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from neurodyn.core import checks
+from neurodyn.core.activations import NEURON_ACTIVATIONS
+from neurodyn.core.checks import Array, Values
+from neurodyn.core.errors import InputError
+from neurodyn.core.resources import progress
+from neurodyn.core.systems import Flow
+from neurodyn.core.tables.labelled import by_name, names_along
+from neurodyn.learning.coding import Coding
+from neurodyn.learning.learners.learner import Learner, refuse_unreachable
+from neurodyn.learning.learners.schedule import Fit, Plan, Schedule, Step
+from neurodyn.learning.nets import Layered
+
+# Each rule's usual activation, rate and epochs.
+_USUAL = {
+    "hebb": ("sign", 1.0, 1),
+    "perceptron": ("sign", 0.5, 1000),
+    "delta": ("bipolar", None, 1000),
+    "widrow_hoff": ("linear", None, 1000),
+    "correlation": ("sign", 1.0, 1),
+    "winner_take_all": ("linear", 0.3, 100),
+    "outstar": ("linear", 0.5, 100),
+    "linear_machine": ("linear", 1.0, 1000),
+}
+_UNTAUGHT = ("hebb", "winner_take_all")
+_MOST_STEPS = 2000  # that are kept one by one
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class SingleLayer(Learner):
+    """Δw = rate·r·x, where the `rule` gives r. Inputs are never scaled.
+
+    hebb: f(net), with weights that stop at ±`limit`. perceptron: d − o. delta: (d − o) f′.
+    widrow_hoff: d − net. correlation: d. winner_take_all: the winner, and the rows within a shrinking
+    `neighbourhood` of it, move by x − w and are renormalised. outstar: the largest input's weights
+    move by d − w. linear_machine: on a mistake the right row gains x and each that beat it loses x.
+
+    The perceptron's `correction` is "fixed", or `fraction`·|net|/|x|²: "fractional" (below 1, which
+    aims at `margin` beyond the plane) or "absolute" (1 to 2). `coding` is "local" or "distributed".
+    """
+
+    rule: str = "perceptron"
+    activation: str | None = None
+    gain: float = 1.0
+    units: int | None = None
+    weights: Values = None
+    biases: Values = None
+    fit_bias: bool = True
+    correction: str = "fixed"
+    fraction: float | None = None
+    margin: float = 1.0
+    limit: float | None = None
+    neighbourhood: float = 0.0
+    coding: str = "local"
+
+    @property
+    def _activation(self) -> str:
+        usual = _USUAL[checks.choice("rule", self.rule, _USUAL)][0]
+        return checks.choice("activation", self.activation or usual, NEURON_ACTIVATIONS)
+
+    @property
+    def _biased(self) -> bool:
+        return checks.flag("fit_bias", self.fit_bias) and self.rule not in (
+            "winner_take_all",
+            "outstar",
+        )
+
+    def _coding(self, classes: Array) -> Coding:
+        distributed = (
+            checks.choice("coding", self.coding, ("local", "distributed")) == "distributed"
+        )
+        if self.rule == "linear_machine":
+            return Coding(classes, False)
+        return Coding(
+            classes,
+            distributed or len(classes) <= 2,
+            max(NEURON_ACTIVATIONS[self._activation].low, -1),
+        )
+
+    def given(self, classify: bool = False) -> Layered:
+        weights = np.atleast_2d(checks.array("weights", self.weights))
+        biases = np.zeros(()) if self.biases is None else self.biases
+        return Layered(
+            weights=(weights,), biases=(biases,), activations=(self._activation,), gain=self.gain
+        )
+
+    def _fraction(self) -> float:
+        usual = {"fixed": 0.0, "fractional": 0.5, "absolute": 1.5}
+        checks.choice("correction", self.correction, usual)
+        if self.correction != "fixed" and (
+            self.rule != "perceptron" or self._activation not in ("sign", "step")
+        ):
+            raise InputError(
+                "correction", "applies to the perceptron rule with sign or step; remove it."
+            )
+        value = (
+            usual[self.correction]
+            if self.fraction is None
+            else checks.number("fraction", self.fraction)
+        )
+        if not {"fixed": value == 0, "fractional": 0 < value <= 1, "absolute": 1 < value <= 2}[
+            self.correction
+        ]:
+            raise InputError(
+                "fraction",
+                f"= {value:g} must be in (0, 1] if fractional, or (1, 2] if absolute.",
+            )
+        return value
+
+    def _start(self, x: Array, targets: Array, seed: int) -> tuple[Array, Array, Array]:
+        """Inputs with their constant 1, targets for every unit, and the first weights."""
+        taught = self.rule not in _UNTAUGHT
+        if taught != bool(targets.shape[1]):
+            raise InputError(
+                "targets",
+                f"are needed by the {self.rule} rule; add them."
+                if taught
+                else f"have no use under {self.rule}; remove them.",
+            )
+        units = None if self.units is None else checks.count("units", self.units, 1, 100_000)
+        if self.weights is not None:
+            net = self.given()
+            weights = np.column_stack([net.weights[0], net.biases[0]])[
+                :, : net.n_inputs + self._biased
+            ]
+            if net.biases[0].any() and not self._biased:
+                raise InputError("biases", "need fit_bias; set it, or remove them.")
+        else:
+            count = units or targets.shape[1] or (2 if self.rule == "winner_take_all" else 1)
+            weights = 0.1 * np.random.default_rng(seed).standard_normal(
+                (count, x.shape[1] + self._biased)
+            )
+            if self.rule == "winner_take_all":
+                weights /= np.linalg.norm(weights, axis=1, keepdims=True)
+            elif self.rule in ("correlation", "outstar", "linear_machine"):
+                weights[:] = 0
+        wanted = (targets.shape[1] or units or len(weights), x.shape[1])
+        if (len(weights), weights.shape[1] - self._biased) != wanted:
+            raise InputError(
+                "inputs",
+                f"and targets call for {wanted[0]} rows of {wanted[1]} weights, and the model has "
+                f"{len(weights)} of {weights.shape[1] - self._biased}; make them agree.",
+            )
+        activation = NEURON_ACTIVATIONS[self._activation]
+        if (
+            self.rule == "perceptron"
+            and activation.jumps
+            and len(odd := targets[(targets != 1) & (targets != activation.low)])
+        ):
+            raise InputError(
+                "targets",
+                f"hold {odd[0]:g}, which {self._activation} never gives; "
+                f"use {activation.low} and 1, or task = 'classify'.",
+            )
+        if self.rule in ("perceptron", "delta"):
+            refuse_unreachable(targets, self._activation)
+        if self.rule == "delta" and activation.jumps:
+            raise InputError(
+                "", f"The delta rule needs a slope, and {self._activation} has none; use bipolar."
+            )
+        augmented = np.column_stack([x, np.ones(len(x))]) if self._biased else x
+        return (
+            augmented,
+            targets if taught else np.zeros((len(x), len(weights))),
+            np.ascontiguousarray(weights),
+        )
+
+    def _change(self, w: Array, x: Array, d: Array) -> Array:
+        """r·x, the general rule without its rate."""
+        f, net = NEURON_ACTIVATIONS[self._activation], w @ x
+        if self.rule == "winner_take_all":  # along the unit sphere
+            return np.asarray((np.arange(len(w)) == net.argmax())[:, None] * (x - net[:, None] * w))
+        if self.rule == "outstar":
+            return np.asarray((np.arange(len(x)) == x.argmax()) * (d[:, None] - w))
+        o = f.value(self.gain * net)
+        signals = {"hebb": o, "perceptron": d - o, "widrow_hoff": d - net, "correlation": d}
+        signals["delta"] = (d - o) * self.gain * f.slope(self.gain * net)
+        change = np.outer(signals[checks.choice("rule", self.rule, signals)], x)
+        return (
+            change if self.limit is None else change * ((np.abs(w) < self.limit) | (change * w < 0))
+        )
+
+    def flow(
+        self,
+        inputs: Values,
+        targets: Values = None,
+        *,
+        rate: float = 1.0,
+        epochs: int = 1,
+        seed: int = 0,
+    ) -> Flow:
+        """dw/dt = rate·r·x(t), with the patterns shown in turn for one unit of time each."""
+        x = np.atleast_2d(checks.array("inputs", inputs))
+        d = (
+            np.zeros((len(x), 0))
+            if targets is None
+            else checks.array("targets", targets).reshape(len(x), -1)
+        )
+        x, d, w = self._start(x, d, seed)
+        end = len(x) * checks.count("epochs", epochs, 1, 10**6 // len(x) + 1)
+
+        def rule(time: float, flat: Array) -> Array:
+            k = int(time) % len(x)
+            return rate * self._change(flat.reshape(w.shape), x[k], d[k]).ravel()
+
+        names = [f"w{i + 1}_{j + 1}" for i, j in np.ndindex(w.shape)]
+        return Flow(rule, names=names, start=w.ravel(), until=end, edges=range(1, end))
+
+    def _plan(self, schedule: Schedule, x: Array) -> Plan:
+        _, rate, epochs = _USUAL[self.rule]
+        # With this rate no pattern's correction overshoots, whatever the inputs' size.
+        safe = (
+            (4 if self._activation in ("bipolar", "unipolar") else 0.5)
+            / (np.sum(x * x, axis=1).max() or 1)
+            / self.gain**2
+        )
+        decay = 0.1 if self.rule in ("winner_take_all", "outstar") else 0.0
+        usual: dict[str, Any] = {
+            "method": "incremental",
+            "rate": rate or safe,
+            "decay": decay,
+            "epochs": epochs,
+        }
+        return schedule.plan(("incremental", "continuous"), **usual, max_error=None)
+
+    def _net(self, weights: Array) -> Layered:
+        own, biases = (weights[:, :-1], weights[:, -1]) if self._biased else (weights, np.zeros(()))
+        return Layered(
+            weights=(own,), biases=(biases,), activations=(self._activation,), gain=self.gain
+        )
+
+    def _status(self, plan: Plan, error: float, before: Array, after: Array) -> str | None:
+        if self.rule not in _UNTAUGHT and error <= (plan.max_error or 0.0):
+            return "reached"
+        still = np.abs(after - before).max() <= 1e-9 * np.abs(after).max()
+        by_mistakes = self.rule in ("perceptron", "linear_machine", "correlation")
+        return "settled" if still and plan.max_error is None and not by_mistakes else None
+
+    def _in_continuous_time(self, x: Array, targets: Array, plan: Plan) -> Fit:
+        from neurodyn.analysis.simulate import simulate
+
+        flow = self.flow(
+            x,
+            targets if targets.shape[1] else None,
+            rate=plan.rate,
+            epochs=plan.epochs,
+            seed=plan.seed,
+        )
+        states = simulate(flow, times=np.arange(len(x) * plan.epochs + 1)).states
+        history = states.reshape(len(states), -1, x.shape[1] + self._biased)
+        taught = history[len(x) :: len(x)] if targets.shape[1] else history[:0]
+        errors = [0.5 * float(np.sum((self._net(w).outputs(x) - targets) ** 2)) for w in taught]
+        status = self._status(
+            plan, errors[-1] if errors else np.inf, history[-1 - len(x)], history[-1]
+        )
+        return Fit(self._net(history[-1]), status or "out_of_epochs", errors, history=history)
+
+    def _fit(self, x: Array, targets: Array, schedule: Schedule, classify: bool) -> Fit:
+        from neurodyn.kernels import activations, simd
+        from neurodyn.kernels.learning import rules
+
+        code, gain = (
+            activations.NAMES.index(self._activation),
+            checks.number("gain", self.gain, positive=True),
+        )
+        y, d, weights = self._start(x, targets, checks.count("seed", schedule.seed, 0))
+        plan = self._plan(schedule, y)
+        if plan.method == "continuous":
+            return self._in_continuous_time(x, targets, plan)
+        limit = np.inf if self.limit is None else checks.number("limit", self.limit, positive=True)
+        margin, radius = (
+            checks.number("margin", self.margin, positive=True),
+            checks.number("neighbourhood", self.neighbourhood, least=0),
+        )
+        lesson = rules.Lesson(
+            rules.RULES.index(self.rule), code, gain, 0.0, self._fraction(), margin, limit, 0.0
+        )
+        work, lanes, generator = (
+            np.zeros((4, len(weights))),
+            simd.rows(2),
+            np.random.default_rng(plan.seed),
+        )
+        fit, history = Fit(self._net(weights), "out_of_epochs"), [weights.copy()]
+        most = min(_MOST_STEPS, 10**6 // weights.size)
+        for epoch in range(plan.epochs):
+            progress.get()("Training", epoch / plan.epochs)
+            shrunk = radius * max(1 - epoch / (0.6 * plan.epochs), 0)
+            lesson = lesson._replace(rate=plan.rate_at(epoch), radius=shrunk)
+            order, before, error = plan.order(len(y), generator), weights.copy(), 0.0
+            slow = most - len(fit.steps)
+            for k, pattern in enumerate(order[:slow]):
+                error += rules.present(lesson, weights, y, d, order[k : k + 1], work, lanes)
+                with np.errstate(all="ignore"):
+                    fit.steps.append(
+                        Step(int(pattern), work[0].copy(), work[1].copy(), weights - history[-1])
+                    )
+                history.append(weights.copy())
+            error += rules.present(lesson, weights, y, d, order[slow:], work, lanes)
+            grown = (
+                self.rule in ("delta", "widrow_hoff") and fit.errors and error > 1e8 * fit.errors[0]
+            )
+            if grown or not (np.abs(weights).max() < 1e100 and np.isfinite(error)):
+                fit.status, weights = "diverged", before
+                break
+            fit.errors += [] if self.rule == "hebb" else [error]
+            if status := self._status(plan, error, before, weights):
+                fit.status = status
+                break
+        if (
+            fit.status == "out_of_epochs"
+            and self.rule in ("hebb", "correlation", "winner_take_all", "outstar")
+            and plan.max_error is None
+        ):
+            fit.status = "finished"
+        fit.net, fit.history = (
+            self._net(weights),
+            np.array([*history, *[weights] * (len(fit.steps) == most)]),
+        )
+        return fit
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Centroids(Learner):
+    """The minimum-distance classifier: g_i = p_i·x − ½‖p_i‖², with p_i the mean of class i."""
+
+    def _coding(self, classes: Array) -> Coding:
+        return Coding(classes, False)
+
+    def _fit(self, x: Array, targets: Array, schedule: Schedule, classify: bool) -> Fit:
+        schedule.plan()
+        if not classify:
+            raise InputError("task", "must be 'classify' for a minimum-distance classifier.")
+        means = np.array([x[column > 0].mean(axis=0) for column in targets.T])
+        biases = -0.5 * np.sum(means**2, axis=1)
+        return Fit(Layered(weights=(means,), biases=(biases,), activations=("linear",)), "solved")
+
+
+def Discriminant(weights: Values, biases: Values = 0.0, classes: Any = None) -> Layered:
+    """Linear discriminant functions, one per row, and a maximum selector; for one row, its sign.
+
+    >>> Discriminant([[-2, 1]], [2], classes=["right", "left"]).predict([[0, 0], [2, 0]]).tolist()
+    ['left', 'right']
+    """
+    rows = np.atleast_2d(checks.array("weights", weights))
+    count, inputs = max(len(rows), 2), names_along(weights, "columns")
+    labels = np.arange(1, count + 1) if classes is None else np.array(classes)
+    if labels.shape != (count,):
+        raise InputError("classes", f"needs {count} labels, got {checks.shown(classes)}.")
+    return Layered(
+        weights=(rows,),
+        biases=(by_name("biases", biases, names_along(weights, "index") or ()),),
+        activations=("linear",),
+        coding=Coding(labels, len(rows) == 1),
+        input_names=tuple(inputs) if inputs else None,
+    )

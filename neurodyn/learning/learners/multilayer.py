@@ -1,0 +1,297 @@
+"""Multilayer networks, trained by backpropagation."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from neurodyn.core import checks
+from neurodyn.core.activations import ACTIVATIONS, NEURON_ACTIVATIONS
+from neurodyn.core.checks import Array, Values
+from neurodyn.core.errors import InputError
+from neurodyn.core.resources import require_memory
+from neurodyn.learning.coding import Coding
+from neurodyn.learning.learners.learner import Learner, refuse_unreachable, standardising
+from neurodyn.learning.learners.schedule import Fit, Plan, Schedule, Step, Watch, best_of, descend
+from neurodyn.learning.nets import Layered
+
+_STEPS_SHOWN = 12
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A stack of layers whose weights lie in one vector, each neuron's bias after its weights."""
+
+    sizes: tuple[int, ...]
+    activations: tuple[str, ...]
+    gain: float
+
+    def layers(self, flat: Array) -> list[Array]:
+        ends = np.cumsum([(a + 1) * b for a, b in pairwise(self.sizes)])
+        return [
+            part.reshape(size, -1)
+            for part, size in zip(np.split(flat, ends[:-1]), self.sizes[1:], strict=True)
+        ]
+
+    def loss(self, flat: Array, x: Array, d: Array, ridge: float) -> tuple[float, float, Array]:
+        """E = ½ Σ (d − o)², E with its penalty, and the gradient of the latter."""
+        layers, outputs, nets = self.layers(flat), [x], []
+        for w, kind in zip(layers, self.activations, strict=True):
+            nets.append(self.gain * (outputs[-1] @ w[:, :-1].T + w[:, -1]))
+            outputs.append(ACTIVATIONS[kind].value(nets[-1]))
+        back = outputs[-1] - d
+        error, penalty, gradient = 0.5 * float(np.vdot(back, back)), 0.0, np.empty_like(flat)
+        for k, part in reversed(list(enumerate(self.layers(gradient)))):
+            kind, w = self.activations[k], layers[k][:, :-1]
+            slope = 1 - outputs[k + 1] ** 2 if kind == "tanh" else ACTIVATIONS[kind].slope(nets[k])
+            delta = self.gain * back * slope
+            part[:, :-1], part[:, -1] = delta.T @ outputs[k] + ridge * w, delta.sum(axis=0)
+            penalty += 0.5 * ridge * float(np.sum(w * w))
+            back = delta @ w if k else back
+        return error, error + penalty, gradient
+
+
+def flattened(net: Layered) -> tuple[Shape, Array]:
+    shape = Shape((net.n_inputs, *map(len, net.biases)), net.activations, net.gain)
+    return shape, np.concatenate(
+        [np.column_stack(layer).ravel() for layer in zip(net.weights, net.biases, strict=True)]
+    )
+
+
+def _places(sizes: Array, slots: Array, lanes: int) -> tuple[Array, Array]:
+    """Where each layer's weights begin in the kernel's rows, and where each parameter lies in them."""
+    firsts, places = [slots[-1]], []
+    for k, (width, size) in enumerate(pairwise(sizes)):
+        i, j = np.arange(size)[:, None], np.arange(width)
+        if k == 0:
+            within, height = (i // lanes * width + j) * lanes + i % lanes, slots[1] * width
+        else:
+            across = slots[k] - slots[k - 1]
+            within, height = i * across * lanes + j, size * across
+        places.append(np.hstack([firsts[-1] * lanes + within, slots[k] * lanes + i]).ravel())
+        firsts.append(firsts[-1] + height)
+    return np.array(firsts), np.concatenate(places)
+
+
+def _incremental(
+    shape: Shape, start: Array, x: Array, d: Array, watch: Watch, steps: list[Step]
+) -> None:
+    from neurodyn.kernels import activations
+    from neurodyn.kernels.learning import backprop
+    from neurodyn.kernels.simd import LANES, rows
+
+    plan, sizes = watch.plan, np.array(shape.sizes[1:])
+    slots = np.cumsum([0, *-(-sizes // LANES)])
+    firsts, places = _places(np.array(shape.sizes), slots, LANES)
+    codes = activations.codes_of(shape.activations)
+    weights, velocity, used, held, ahead, *signals = map(rows, [firsts[-1]] * 2 + [slots[-1]] * 6)
+    flat = [signal.ravel() for signal in signals]
+    stack = backprop.Stack(
+        sizes,
+        codes,
+        shape.gain,
+        firsts,
+        slots,
+        weights,
+        velocity,
+        used,
+        held,
+        ahead,
+        *signals,
+        *flat,
+    )
+    for slot, size in zip(slots, sizes, strict=False):
+        used.ravel()[slot * LANES :][:size] = 1
+    stored = weights.ravel()
+    stored[places], last_layer = start, shape.layers(places)[-1]
+
+    def present(order: Array, rate: float) -> float:
+        return backprop.present(stack, x, d, order, rate, plan.momentum, plan.ridge / len(x))
+
+    def shown(pattern: int, rate: float) -> float:
+        before = stored[last_layer]
+        error = present(np.array([pattern]), rate)
+        layers = [
+            stack.flat_outputs[slot * LANES :][:size].copy()
+            for slot, size in zip(slots, sizes, strict=False)
+        ]
+        below, output = [x[pattern], *layers][-2:]
+        change = stored[last_layer] - before
+        steps.append(Step(pattern, before[:, :-1] @ below + before[:, -1], output, change))
+        return error
+
+    generator, stride = np.random.default_rng(plan.seed), max(1, 2**27 // len(start))
+    with np.errstate(all="ignore"):
+        for epoch in range(plan.epochs):
+            order, rate = plan.order(len(x), generator), plan.rate_at(epoch)
+            slow = _STEPS_SHOWN - len(steps)
+            error = sum(shown(int(pattern), rate) for pattern in order[:slow])
+            error += sum(present(order[k : k + stride], rate) for k in range(slow, len(x), stride))
+            if watch.ends(error, error, stored[places]):
+                break
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Multilayer(Learner):
+    """`hidden` lists the hidden layers' sizes; or give initial `weights` and `biases` by layer.
+
+    The output is `output_activation`: by default linear for regression, and the hidden layers'
+    activation for classes. `gain` is the steepness of every neuron. Inputs, and targets of a linear
+    output, are standardised unless weights are given or `scale` is false.
+    """
+
+    hidden: Any = None
+    weights: Values = None
+    biases: Values = None
+    activation: str = "tanh"
+    output_activation: str | None = None
+    gain: float = 1.0
+    scale: bool = True
+
+    def _last(self, classify: bool) -> str:
+        inner = NEURON_ACTIVATIONS[checks.choice("activation", self.activation, NEURON_ACTIVATIONS)]
+        usual = self.activation if inner.jumps or (classify and inner.high == 1) else "linear"
+        return checks.choice(
+            "output_activation", self.output_activation or usual, NEURON_ACTIVATIONS
+        )
+
+    def _coding(self, classes: Array) -> Coding:
+        single = len(classes) <= 2 and (
+            self.weights is None or len(self.given(True).biases[-1]) == 1
+        )
+        return Coding(classes, single, max(NEURON_ACTIVATIONS[self._last(True)].low, -1))
+
+    def given(self, classify: bool = False) -> Layered:
+        if not isinstance(self.weights, list | tuple) or not self.weights:
+            raise InputError("weights", "must be a list of layers, each as [to][from].")
+        if self.biases is not None and not isinstance(self.biases, list | tuple):
+            raise InputError("biases", "must be a list with an entry for each layer.")
+        depth = len(self.weights)
+        return Layered(
+            weights=tuple(self.weights),
+            biases=(np.zeros(()),) * depth if self.biases is None else tuple(self.biases),
+            activations=(self.activation,) * (depth - 1) + (self._last(classify),),
+            gain=self.gain,
+        )
+
+    def _shape(self, x: Array, targets: Array, classify: bool) -> tuple[Shape, Array | None]:
+        if self.weights is not None:
+            if self.hidden is not None:
+                raise InputError("hidden", "and weights both set the layers' sizes; keep one.")
+            shape, start = flattened(self.given(classify))
+            if (shape.sizes[0], shape.sizes[-1]) != (x.shape[1], targets.shape[1]):
+                raise InputError(
+                    "inputs",
+                    f"have {x.shape[1]} columns and the targets {targets.shape[1]}, but the "
+                    "weights take "
+                    f"{shape.sizes[0]} and give {shape.sizes[-1]}; make them agree.",
+                )
+            return shape, start
+        listed = (32, 32) if self.hidden is None else self.hidden
+        hidden = [
+            checks.count("hidden", size, 1, 10**6)
+            for size in (listed if isinstance(listed, list | tuple) else [listed])
+        ]
+        sizes = (x.shape[1], *hidden, targets.shape[1])
+        weights = sum((a + 1) * b for a, b in pairwise(sizes))
+        require_memory(
+            400.0 * weights + 32.0 * len(x) * sum(sizes),
+            "hidden",
+            f"= {hidden}",
+            "use fewer neurons",
+        )
+        kinds = (self.activation,) * len(hidden) + (self._last(classify),)
+        return Shape(sizes, kinds, checks.number("gain", self.gain, positive=True)), None
+
+    def _plan(self, schedule: Schedule, rows: int, classify: bool) -> Plan:
+        by_hand = schedule.rate is not None or schedule.momentum is not None
+        method = schedule.method or ("incremental" if by_hand else "lbfgs")
+        usual: dict[str, Any] = {
+            "method": method,
+            "max_error": None,
+            "validation": 0.0,
+            "restarts": 1,
+        }
+        if method in ("incremental", "cumulative"):
+            rate = 0.02 if method == "incremental" else 0.1 / rows
+            return schedule.plan(
+                **usual, rate=rate, decay=0.0, momentum=0.0, epochs=1000, ridge=0.0
+            )
+        usual["restarts"] = 3 if rows < 50 and self.weights is None else 1
+        ridge = (
+            0.0
+            if schedule.max_error is not None
+            else (0.1 if classify else 0.01) * min(rows / 100, 1) ** 2
+        )
+        return schedule.plan(**usual, epochs=3000, ridge=ridge)
+
+    def _fit(self, x: Array, targets: Array, schedule: Schedule, classify: bool) -> Fit:
+        if not targets.shape[1]:
+            raise InputError("targets", "are missing; a multilayer net needs a teacher.")
+        (shape, given), plan = (
+            self._shape(x, targets, classify),
+            self._plan(schedule, len(x), classify),
+        )
+        if any(ACTIVATIONS[kind].jumps for kind in shape.activations):
+            raise InputError(
+                "", "Sign and step have no slope to learn from; use tanh, or leave out [train]."
+            )
+        refuse_unreachable(targets, shape.activations[-1])
+        taught, held = plan.split(len(x))
+        rows = taught if len(held) else slice(None)
+        scaled = checks.flag("scale", self.scale) and given is None
+        shift, spread = (
+            standardising(x[rows]) if scaled else (np.zeros(x.shape[1]), np.ones(x.shape[1]))
+        )
+        level, unit = np.zeros(targets.shape[1]), np.ones(1)
+        if scaled and not classify and shape.activations[-1] == "linear":
+            level, spreads = standardising(targets[rows])
+            unit = spreads if plan.max_error is None else np.sqrt(np.mean(spreads**2))
+        # The errors reported are in the targets' own units, or about so if those differ by column.
+        factor = float(np.mean(np.square(unit)))
+        if plan.max_error is not None:
+            plan = replace(plan, max_error=plan.max_error / factor)
+        x, d = x - shift, (targets - level) / unit
+        x /= spread
+        xt, dt, steps = x[rows], d[rows], list[Step]()
+
+        def attempt(number: int) -> Watch:
+            start = (
+                given
+                if given is not None and not number
+                else np.zeros(sum((a + 1) * b for a, b in pairwise(shape.sizes)))
+            )
+            if start is not given:
+                generator = np.random.default_rng([plan.seed, number])
+                for layer in shape.layers(start):
+                    layer[:] = (
+                        generator.uniform(-1, 1, layer.shape)
+                        * np.sqrt(3 / layer.shape[1])
+                        / shape.gain
+                    )
+            watch = Watch(
+                plan,
+                start,
+                (lambda w: shape.loss(w, x[held], d[held], 0)[0]) if len(held) else None,
+            )
+            if plan.method == "incremental":
+                _incremental(shape, start, xt, dt, watch, steps)
+            else:
+                descend(lambda w: shape.loss(w, xt, dt, plan.ridge), start, watch)
+            return watch
+
+        best = best_of(plan, attempt)
+        layers = shape.layers(best.parameters)
+        layers[0][:, :-1] /= spread
+        layers[0][:, -1] -= layers[0][:, :-1] @ shift
+        layers[-1] *= np.reshape(unit, (-1, 1))
+        layers[-1][:, -1] += level / shape.gain
+        net = Layered(
+            weights=tuple(w[:, :-1] for w in layers),
+            biases=tuple(w[:, -1] for w in layers),
+            activations=shape.activations,
+            gain=shape.gain,
+        )
+        errors = ([factor * e for e in curve] for curve in (best.errors, best.held_out_errors))
+        return Fit(net, best.status, next(errors), next(errors), steps)

@@ -1,0 +1,1 @@
+"""Optimisation problems as the energies of networks."""

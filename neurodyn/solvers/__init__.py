@@ -1,0 +1,1 @@
+"""Numerical methods, which know systems and nothing of what is asked about them."""

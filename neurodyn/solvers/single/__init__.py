@@ -1,0 +1,1 @@
+"""One trajectory of a flow, by SciPy."""

@@ -1,0 +1,135 @@
+"""Flows whose units see the state as it was a fixed time ago: z = C x(t − delay) + …"""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from neurodyn.core.checks import Array
+from neurodyn.core.errors import InputError
+from neurodyn.core.form import Form, to_dense
+from neurodyn.core.resources import progress
+from neurodyn.core.systems import Flow
+from neurodyn.solvers.single.bends import Watch
+from neurodyn.solvers.single.pace import Pace
+
+MOST_LAPS = 100_000  # delays in one run
+
+
+class _Past:
+    """A run so far, as the solver's steps. Before 0 it is the start."""
+
+    def __init__(self, start: Array) -> None:
+        self.start = start
+        self.ends: list[float] = []
+        self.paths: list[Callable[[Array], Array]] = []
+
+    def __call__(self, time: float) -> Array:
+        if time <= 0 or not self.ends:
+            return self.start
+        return self.paths[min(bisect_left(self.ends, time), len(self.ends) - 1)](np.array(time))
+
+    def forget(self, before: float) -> None:
+        stale = max(bisect_left(self.ends, before) - 1, 0)
+        del self.ends[:stale], self.paths[:stale]
+
+
+class _DelayedWatch(Watch):
+    """The drives follow the past, which may have moved within what is now a single step."""
+
+    def __init__(self, form: Form, error: Array, past: _Past, delay: float) -> None:
+        super().__init__(form, error)
+        self.past, self.delay = past, delay
+
+    def seen(self, times: Array, states: Array) -> Array:
+        return np.array([self.past(time - self.delay) for time in times])
+
+    def landmarks(self, begin: float, end: float) -> Array:
+        first, last = (bisect_left(self.past.ends, time - self.delay) for time in (begin, end))
+        return np.asarray(np.add(self.past.ends[first:last], self.delay))
+
+
+def _by_steps(flow: Flow, start: Array, wanted: Array, size: Array) -> tuple[Array, Array]:
+    from neurodyn.solvers.single.integrate import (
+        ENDLESS,
+        MOST_STEPS,
+        TOLERANCE,
+        input_edges,
+        longest_step,
+        steps,
+    )
+
+    form, until, past = flow.form, wanted[-1], _Past(start)
+    assert form
+    plain = Flow(lambda time, x: form(time, x, past(time - flow.delay)), flow.size)
+    watch = _DelayedWatch(form, TOLERANCE * size, past, flow.delay)
+    edges = input_edges(flow, until)
+    echoes = np.concatenate([np.arange(0, until, flow.delay), edges, edges + flow.delay])
+    x, states, pace = start, [start], Pace(start, size, edges, MOST_STEPS)
+    for begin, end in pairwise(np.unique(echoes[echoes <= until])):
+        progress.get()("Integrating", begin / until)
+        if end - begin > 1e-13 * end:
+            longest = longest_step(form.inputs, begin, end)
+            for step in steps(plain, x, begin, end, size, longest=longest, watch=watch):
+                pace.step(step.time, step.state)
+                past.ends.append(step.time)
+                past.paths.append(step.path())
+                if np.abs(x := step.state).max() > ENDLESS:
+                    states += map(past, wanted[len(states) : wanted.searchsorted(step.time)])
+                    lost = np.full((len(wanted) - len(states), flow.size), np.nan)
+                    return wanted, np.vstack([states, lost])
+        states += map(past, wanted[len(states) : wanted.searchsorted(end, "right")])
+        past.forget(end - flow.delay)
+    return wanted, np.array(states)
+
+
+def integrate_delayed(flow: Flow, start: Array, wanted: Array) -> Array:
+    """By the method of steps: within one delay the past is a known input."""
+    from neurodyn.solvers.single.integrate import refined_run
+
+    if wanted[-1] > MOST_LAPS * flow.delay:
+        raise InputError(
+            "until",
+            f"= {wanted[-1]:g} is over {MOST_LAPS:,} delays; shorten the run, or drop so small a "
+            "delay.",
+        )
+    if len(wanted) == 1:
+        return start[None]
+    return refined_run(flow, start, wanted[-1], partial(_by_steps, flow, start, wanted))[1]
+
+
+def critical_delay(flow: Flow, point: Array) -> float:
+    """The least delay at which an equilibrium that is stable without one starts to oscillate.
+
+    With x' = A x + G x(t − delay), a root iω needs an eigenvalue e^(iω·delay) of (iω − A)⁻¹G.
+    """
+    assert flow.form
+    leak = to_dense(flow.form.rate.on_x, (flow.size,) * 2)
+    delayed = to_dense(flow.form.jacobian(0.0, point), ()) - leak
+
+    def loop_gains(omega: float) -> Array:
+        return np.linalg.eigvals(np.linalg.solve(1j * omega * np.eye(flow.size) - leak, delayed))
+
+    def above_one(omega: float) -> int:
+        return int(np.sum(np.abs(loop_gains(omega)) > 1))
+
+    top = 1.01 * (np.linalg.norm(leak, 2) + np.linalg.norm(delayed, 2))
+    grid = np.geomspace(1e-6 * np.abs(leak.diagonal()).min(), top, 200)
+    pending, least = [(a, b, above_one(a), above_one(b)) for a, b in pairwise(grid)], np.inf
+    while pending:
+        low, high, before, after = pending.pop()
+        if before != after and high - low > 1e-13 * high:
+            count = above_one(middle := (low + high) / 2)
+            pending += [(low, middle, before, count), (middle, high, count, after)]
+        elif before != after:
+            gains = loop_gains(low)
+            least = min(
+                least,
+                (np.angle(gains[np.abs(np.abs(gains) - 1) < 1e-6]) % (2 * np.pi)).min(
+                    initial=np.inf
+                )
+                / low,
+            )
+    return float(least)

@@ -1,0 +1,290 @@
+"""One trajectory of a flow, by SciPy, restarted at every edge of its inputs."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from scipy.integrate import BDF, LSODA, OdeSolver, Radau
+
+from neurodyn.core.checks import Array
+from neurodyn.core.errors import SolverError
+from neurodyn.core.form import SMALL, Block
+from neurodyn.core.resources import progress
+from neurodyn.core.scales import bend_scales
+from neurodyn.core.signals import Signal, Sine
+from neurodyn.core.systems import PYTHON_READINGS, Flow
+from neurodyn.solvers.single.bends import Watch
+from neurodyn.solvers.single.pace import Pace
+
+TOLERANCE = 1e-10  # per step, which keeps a thousand oscillations within about 1e-6
+MOST_STEPS = 3_000_000
+ENDLESS = 1e150  # a state beyond which a run is given up as a runaway
+_WINDOW = 1000  # steps between checks on the solver's headway
+_MOST_KEPT = 20_000_000  # numbers, beyond which only the times asked for are kept
+_TINY = 1e-80  # of its size, down to which a state that keeps its sign is followed
+_BLOWN_UP = 1e9  # times its first size, at which a state that stops the solver has run away
+
+
+class Runaway(SolverError):
+    """The state passes every bound, so the run ends there."""
+
+
+@dataclass(frozen=True)
+class SolverStep:
+    """The solver after one step.
+
+    It runs in time scaled to (0, 1) and in states less an `origin`, so that neither units nor an
+    offset matter.
+    """
+
+    solver: OdeSolver
+    begin: float
+    end: float
+    origin: Array
+
+    @property
+    def time(self) -> float:
+        share = float(self.solver.t)
+        return self.end if share >= 1 else self.begin + share * (self.end - self.begin)
+
+    @property
+    def state(self) -> Array:
+        return np.asarray(self.solver.y + self.origin)
+
+    def path(self) -> Callable[[Array], Array]:
+        """The states at times within this step, as rows. It stays valid as the solver moves on."""
+        curve, span = self.solver.dense_output(), self.end - self.begin
+        return lambda times: np.asarray(curve((times - self.begin) / span).T + self.origin)
+
+
+def longest_step(inputs: Sequence[Signal], begin: float, end: float) -> float:
+    """A solver at rest lengthens its step until it could miss whole periods of a wave."""
+    waves = [s for s in inputs if isinstance(s, Sine) and s.start < end and begin < s.steady_from]
+    return min((0.1 / wave.frequency for wave in waves), default=np.inf)
+
+
+def keeps_sign(flow: Flow, time: float, x: Array) -> Array:
+    """Which states can never reach zero, as a population cannot, since they stand still there.
+
+    Such a state may come back from any smallness, so its error is held to a share of itself.
+    """
+    kept, probed = x != 0, flow.forgiving()
+    for i in np.flatnonzero(kept):
+        emptied = np.array([x, 0.93 * x]) * (np.arange(len(x)) != i)
+        with np.errstate(all="ignore"):
+            kept[i] = all(probed(time, state)[i] == 0 for state in emptied)
+    return np.asarray(kept)
+
+
+def steps(
+    flow: Flow,
+    x: Array,
+    begin: float,
+    end: float,
+    size: Array,
+    tolerance: float = TOLERANCE,
+    longest: float = np.inf,
+    watch: Watch | None = None,
+) -> Iterator[SolverStep]:
+    """Step across an interval in which the inputs are smooth.
+
+    LSODA switches between stiff and non-stiff methods by itself. BDF takes large sparse systems.
+    Radau takes over when LSODA fails or, near a stiff equilibrium, never makes the switch. A step
+    that passes over a unit's bend is taken again, to end where the bend shows. A form is watched
+    for that unless another `watch` is given.
+    """
+    span = end - begin
+    margin = min(4 * np.spacing(end), span / 2)  # read the inputs on this side of each edge
+    signed = np.zeros(len(x), bool) if flow.form or watch else keeps_sign(flow, begin, x)
+    origin = np.where((np.abs(x) > 100 * size) & ~signed, x, 0.0)
+    longest = min(longest, longest_step(flow.inputs, begin, end))
+    if watch is None and flow.form and flow.form.activations:
+        watch = Watch(flow.form, tolerance * size)
+
+    def clock(share: float) -> float:
+        return float(min(max(begin + share * span, begin + margin), end - margin))
+
+    def launch(method: type[OdeSolver], share: float, y: Array, stop: float = 1.0) -> OdeSolver:
+        def jacobian(s: float, y: Array) -> Block:
+            return span * flow.jacobian(clock(s), y + origin, size)
+
+        # Radau is more accurate than it estimates, and large systems cannot afford the last digits.
+        rtol = tolerance if method is LSODA else max(tolerance, min(1e-8, tolerance * 100))
+        # The rule still rounds the whole state, and the others iterate far below their tolerance.
+        rounding = (1e-3 if method is LSODA else 1.0) * np.abs(origin)
+        with np.errstate(all="ignore"):
+            fastest = abs(jacobian(share, y)).sum(axis=1).max()
+            return method(
+                lambda s, y: span * flow(clock(s), y + origin),
+                share,
+                y,
+                stop,
+                rtol=rtol,
+                atol=rtol * np.where(signed, _TINY * size, size + rounding),
+                jac=jacobian if flow.form else None,
+                max_step=longest / span,
+                first_step=min(1e-3 / max(fastest, 1), stop - share, longest / span),
+            )
+
+    with np.errstate(all="ignore"):
+        if not np.isfinite(flow(clock(0), x)).all():
+            raise SolverError(f"The rule gives NaN or infinity at t = {begin:g}; check the start.")
+    solver = launch(BDF if flow.form and flow.form.is_sparse else LSODA, 0.0, x - origin)
+    taken, checked_at, checked_state = 0, 0.0, x - origin
+    if watch:
+        watch.start(begin, end, x)
+    while solver.t < 1:
+        share, state = solver.t, solver.y.copy()
+        if solver.status == "finished":
+            solver = launch(type(solver), share, state)
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            try:
+                solver.step()
+                failed = solver.status == "failed" or not np.abs(solver.y).max() < 1e200
+            except (ValueError, np.linalg.LinAlgError):
+                if isinstance(solver, LSODA):
+                    raise  # from the user's rule; Radau's own come from a Jacobian that overflowed
+                failed = True
+            step = SolverStep(solver, begin, end, origin)
+            stop = None if failed or not watch else watch.stop(step.time, step.state, step.path)
+        if stop is not None:
+            solver = launch(type(solver), share, state, (stop - begin) / span)
+            continue
+        taken += 1
+        crawling = False
+        if taken % _WINDOW == 0 and not failed:
+            to_go = _WINDOW * (1 - solver.t) / max(solver.t - checked_at, 1e-300)
+            if to_go > 30 * MOST_STEPS and flow.form and flow.form.jumps:
+                raise SolverError(
+                    f"The state chatters across a jump of sign or step at t = {clock(share):g}; "
+                    "use tanh or unipolar with a high gain instead."
+                )
+            scale = size + np.abs(step.state)
+            moved, last = (np.abs((solver.y - y) / scale).max() for y in (checked_state, state))
+            # So many steps along a straight line, or for no move at all, are stiffness unnoticed.
+            idle = moved <= 1e-5 or _WINDOW * last / 2 < moved < 0.1
+            crawling = solver.t == checked_at or (to_go > 10 * _WINDOW and bool(idle))
+            checked_at, checked_state = solver.t, solver.y.copy()
+        if not failed:
+            yield step
+        if (failed or crawling) and isinstance(solver, LSODA) and (failed or solver.t < 1):
+            solver = launch(Radau, *((share, state) if failed else (solver.t, solver.y)))
+        elif failed:
+            runaway = np.abs(state / size).max() > _BLOWN_UP
+            raise (Runaway if runaway else SolverError)(
+                f"The solver cannot pass t = {clock(share):g}, where the largest state is "
+                f"{np.abs(state + origin).max():.3g}. The solution changes too fast or leaves the "
+                "rule's domain; shorten the run or check the model."
+            )
+
+
+def input_edges(flow: Flow, until: float) -> Array:
+    """0, every edge of an input before `until`, and `until`."""
+    edges = np.concatenate([flow.edges, *(source.edges(until) for source in flow.inputs)])
+    return np.unique([0.0, *edges[(edges > 0) & (edges < until)], until])
+
+
+def _sweep(
+    flow: Flow, start: Array, wanted: Array, size: Array, most_steps: int, tolerance: float
+) -> tuple[Array, Array]:
+    until = wanted[-1]
+    longest = np.inf if flow.form else until / PYTHON_READINGS
+    times, states = [wanted[:1]], [start[None]]
+    x, passed, edges = start, 1, input_edges(flow, until)
+    pace = Pace(start, size, edges, most_steps)
+    with suppress(Runaway):
+        for begin, end in pairwise(edges):
+            for step in steps(flow, x, begin, end, size, tolerance, longest):
+                now, x = step.time, step.state
+                pace.step(now, x)
+                reached = int(wanted.searchsorted(now, side="right"))
+                if reached > passed:
+                    times.append(wanted[passed:reached])
+                    states.append(step.path()(wanted[passed:reached]))
+                    passed = reached
+                if now > times[-1][-1] and pace.taken * flow.size < _MOST_KEPT:
+                    times.append(np.array([now]))
+                    states.append(x[None])
+                if np.abs(x).max() > ENDLESS:
+                    raise Runaway
+                if pace.taken % 100 == 0:
+                    progress.get()("Integrating", now / until)
+    lost = np.full((len(wanted) - passed, flow.size), np.nan)
+    return np.concatenate([*times, wanted[passed:]]), np.concatenate([*states, lost])
+
+
+def _least_size(flow: Flow, times: Array, states: Array, until: float) -> Array:
+    """The size below which a state's tolerance would drown in the rounding of its own equation."""
+    with np.errstate(all="ignore"):
+        coupling = abs(flow.jacobian(times[-1], states[-1], np.abs(states).max(axis=0) + 1e-9))
+        terms = coupling @ np.abs(states).max(axis=0)
+        if form := flow.form:
+            u = form.inputs_at(times)
+            sizes = np.abs(states), np.abs(form.units(states, u)[1]), np.abs(u)
+            terms = form.rate.magnitudes()(*sizes).max(axis=0)
+        return np.asarray(1e-4 * np.nan_to_num(terms / np.fmax(coupling.diagonal(), 1 / until)))
+
+
+def _first_size(flow: Flow, start: Array, until: float) -> Array:
+    """A first guess at how large the states are: the start, or the push that it receives."""
+    edges = input_edges(flow, until)
+    between = (edges[:-1] + 0.382 * np.diff(edges))[:: len(edges) // 20 + 1]
+    times = np.array([*between, 0.618 * until, 0.0])
+    with np.errstate(all="ignore"):
+        rates = np.abs([flow(time, start) for time in times]).max(axis=0)
+        leak = np.abs(flow.jacobian(0.0, start, np.abs(start) + 1e-9).diagonal())
+        push = float(np.nan_to_num(rates / np.fmax(leak, 1 / until), posinf=0).max())
+    given = float(np.abs(start).max())
+    size = np.full(flow.size, max(given, 1e-6 * push) if given else push or 1.0)
+    if flow.form and flow.size <= SMALL:
+        size = np.minimum(size, bend_scales(flow)[1])
+    least = _least_size(flow, times, np.tile(start, (len(times), 1)), until)
+    return np.asarray(np.maximum(size, least))
+
+
+def refined_run(
+    flow: Flow, start: Array, until: float, run: Callable[[Array], tuple[Array, Array]]
+) -> tuple[Array, Array]:
+    """The times and states of `run`, which takes the size that each state's tolerance follows.
+
+    If a state turns out to move far less than was guessed, the run is repeated with a tolerance to
+    match, but not below the rounding noise of the terms in that state's equation.
+    """
+    size = _first_size(flow, start, until)
+    times, states = run(size)
+    if np.isnan(states[-1]).any():
+        return times, states
+    peak, some = np.abs(states).max(axis=0), slice(None, None, len(times) // 200 + 1)
+    moved = np.where((moved := np.ptp(states, axis=0)) > 1e-8 * peak, moved, peak)
+    if flow.form and flow.form.is_sparse:
+        needed = np.full(flow.size, moved.max())
+    else:
+        least = _least_size(flow, times[some], states[some], until)
+        needed = np.maximum(moved, least).clip(1e-12 * moved.max())
+    if np.any((moved > 0) & (needed < 1e-2 * size)):
+        return run(np.minimum(needed, size))
+    return times, states
+
+
+def integrate(
+    flow: Flow,
+    start: Array,
+    wanted: Array,
+    most_steps: int = MOST_STEPS,
+    tolerance: float = TOLERANCE,
+) -> tuple[Array, Array]:
+    """Times and states at `wanted`, which rises from 0, and at the solver's own steps.
+
+    Once a state has run away, the rest are NaN.
+    """
+    if flow.size == 0 or len(wanted) == 1:
+        return wanted, np.tile(start, (len(wanted), 1))
+    return refined_run(
+        flow,
+        start,
+        wanted[-1],
+        lambda size: _sweep(flow, start, wanted, size, most_steps, tolerance),
+    )

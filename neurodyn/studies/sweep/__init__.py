@@ -1,0 +1,1 @@
+"""One measurement over a grid of parameter values."""

@@ -1,0 +1,1 @@
+"""The yield of a circuit whose parts vary, by Monte Carlo."""

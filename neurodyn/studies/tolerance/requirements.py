@@ -1,0 +1,376 @@
+"""What a trial circuit must do. Times and voltages are in model units for a circuit from `hardware`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from neurodyn.core import checks
+from neurodyn.core.checks import Array, Values
+from neurodyn.core.errors import InputError
+from neurodyn.studies.tolerance.testbench import Subject
+from neurodyn.studies.tolerance.trials import Stimulus
+
+STILL = 1e-3  # of the full swing: less movement than this is rest
+LATE = np.array([0.8, 0.8317, 0.8791, 0.9173, 0.9719, 1])  # uneven, so that no period hides
+_FINE = 1e-8  # the tolerance under which a parabola finds the peaks between steps
+_DRAWN = 128  # trials whose cues or examples are drawn together
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """`margin` maps readings [time, node, trial] to a number per trial that is negative on failure.
+
+    A check that `watches` is given instead, in the same shape, the distance from the last reading:
+    at the first time, and then its largest between each time and the next.
+    """
+
+    name: str
+    stimulus: Stimulus
+    times: Array
+    nodes: list[str]
+    margin: Callable[[Array], Array]
+    share: float | None = None  # of its requirement's checks that must pass, if not every one
+    watches: bool = False
+    drawn: "Callable[[Array], Check] | None" = None  # for trials by number, if each has its own
+    requirement: int = 0
+
+    def of_trials(self, numbers: Array) -> "Check":
+        return self.drawn(numbers) if self.drawn else self
+
+
+def _per_trial(
+    draw: Callable[[np.random.Generator], Array], *seed: int
+) -> Callable[[Array], Array]:
+    """Rows for trials by number. `draw` gives _DRAWN of them, so none depends on how they are run."""
+    recent: dict[int, Array] = {}  # a requirement's checks all ask for the same trials
+
+    def rows_of(batch: int) -> Array:
+        if (found := recent.get(batch)) is None:
+            if len(recent) > 64:
+                recent.clear()
+            found = recent[batch] = draw(np.random.default_rng([*seed, batch]))
+        return found
+
+    def rows(numbers: Array) -> Array:
+        batches, which = np.unique(numbers // _DRAWN, return_inverse=True)
+        table = np.array([rows_of(int(batch)) for batch in batches])
+        return np.asarray(table[which, numbers % _DRAWN])
+
+    return rows
+
+
+@dataclass(frozen=True)
+class Window:
+    """`signal` lies between `min` and `max` at `time`, by default the end of the run."""
+
+    signal: str
+    time: Any = None
+    min: Any = None
+    max: Any = None
+
+    def checks(self, subject: Subject, seed: int) -> list[Check]:
+        time, board = subject.time("time", self.time), subject.board
+        if board and self.signal in board.network.names:  # a state is the voltage on its capacitor
+            i = board.network.names.index(self.signal)
+            part = next(part for part in subject.circuit.deck.parts if part.name == f"c{i + 1}")
+            nodes, unit = [part.plus, part.minus], board.design.state_gains[i]
+            shift = board.network.bias[i] * (board.network.form == "voltage")
+        else:
+            nodes, unit, shift = [subject.node("signal", self.signal), "0"], subject.volts, 0.0
+        limits = {
+            key: checks.number(key, value)
+            for key, value in (("min", self.min), ("max", self.max))
+            if value is not None
+        }
+        if not limits or limits.get("min", -np.inf) > limits.get("max", np.inf):
+            raise InputError(
+                "min", "or max is needed, and min must not be above max; correct them."
+            )
+
+        def side(sign: int, limit: float) -> Callable[[Array], Array]:
+            return lambda v: (
+                sign
+                * ((v[0, 0] - v[0, 1]) / unit - shift - limit)
+                * subject.volts
+                / subject.circuit.rail
+            )
+
+        return [
+            Check(
+                f"{self.signal} {'≥' if key == 'min' else '≤'} {limit:g} at "
+                f"{time / subject.seconds:g}",
+                subject.usual,
+                np.array([time]),
+                nodes,
+                side(1 if key == "min" else -1, limit),
+            )
+            for key, limit in limits.items()
+        ]
+
+
+def _reads(signs: Array, threshold: float, volts: float) -> Callable[[Array], Array]:
+    return lambda v: np.min(signs[:, None] * (v[0] - threshold), axis=0) / volts
+
+
+@dataclass(frozen=True)
+class Code:
+    """With `source` held at each of `values`, the `bits` (lowest first) read `wanted` at `time`."""
+
+    source: str
+    bits: Sequence[str]
+    values: Values
+    wanted: Values = None
+    threshold: float = 0.5
+    time: Any = None
+
+    def checks(self, subject: Subject, seed: int) -> list[Check]:
+        source = checks.choice(
+            "source",
+            str(self.source).lower(),
+            [p.name for p in subject.circuit.reduction.stamps.sources],
+        )
+        values = checks.series("values", checks.quantity("values", self.values))
+        codes = (
+            np.round(values)
+            if self.wanted is None
+            else checks.vector("wanted", self.wanted, len(values))
+        ).astype(int)
+        nodes = [
+            subject.node("bits", bit)
+            for bit in (self.bits if isinstance(self.bits, list | tuple) else [self.bits])
+        ]
+        if np.any((codes < 0) | (codes >= 2 ** len(nodes))):
+            raise InputError(
+                "wanted", f"must be codes from 0 to {2 ** len(nodes) - 1}; add bits, or correct it."
+            )
+        level, times = (
+            subject.volts * checks.number("threshold", self.threshold),
+            np.array([subject.time("time", self.time)]),
+        )
+        return [
+            Check(
+                f"{source} = {value:g} reads {code}",
+                Stimulus(subject.usual.start, {source: subject.volts * value}),
+                times,
+                nodes,
+                _reads(2 * (code >> np.arange(len(nodes)) & 1) - 1, level, subject.volts),
+            )
+            for value, code in zip(values, codes, strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class Recalls:
+    """Every stored pattern comes back by `time`, from `trials` cues with a `noise` share of bits flipped.
+
+    Each trial circuit gets cues of its own. `recall` is true, or that share. Given `cues`
+    must each bring back the nearest pattern.
+    """
+
+    recall: Any = True
+    noise: Any = None
+    trials: int | None = None
+    cues: Values = None
+    time: Any = None
+
+    def checks(self, subject: Subject, seed: int) -> list[Check]:
+        from neurodyn.networks.memories.cues import completed, cues_for, flips_for, noisy
+        from neurodyn.networks.memories.memory import Memory
+
+        memory = subject.board and subject.board.model
+        if not isinstance(memory, Memory) or memory.sequence:
+            raise InputError(
+                "recall", "needs a memory of fixed patterns, built by [hardware]; add it."
+            )
+        if self.recall is False:
+            raise InputError("recall", "can only be required to succeed; remove it.")
+        if isinstance(self.recall, Mapping):
+            checks.keywords(Recalls, self.recall)
+            return Recalls(**self.recall).checks(subject, seed)
+        given = self.recall if isinstance(self.recall, list | tuple) else self.cues
+        noise = self.noise if isinstance(self.recall, bool | list | tuple) else self.recall
+        trials = self.trials or (3 if given is None and noise else 1)
+        rows, wanted = cues_for(
+            memory,
+            given,
+            (noise or 0) if given is None else None,
+            None,
+            trials if given is None else None,
+            seed,
+        )
+        times = np.array([subject.time("time", self.time)])
+        fixed = [
+            Check(
+                f"cue {k} brings back {memory.patterns.names[i]}",
+                subject.loaded(start),
+                times,
+                subject.outputs,
+                _reads(memory.stored[i], 0.0, subject.volts),
+            )
+            for k, (start, i) in enumerate(
+                zip(completed(memory, rows, False), wanted, strict=True), 1
+            )
+        ]
+        if given is not None or not (flips := flips_for(noise or 0, memory.cue_size)):
+            return fixed
+
+        def with_own_cues(k: int) -> Check:
+            pattern = np.tile(memory.stored[wanted[k], : memory.cue_size], (_DRAWN, 1))
+            cues = _per_trial(partial(noisy, pattern.astype(np.int8), flips), seed, 1, k)
+
+            def drawn(numbers: Array) -> Check:
+                starts = subject.in_volts(completed(memory, cues(numbers), False))
+                return replace(fixed[k], stimulus=Stimulus(starts))
+
+            return replace(fixed[k], drawn=drawn)
+
+        return list(map(with_own_cues, range(len(fixed))))
+
+
+@dataclass(frozen=True)
+class Settles:
+    """From `settling_time` on, every output stays within `band` of its own move from where it ends.
+
+    Where it ends is found with the inputs held from the end of the run.
+    """
+
+    settling_time: Any
+    band: float = 0.02
+
+    def checks(self, subject: Subject, seed: int) -> list[Check]:
+        time, band = (
+            subject.time("settling_time", self.settling_time),
+            checks.share("band", self.band),
+        )
+        held = subject.until if time < subject.until else 6 * time
+        stimulus = replace(subject.usual, hold_from=held, tolerance=_FINE)
+
+        def margin(swing: float, distances: Array) -> Array:
+            first, before, after = distances[0], distances[1], distances[2:].max(axis=0)
+            move = np.where(first > 0.1 * before, first, before)  # a pulse ends where it began
+            return np.asarray(
+                band - (after / np.maximum(move, 20 * _FINE * swing / band)).max(axis=0)
+            )
+
+        return [
+            Check(
+                f"settles by {time / subject.seconds:g}",
+                stimulus,
+                np.array([0, time, held, held + 20 * piece.slow]),
+                nodes,
+                partial(margin, piece.swing),
+                watches=True,
+            )
+            for piece, nodes in subject.output_pieces
+        ]
+
+
+@dataclass(frozen=True)
+class Quiet:
+    """The outputs are at rest twenty time constants after the run. Write it as {oscillation = false}."""
+
+    oscillation: bool = False
+
+    def checks(self, subject: Subject, seed: int) -> list[Check]:
+        if checks.flag("oscillation", self.oscillation):
+            raise InputError("oscillation", "can only be required to be false; change it.")
+
+        def margin(swing: float, v: Array) -> Array:
+            return np.asarray(STILL - np.ptp(v, axis=0).max(axis=0) / swing)
+
+        return [
+            Check(
+                "no oscillation",
+                subject.jolted,
+                (subject.until + 20 * piece.slow) * LATE,
+                nodes,
+                partial(margin, piece.swing),
+            )
+            for piece, nodes in subject.output_pieces
+        ]
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """A trained classifier's circuit is right on this share of `rows` of its examples.
+
+    They are rows that the net was trained on, so this measures what the parts lose. Each trial
+    circuit gets rows of its own.
+    """
+
+    accuracy: Any
+    rows: int = 60
+
+    def checks(self, subject: Subject, seed: int) -> list[Check]:
+        board = subject.board
+        data = getattr(board and board.model, "examples", None)
+        if not (board and board.layered and data and (coding := board.layered.net.coding)):
+            raise InputError(
+                "accuracy", "needs a classifier from [train], built by [hardware]; add them."
+            )
+        total, layered = len(data.x), board.layered
+        count = min(checks.count("rows", self.rows), total)
+        nodes = subject.outputs[-coding.words.shape[1] :]
+        share = checks.share("accuracy", self.accuracy, ends=True)
+
+        def draw(generator: np.random.Generator) -> Array:
+            return np.array([generator.choice(total, count, replace=False) for _ in range(_DRAWN)])
+
+        chosen = _per_trial(draw, seed, 2)
+
+        def check_of(rows: Array) -> Check:
+            right = np.searchsorted(coding.classes, data.y[rows])[:, None]
+            inputs = subject.volts * layered.scaled(data.x[rows])
+
+            def margin(v: Array) -> Array:
+                scores = coding.scores(v[0].T / subject.volts)
+                own = np.arange(scores.shape[1]) == right
+                best, rival = (np.where(m, scores, -np.inf).max(axis=1) for m in (own, ~own))
+                return np.asarray(best - rival)
+
+            stimulus = Stimulus(None, {f"vin{j}": u for j, u in enumerate(inputs.T, 1)})
+            times = np.array([subject.until])
+            return Check(f"{share:.0%} accuracy", stimulus, times, nodes, margin, share)
+
+        def drawn(k: int, numbers: Array) -> Check:
+            return check_of(chosen(numbers)[:, k])
+
+        return [
+            replace(check_of(np.array([k])), drawn=partial(drawn, k) if count < total else None)
+            for k in range(count)
+        ]
+
+
+_BY_KEY: dict[str, Any] = {
+    "signal": Window,
+    "bits": Code,
+    "recall": Recalls,
+    "settling_time": Settles,
+    "oscillation": Quiet,
+    "accuracy": Accuracy,
+}
+
+
+def checks_of(require: Any, subject: Subject, seed: int) -> list[Check]:
+    """From requirements, or from tables that are told apart by their first key."""
+    found = []
+    for k, item in enumerate(require if isinstance(require, list | tuple) else [require]):
+        try:
+            if isinstance(item, Mapping) and (
+                kinds := [cls for key, cls in _BY_KEY.items() if key in item]
+            ):
+                checks.keywords(kinds[0], item)
+                item = kinds[0](**item)
+            if not hasattr(item, "checks"):
+                raise InputError(
+                    "", f"must have one of the keys {', '.join(_BY_KEY)}, got {checks.shown(item)}."
+                )
+            found += [replace(check, requirement=k) for check in item.checks(subject, seed)]
+        except InputError as error:
+            raise InputError(f"require[{k}].{error.key}".rstrip("."), error.problem) from None
+    if not found:
+        raise InputError("require", "is empty; say what a good circuit must do.")
+    return found

@@ -1,0 +1,227 @@
+"""The circuit that a tolerance study tests: its start, its scales and its units."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from neurodyn.circuit.model import Circuit, circuit_of
+from neurodyn.circuit.synthesis.board import Board
+from neurodyn.core import checks
+from neurodyn.core.checks import Array, Values
+from neurodyn.core.errors import InputError, SolverError
+from neurodyn.core.scales import bend_scales, time_constants
+from neurodyn.core.starts import default_end, spelt, start_of
+from neurodyn.core.structure import components, restricted
+from neurodyn.core.systems import Flow
+from neurodyn.solvers import newton
+from neurodyn.solvers.single.integrate import integrate
+from neurodyn.studies.tolerance.trials import Stimulus
+
+MOST_STATES, MOST_NODES = 256, 3000
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """The circuit under test, with the units in which requirements are stated."""
+
+    circuit: Circuit
+    board: Board | None
+    usual: Stimulus
+    until: float  # seconds
+    aliases: Mapping[str, str]  # the node of each neuron of a resistor network
+
+    @property
+    def seconds(self) -> float:
+        return self.board.choices.seconds if self.board else 1.0
+
+    @property
+    def volts(self) -> float:
+        return self.board.choices.volts if self.board else 1.0
+
+    @cached_property
+    def start(self) -> Array:
+        return self.circuit.start if self.usual.start is None else self.usual.start
+
+    @cached_property
+    def nominal(self) -> Array:
+        """States along the nominal run, as far as a rough and brief integration gets."""
+        with suppress(SolverError):
+            if not self.board:
+                run = integrate(
+                    self.circuit.system(), self.start, np.array([0, self.until]), 3000, 1e-5
+                )
+                return run[1][np.isfinite(run[1]).all(axis=1)]
+        return self.start[None]
+
+    @cached_property
+    def pieces(self) -> list["Piece"]:
+        reduction, flow, n = self.circuit.reduction, self.circuit.system(), len(self.start)
+        assert flow.form
+        numbers = components(flow.form, with_readout=True)
+        of_state, of_unit, of_node = np.split(numbers, [n, n + len(flow.form.drive)])
+        nodes: dict[int, list[str]] = {number: [] for number in of_state.tolist()}
+        for node, number in zip(reduction.nodes, of_node.tolist(), strict=True):
+            nodes.setdefault(number, []).append(node)
+        return [
+            Piece(self, np.flatnonzero(of_state == k), np.flatnonzero(of_unit == k), own)
+            for k, own in nodes.items()
+        ]
+
+    @cached_property
+    def time_constants(self) -> tuple[float, float]:
+        """The circuit's longest and shortest."""
+        flow = self.circuit.system()
+        return _time_constants(flow, self.nominal, self.until)
+
+    @cached_property
+    def sizes(self) -> Array:
+        """What an error in each state is measured against."""
+        sizes = np.full(len(self.start), 0.1 * self.circuit.rail)
+        for piece in self.pieces:
+            sizes[piece.states] = np.minimum(sizes[piece.states], piece.swing)
+        if len(sizes):
+            sizes = np.minimum(sizes, bend_scales(self.circuit.system())[1].clip(1e-5 * sizes))
+        return sizes
+
+    @cached_property
+    def swings(self) -> dict[str, float]:
+        """The volts that count as a full swing at each node."""
+        return {"0": 1.0} | {node: piece.swing for piece in self.pieces for node in piece.nodes}
+
+    @cached_property
+    def jolted(self) -> Stimulus:
+        """The usual run, with every piece that would stay on an equilibrium moved a little."""
+        jolt, start = np.random.default_rng(0).standard_normal(len(self.start)), self.start.copy()
+        resting = [piece for piece in self.pieces if piece.is_at_rest]
+        for piece in resting:
+            start[piece.states] += 0.02 * piece.swing * jolt[: len(piece.states)]
+        return Stimulus(start) if resting else self.usual
+
+    @property
+    def output_pieces(self) -> list[tuple["Piece", list[str]]]:
+        """The pieces that have outputs, each with those."""
+        outputs = set(self.outputs)
+        found = [(piece, [n for n in piece.nodes if n in outputs]) for piece in self.pieces]
+        return [pair for pair in found if pair[1]]
+
+    def loaded(self, start: Values) -> Stimulus:
+        if not self.board:
+            return Stimulus(start_of(self.circuit.system(), start))
+        return Stimulus(self.in_volts(start_of(self.board.system(), start)))
+
+    def in_volts(self, starts: Array) -> Array:
+        """A board's states for starts in model units; a column for each row."""
+        assert self.board
+        matrix, shift = self.board.state_map
+        return np.asarray(((matrix @ self.board.system().completed(starts).T).T + shift).T)
+
+    def time(self, key: str, value: Any) -> float:
+        if self.board and isinstance(value, str):
+            raise InputError(
+                key,
+                f"= {value!r} has a unit, and times are in model units here; give a plain number.",
+            )
+        return self.until if value is None else self.seconds * checks.number(key, value, least=0)
+
+    def node(self, key: str, name: Any) -> str:
+        nodes = self.circuit.reduction.nodes
+        return checks.choice(
+            key, self.aliases.get(name) or spelt(name, nodes), self.circuit.reduction.node_index
+        )
+
+    @property
+    def outputs(self) -> list[str]:
+        if self.board:
+            return [f"out{i + 1}" for i in range(len(self.board.start))]
+        outer = [node for node in self.circuit.reduction.nodes if "." not in node]
+        sources = {part.plus for part in self.circuit.reduction.stamps.sources}
+        return [node for node in outer if node not in sources] or outer
+
+
+def _time_constants(flow: Flow, states: Array, until: float) -> tuple[float, float]:
+    """The longest and shortest of the leak, but for open-loop poles that feedback makes quick."""
+    if not flow.size:
+        return until, until
+    slow, fast = time_constants(flow, np.zeros((1, flow.size)), np.ones(flow.size))
+    if slow > until:
+        some = states[:: len(states) // 5 + 1]
+        rates = [np.abs(newton.spectrum(flow, x, x)).min() for x in some]
+        slow = min(slow, max(1 / (float(np.median(rates)) + 1e-300), until / 20))
+    return min(slow, 100 * until), fast
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """A connected piece of the circuit. No other piece has a say in its scales, or in its start."""
+
+    subject: Subject
+    states: Array
+    units: Array
+    nodes: list[str]
+
+    @cached_property
+    def _flow(self) -> Flow:
+        form = self.subject.circuit.system().form
+        assert form
+        return Flow(restricted(form, self.states, self.units))
+
+    @cached_property
+    def slow(self) -> float:
+        if not len(self.states):
+            return 0.0
+        return _time_constants(
+            self._flow, self.subject.nominal[:, self.states], self.subject.until
+        )[0]
+
+    @cached_property
+    def swing(self) -> float:
+        """How far its states go in the nominal run, which may be far less than a supply's voltage."""
+        subject, rail = self.subject, self.subject.circuit.rail
+        if subject.board:
+            return min(rail, subject.volts * subject.board.choices.peak)
+        peak = float(np.abs(subject.nominal[:, self.states]).max(initial=0))
+        if len(subject.nominal) > 1 and peak > 1e-9 * rail:
+            return min(peak, rail)
+        bends = bend_scales(self._flow)[1] if len(self.units) and len(self.states) else [rail]
+        return float(np.clip(np.max(bends), 1e-3 * rail, rail))
+
+    @cached_property
+    def is_at_rest(self) -> bool:
+        """Whether it starts on an equilibrium, stable or not, and nothing drives it away."""
+        if not len(self.states):
+            return False
+        form, start = self._flow.form, self.subject.start[self.states]
+        assert form
+        if form.rate.on_u is not None or form.drive.on_u is not None:
+            return False
+        return bool(np.abs(form(0.0, start)).max() * self.slow <= 1e-12 * self.subject.circuit.rail)
+
+    @property
+    def is_poised(self) -> bool:
+        """Whether every trial would sit on an unstable point for ever, as no real circuit does."""
+        start = self.subject.start[self.states]
+        return self.is_at_rest and newton.spectrum(self._flow, start, start).real.max() > 0
+
+
+def subject_of(model: Any, start: Values, until: Any) -> Subject:
+    circuit, board = circuit_of(model), model if isinstance(model, Board) else None
+    flow = circuit.system()
+    if flow.size > MOST_STATES or len(flow.signals) > MOST_NODES:
+        raise InputError(
+            "",
+            f"Tolerance takes up to {MOST_STATES} states and {MOST_NODES:,} nodes, and this "
+            f"has {flow.size:,} and {len(flow.signals):,}.",
+        )
+    aliases = {name: f"u{i}" for i, name in enumerate(getattr(model, "names", ()), 1)}
+    subject = Subject(
+        circuit, board, Stimulus(), flow.until or default_end(flow, np.zeros(flow.size)), aliases
+    )
+    return replace(
+        subject,
+        usual=subject.usual if start is None else subject.loaded(start),
+        until=subject.time("until", until),
+    )

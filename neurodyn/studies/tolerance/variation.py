@@ -1,0 +1,274 @@
+"""How a circuit's parts vary from trial to trial."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from neurodyn.circuit.nodal.topology import is_short, terms_within
+from neurodyn.circuit.opamps import instances
+from neurodyn.circuit.spice.expressions import Sum, Unit
+from neurodyn.circuit.spice.parts import CAPACITOR, RESISTOR, Part
+from neurodyn.core import checks
+from neurodyn.core.checks import Array
+from neurodyn.core.errors import InputError
+from neurodyn.core.signals import Constant, Signal
+
+_OPEN, _SHORT = 1e9, 1e-6  # factors on a resistance
+_NOMINAL_TEMPERATURE = 27.0
+
+
+@dataclass(frozen=True)
+class Factor:
+    """One random quantity. Its draw runs from −1 to 1 (three standard deviations), or is 0 or 1 for a fault."""
+
+    name: str
+    effect: str  # value, shift, gain, offset, drift, open, short or temperature
+    part: int
+    size: float
+
+
+@dataclass(frozen=True, eq=False)
+class Varied:
+    """`table` has a column for each trial and a row for each part's value.
+
+    Further rows hold the shifts of sources and the gains and offsets of amplifiers. `others` finds
+    them by effect and part. The methods are for a table of one trial.
+    """
+
+    table: Array
+    others: dict[tuple[str, int], int]
+
+    def other(self, effect: str, k: int) -> Any:
+        row = self.others.get((effect, k))
+        return float(effect == "gain") if row is None else self.table.item(row, 0)
+
+    def law(self, k: int, part: Part) -> Any:
+        """A controlled source's law with its input v replaced by gain·(v + offset)."""
+        if not isinstance(part.law, Sum):
+            return part.law
+        gain, offset = self.other("gain", k), self.other("offset", k)
+        if gain == 1 and offset == 0:
+            return part.law
+        first, made = (
+            next(term for term in terms_within(part.law) if isinstance(term, str)),
+            dict[Unit, Unit](),
+        )
+
+        def moved(within: Sum) -> Sum:
+            terms: dict[Any, Any] = {}
+            for term, factor in within.terms.items():
+                if isinstance(term, Unit) and term not in made:
+                    made[term] = Unit(term.activation, moved(term.argument))
+                terms[made[term] if isinstance(term, Unit) else term] = (
+                    factor if isinstance(term, Unit) else factor * gain
+                )
+            shift: Any = within.terms.get(first, 0.0) * gain * offset
+            return Sum(within.constant + shift, terms)
+
+        return moved(part.law)
+
+    def parts_of(self, parts: list[Part]) -> list[Part]:
+        """The trial as ordinary parts."""
+        built = []
+        for k, part in enumerate(parts):
+            value, law = self.table.item(k, 0), self.law(k, part)
+            if isinstance(law, Signal):
+                value, law = 1.0, law.scaled(value, self.other("shift", k))
+            built.append(replace(part, value=value, law=law))
+        return built
+
+
+def _own_names(parts: list[Part]) -> list[str]:
+    """Names within their subcircuits. What only models an op-amp is no part that anyone buys."""
+    inside = {k for op_amp in instances(parts) for k in op_amp.members}
+    return ["" if k in inside else part.name.rpartition(".")[2] for k, part in enumerate(parts)]
+
+
+def _matching(key: str, table: Any, parts: list[Part]) -> dict[int, tuple[str, Any]]:
+    """Each part's setting. A later pattern wins; one with no dot matches in every subcircuit too."""
+    if not isinstance(table, Mapping):
+        raise InputError(key, f'must be a table like {{"R*" = "5%"}}, got {checks.shown(table)}.')
+    chosen: dict[int, tuple[str, Any]] = {}
+    full, own = [part.name for part in parts], _own_names(parts)
+    for pattern, setting in table.items():
+        glob = str(pattern).lower()
+        names = full if "." in glob else own
+        found = [k for k, name in enumerate(names) if name and fnmatchcase(name, glob)]
+        if not found:
+            raise InputError(
+                f"{key}.{pattern}",
+                f"matches no part; {checks.suggestion(pattern, full)}",
+            )
+        chosen |= dict.fromkeys(found, (f"{key}.{pattern}", setting))
+    return chosen
+
+
+def _amplifiers(key: str, parts: list[Part]) -> list[int]:
+    """Controlled sources that read other nodes than their own. Of an op-amp, only its input stage."""
+    inner = {k for one in instances(parts) for k in one.members if k != one.input_stage}
+    found = [
+        k
+        for k, part in enumerate(parts)
+        for reads in [{term for term in terms_within(part.law) if isinstance(term, str)}]
+        if k not in inner and reads - {part.plus, part.minus}
+    ]
+    if not found:
+        raise InputError(key, "is for amplifiers, and the circuit has none; remove it.")
+    return found
+
+
+def _offsets(parts: list[Part], given: object, spread: set[int]) -> tuple[list[Part], list[Factor]]:
+    """An op-amp's stated offset is a size, of either sign, so it becomes a spread about zero.
+
+    That is left undone where the user has `spread` the offset's own source.
+    """
+    op_amps = [one for one in instances(parts) if one.offset_source not in spread]
+    sizes = {one.input_stage: abs(one.offset) for one in op_amps}
+    if given is not None:
+        size = checks.number("offset", given, least=0)
+        sizes = dict.fromkeys(_amplifiers("offset", parts), size)
+    stated = {one.offset_source for one in op_amps}
+    centred = [replace(p, law=Constant(0.0)) if k in stated else p for k, p in enumerate(parts)]
+    return centred, [Factor(f"{parts[k].name} offset", "offset", k, s) for k, s in sizes.items()]
+
+
+def factors_of(
+    parts: list[Part],
+    spreads: Any,
+    offset: Any,
+    gain: Any,
+    temperature: Any,
+    drift: Any,
+    opens: Any,
+    shorts: Any,
+) -> tuple[list[Part], list[Factor]]:
+    """The parts about which the trials vary, and how they vary."""
+    factors = []
+    for k, (key, setting) in _matching("parts", spreads or {}, parts).items():
+        absolute = (
+            isinstance(parts[k].law, Signal) and isinstance(setting, str) and "%" not in setting
+        )
+        size = (
+            checks.number(key, setting, least=0)
+            if absolute
+            else checks.share(key, setting, ends=True)
+        )
+        if size == 1 and not absolute:
+            raise InputError(key, "= 1 is 100%; write '1%'.")
+        factors.append(Factor(parts[k].name, "shift" if absolute else "value", k, size))
+    parts, offsets = _offsets(parts, offset, {factor.part for factor in factors})
+    factors += offsets
+    if gain is not None:
+        size = checks.share("gain", gain)
+        factors += [
+            Factor(f"{parts[k].name} gain", "gain", k, size) for k in _amplifiers("gain", parts)
+        ]
+    if (temperature is None) != (drift is None):
+        raise InputError(
+            "temperature",
+            'and drift go together, as in temperature = [0, 70] and drift = {"R*" = 100}.',
+        )
+    for k, (key, setting) in _matching("drift", drift or {}, parts).items():
+        ppm = checks.number(
+            key,
+            setting.removesuffix("ppm").strip() if isinstance(setting, str) else setting,
+            least=0,
+        )
+        factors.append(Factor(f"{parts[k].name} drift", "drift", k, 1e-6 * ppm))
+    factors += [Factor("temperature", "temperature", -1, 1.0)] * (temperature is not None)
+    for effect, table in (("open", opens), ("short", shorts)):
+        for k, (key, setting) in _matching(effect + "s", table or {}, parts).items():
+            if parts[k].kind not in (RESISTOR, CAPACITOR if effect == "open" else "") or is_short(
+                parts[k]
+            ):
+                raise InputError(
+                    key,
+                    f"matches {parts[k].name}; "
+                    "resistors can be open or shorted, and capacitors open.",
+                )
+            factors.append(
+                Factor(
+                    f"{parts[k].name} {effect}", effect, k, checks.share(key, setting, ends=True)
+                )
+            )
+    if not (factors := [factor for factor in factors if factor.size]):
+        raise InputError("parts", 'must make something vary, as in {"R*" = "5%"}; add it.')
+    return parts, factors
+
+
+@dataclass(frozen=True, eq=False)
+class Variation:
+    parts: list[Part]
+    factors: list[Factor]
+    distribution: str
+    temperatures: Array | None
+
+    @cached_property
+    def effects(self) -> Array:
+        return np.array([factor.effect for factor in self.factors])
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.array([factor.size for factor in self.factors])
+
+    @cached_property
+    def part_of(self) -> Array:
+        return np.array([factor.part for factor in self.factors])
+
+    def where(self, *effects: str) -> Array:
+        return np.flatnonzero(np.isin(self.effects, effects))
+
+    def draw(self, seed: int, block: int, count: int) -> Array:
+        """[factor, trial]. The same for a block on any machine, with any number of workers."""
+        generator, shape = np.random.default_rng([seed, block]), (len(self.factors), count)
+        draws = (
+            generator.uniform(-1, 1, shape)
+            if self.distribution == "uniform"
+            else generator.standard_normal(shape) / 3
+        )
+        flat, faults = self.where("temperature", "drift"), self.where("open", "short")
+        draws[flat] = generator.uniform(-1, 1, (len(flat), count))
+        draws[faults] = generator.random((len(faults), count)) < self.sizes[faults, None]
+        return draws
+
+    def _relative(self, draws: Array, rows: Array) -> Array:
+        """The factors on nominal values. The arrays are large, so the work is done in place."""
+        factors: Array = draws[rows]
+        if self.distribution == "lognormal":
+            factors *= np.log1p(self.sizes[rows, None])
+            return np.asarray(np.exp(factors, out=factors))
+        factors *= self.sizes[rows, None]
+        factors += 1
+        return np.asarray(np.maximum(factors, 1e-3, out=factors))  # cuts off a far Gaussian tail
+
+    def scaled(self, draws: Array, factors: Array) -> Array:
+        """The draws that stand for the same trials with each spread multiplied by its factor."""
+        if self.distribution == "lognormal":
+            rows, factors = self.where("value", "gain"), factors.copy()
+            factors[rows] = np.log1p(factors[rows] * self.sizes[rows]) / np.log1p(self.sizes[rows])
+        return np.asarray(draws * factors[:, None])
+
+    def applied(self, draws: Array) -> Varied:
+        count, extra = len(self.parts), self.where("gain", "shift", "offset")
+        table, rows = np.ones((count + len(extra), draws.shape[1])), self.where("value")
+        table[self.part_of[rows]] = self._relative(draws, rows)
+        table[:count] *= np.array([part.value for part in self.parts])[:, None]
+        if self.temperatures is not None:
+            rows, (low, high) = self.where("drift"), self.temperatures
+            share = (draws[self.where("temperature")] + 1) / 2
+            warming = low + (high - low) * share - _NOMINAL_TEMPERATURE
+            drifts = self.sizes[rows, None] * draws[rows] * warming
+            table[self.part_of[rows]] *= np.maximum(1 + drifts, 1e-3)
+        for row in self.where("open", "short"):
+            factor = self.factors[row]
+            grows = factor.effect == "open" and self.parts[factor.part].kind == RESISTOR
+            table[factor.part] *= np.where(draws[row] > 0, _OPEN if grows else _SHORT, 1)
+        gains = self.effects[extra] == "gain"
+        table[count:][gains] = self._relative(draws, extra[gains])
+        table[count:][~gains] = self.sizes[extra[~gains], None] * draws[extra[~gains]]
+        others = [(self.factors[row].effect, self.factors[row].part) for row in extra]
+        return Varied(table, {key: count + k for k, key in enumerate(others)})

@@ -1,0 +1,69 @@
+"""Bifurcations against closed forms."""
+
+import numpy as np
+import pytest
+
+import neurodyn as nd
+
+FOLD = 0.266419987676776
+
+
+def ring(n):
+    return nd.Continuous(-np.roll(np.eye(n), 1, axis=0))
+
+
+def events(model, parameter, span, **options):
+    found = nd.bifurcation(model, parameter=parameter, range=span, **{"points": 0, **options})
+    assert found.complete
+    return [event.kind for event in found.events], [event.value for event in found.events]
+
+
+@pytest.mark.parametrize("tau", [1, 1e-9])
+def test_folds_and_their_hysteresis(tau):
+    found = nd.bifurcation(
+        nd.Continuous([[1]], gain=2, tau=tau), parameter="input", range=[-1, 1], points=11
+    )
+    assert [(e.kind, e.value) for e in found.events] == [
+        ("fold", pytest.approx(s * FOLD, abs=1e-9)) for s in (-1, 1)
+    ]
+    assert found.hysteresis == pytest.approx([-0.2, 0, 0.2])
+
+
+@pytest.mark.parametrize(("n", "period"), [(3, 3.5217552840), (5, 7.4963411155)])
+def test_a_ring_starts_to_oscillate_at_the_secant(n, period):
+    found = nd.bifurcation(ring(n), parameter="gain", range=[0.5, 3], points=6)
+    [event] = found.events
+    assert (event.kind, event.value, event.period) == (
+        "hopf",
+        pytest.approx(1 / np.cos(np.pi / n), abs=1e-8),
+        pytest.approx(2 * np.pi / np.tan(np.pi / n)),
+    )
+    assert found.cycles[-1]["period"] == pytest.approx(period)
+
+
+def test_events_on_branches_that_split_off():
+    kinds, values = events(nd.Continuous([[1, 0.3], [0.3, 1]]), "gain", [0.2, 4])
+    assert kinds == ["branch"] * 4
+    assert values[:2] == pytest.approx([1 / 1.3, 1 / 0.7], abs=1e-7)
+    # On the antisymmetric branch x = 0.7·tanh(g·x), the symmetric mode turns stable again.
+    x = 0.7 * np.sqrt(1 - 1 / (1.3 * values[2]))
+    assert x == pytest.approx(0.7 * np.tanh(values[2] * x), abs=1e-7)
+
+
+def test_kinks_maps_delays_and_part_values():
+    assert events(nd.Continuous([[2]], "clip"), "input", [-2, 2]) == (
+        ["fold"] * 2,
+        pytest.approx([-1, 1], abs=1e-6),
+    )
+    assert events(
+        lambda r: nd.Map(lambda x: r * x * (1 - x), 1, bounds=[0.1, 1]), "r", [2, 3.3]
+    ) == (["flip"], pytest.approx([3], abs=1e-6))
+    late = nd.Continuous((np.eye(3) - 1) / 2, gain=1.5)
+    assert events(late, "delay", [1, 3]) == (["hopf"], pytest.approx([2.0576512040], abs=1e-6))
+    # Three lags in a loop of gain 20: (1 + sT)(1 + st)² + 20 = 0 has imaginary roots at 2(T + t)² = 20·T·t.
+    stage = 4.472136 / (2 * np.pi * 1e6)
+    neuron = nd.run("self_inhibiting").model
+    assert events(neuron, "parts.C1", ["100p", "2n"]) == (
+        ["hopf"],
+        pytest.approx([(4 + 15**0.5) * stage / 1e4], rel=1e-6),
+    )
