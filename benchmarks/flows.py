@@ -65,14 +65,14 @@ def diffrax_batch(weights: Array, starts: Array) -> Callable[[], Array]:
         ).ys[0]
 
     # The two measure a step's error differently, so diffrax gets the tolerance that matches ours.
-    some, follower = starts[:256], prepare(nd.Continuous(weights, gain=GAIN).system()).follower
+    some, solver = starts[:256], prepare(nd.Continuous(weights, gain=GAIN).system()).solver
     early = jax.jit(jax.vmap(partial(solve, until=EARLY, still=0.0), in_axes=(0, None)))
     exact = early(some, 1e-12)
 
     def error(states: Array) -> float:
         return np.median(np.abs(states - exact).max(axis=1))
 
-    allowed = error(follower.ends(some, EARLY, TOLERANCE))
+    allowed = error(solver.ends(some, EARLY, TOLERANCE))
     ladder = TOLERANCE * 1.25 ** np.arange(12, -1, -1)
     tolerance = next((t for t in ladder if error(early(some, t)) <= allowed), TOLERANCE)
     compiled = jax.jit(jax.vmap(partial(solve, tolerance=tolerance, until=UNTIL, still=STILL)))

@@ -29,7 +29,7 @@ from neurodyn.core.systems import System
 
 if TYPE_CHECKING:
     from neurodyn.analysis.automata.markov import Chain
-    from neurodyn.solvers.batch import Follower
+    from neurodyn.solvers.batch import BatchSolver
 
 KINDS = ("fixed_point", "cycle", "closed_set", "torus", "chaotic", "continuum", "heteroclinic")
 FIXED_POINT, CYCLE, CLOSED_SET, TORUS, CHAOTIC, CONTINUUM, HETEROCLINIC = range(len(KINDS))
@@ -176,7 +176,7 @@ class Basins(Result):
     transients: Array | None = None
     unreachable: int | None = None  # states that have no predecessor
     chain: "Chain | None" = None  # exact answers under random update
-    follower: "Follower | None" = None
+    solver: "BatchSolver | None" = None
     distance_to: Callable[[int, Array], Array] | None = None  # from states to an attractor
     measure_settling: Callable[[], Array] | None = None
     expected_settling_time: float | None = None
@@ -201,7 +201,7 @@ class Basins(Result):
 
     @property
     def bounds(self) -> Array | None:
-        return self.follower.scales.bounds if self.follower else None
+        return self.solver.scales.bounds if self.solver else None
 
     @property
     def entropy(self) -> float:
@@ -243,7 +243,7 @@ class Basins(Result):
 
     @property
     def _scale(self) -> Array | float:
-        return self.follower.scales.size if self.follower else 0.0
+        return self.solver.scales.size if self.solver else 0.0
 
     @cached_property
     def _labels(self) -> list[str]:
@@ -366,7 +366,7 @@ class Basins(Result):
             "no_predecessor": self.unreachable,
             "expected_settling_time": self.expected_settling_time,
             "beyond": None if self.beyond is None else [vars(found) for found in self.beyond],
-            "sensitive": self.sensitive if self.follower else None,
+            "sensitive": self.sensitive if self.solver else None,
         }
         return {
             "method": self.method,

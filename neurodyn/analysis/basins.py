@@ -196,12 +196,12 @@ def _grid_starts(
 
 def _smallest_kick(ends: Fates, index: int) -> Array | None:
     """A kick out of a product's basin is a kick out of one part's."""
-    kicks, n = [], len(ends.follower.system.given_names)
+    kicks, n = [], len(ends.solver.system.given_names)
     for part, label in zip(ends.parts, ends.factors[index], strict=True):
-        follower, sets = part.survey.follower, part.survey.sets
-        kick = smallest_kick(follower, sets, label, np.array([one.states[0] for one in sets]))
+        solver, sets = part.survey.solver, part.survey.sets
+        kick = smallest_kick(solver, sets, label, np.array([one.states[0] for one in sets]))
         if kick is not None:
-            kicks.append(np.zeros(ends.follower.system.size))
+            kicks.append(np.zeros(ends.solver.system.size))
             kicks[-1][part.place[: len(kick)]] = kick
     return min(kicks, key=np.linalg.norm)[:n] if kicks else None
 
@@ -209,14 +209,14 @@ def _smallest_kick(ends: Fates, index: int) -> Array | None:
 def _of_fates(
     ends: Fates, method: str, starts: Array, grid: Grid | None, band: float, edges: bool
 ) -> Basins:
-    follower = ends.follower
+    solver = ends.solver
     order, counts, labels = rank(ends.labels, len(ends.sets))
     found = [ends.sets[i] for i in order]
 
     @cache
     def describe(index: int) -> tuple[Array, dict[str, Any]]:
         one = found[index]
-        scale = follower.scales.at(one.states).max(axis=0)[: starts.shape[1]]
+        scale = solver.scales.at(one.states).max(axis=0)[: starts.shape[1]]
         details = one.details() | {"scale": scale}
         if edges:
             kick = _smallest_kick(ends, order[index])
@@ -228,12 +228,12 @@ def _of_fates(
 
     attractors = Attractors(
         np.array([one.kind for one in found], dtype=int),
-        np.array([one.period for one in found], dtype=float if follower.is_flow else int),
+        np.array([one.period for one in found], dtype=float if solver.is_flow else int),
         counts,
         len(starts),
         method == "sample",
         describe,
-        lambda: np.array([one.states[0] for one in found]).reshape(-1, follower.system.size),
+        lambda: np.array([one.states[0] for one in found]).reshape(-1, solver.system.size),
     )
 
     def distance_to(index: int, states: Array) -> Array:
@@ -243,13 +243,13 @@ def _of_fates(
         return settling_times([part.survey for part in ends.parts], band)
 
     return Basins(
-        follower.system,
+        solver.system,
         method,
         attractors,
         labels,
-        follower.system.completed(starts),
+        solver.system.completed(starts),
         grid,
-        follower=follower,
+        solver=solver,
         distance_to=distance_to,
         measure_settling=measure_settling,
         reasons=ends.reasons,

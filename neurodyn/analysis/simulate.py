@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from neurodyn.analysis.flows.run_end import judged
+from neurodyn.analysis.flows.run_end import with_verdict
 from neurodyn.analysis.flows.runs import run_flow, run_map
 from neurodyn.analysis.trajectory import Trajectory
 from neurodyn.core import checks
@@ -61,10 +61,10 @@ def simulate(
     if isinstance(system, Automaton):
         run = _run_automaton(system, x, int(end), asked, seed)
     elif isinstance(system, Map):
-        run = judged(run_map(system, x, int(end)), band)
+        run = with_verdict(run_map(system, x, int(end)), band)
     else:
         assert isinstance(system, Flow)
-        run = judged(run_flow(system, x, end, asked, seed), band)
+        run = with_verdict(run_flow(system, x, end, asked, seed), band)
     run = replace(run, chosen=signals)
     if asked is not None:
         run = replace(run, asked=np.searchsorted(run.all_times, asked))
@@ -138,7 +138,7 @@ def _with_finite_steps(run: Trajectory, maps: list[Map], band: float) -> Traject
                 f"= {system.step:g} takes {steps:.3g} steps, and the limit is "
                 f"{MOST_MAP_STEPS:,}; raise it, or shorten the run.",
             )
-        coarse = judged(run_map(system, run.all_states[0], int(steps)), band)
+        coarse = with_verdict(run_map(system, run.all_states[0], int(steps)), band)
         if run.asked is not None:
             coarse = replace(coarse, asked=np.floor(run.times / system.step + 1e-9).astype(int))
         runs.append(coarse)

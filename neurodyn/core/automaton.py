@@ -18,7 +18,7 @@ from neurodyn.core.tables.labelled import by_name, names_along, order_of, per_ne
 from neurodyn.core.tables.weights import weights_and_names
 
 if TYPE_CHECKING:
-    from neurodyn.kernels.automata.step import Rule, Walker
+    from neurodyn.kernels.automata.step import IntegerRule, Workspace
 
 TIE_WIDTH = 1e-12
 _NARROW_FROM = 100  # neurons, from which narrow integers repay a second set of kernels
@@ -256,14 +256,14 @@ class Automaton(Model):
     def _field_type(self) -> type:
         return {1: np.int16, 2: np.int32, 8: np.int64}[self._columns[3].itemsize]
 
-    def rule(self, step: int = -1) -> "Rule":
+    def rule(self, step: int = -1) -> "IntegerRule":
         """The update in whole numbers, under the input of a step or else the final input.
 
         Integer sums do not depend on their order, so tables, incremental updates and reordered
         neurons all agree on every tie. The tie rule shifts the field, and keeping the state on a
         tie is a self-weight as wide as the tie band.
         """
-        from neurodyn.kernels.automata.step import Rule
+        from neurodyn.kernels.automata.step import IntegerRule
 
         n = self.size
         factor, pointers, targets, values, all_low = self._columns
@@ -282,11 +282,11 @@ class Automaton(Model):
         elif self.update != "sequential":
             ends = ends[-1:] if self.update == "synchronous" else ends[:0]
         sweeps = self.update == "sequential" and len(values) > len(targets)
-        return Rule(pointers, targets, values, hold, offset, order, ends, sweeps)
+        return IntegerRule(pointers, targets, values, hold, offset, order, ends, sweeps)
 
-    def walker(self, rule: "Rule") -> "Walker":
+    def workspace(self, rule: "IntegerRule") -> "Workspace":
         """With every neuron off."""
-        from neurodyn.kernels.automata.step import Walker
+        from neurodyn.kernels.automata.step import Workspace
         from neurodyn.kernels.simd import aligned_zeros
 
         size = self._padded_size
@@ -296,7 +296,7 @@ class Automaton(Model):
         owed, changed = np.zeros((2, size, 2), np.int64)
         fields[:] = -1
         fields[: self.size], hold[: self.size] = rule.offset, rule.hold
-        return Walker(state, fields, hold, counted, pending, mark, owed, changed, cuts, trial)
+        return Workspace(state, fields, hold, counted, pending, mark, owed, changed, cuts, trial)
 
     def bit_weights(self) -> Any:
         """`rule()` as one matrix W: neuron i wants to be on when (W·bits + offset)[i] >= 0."""

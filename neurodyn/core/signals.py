@@ -13,18 +13,18 @@ from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.tables.labelled import refuse_doubt
 
-MOST_EDGES = 1_000_000
+MOST_BREAKPOINTS = 1_000_000
 
 
 class Signal(ABC):
-    """A signal is continuous from the right, and smooth between its edges."""
+    """A signal is continuous from the right, and smooth between its breakpoints."""
 
     @abstractmethod
     def __call__(self, time: Any) -> Any:
         """The value at one time or at an array of times."""
 
     @abstractmethod
-    def edges(self, until: float) -> Array:
+    def breakpoints(self, until: float) -> Array:
         """The times of its jumps and corners, at least up to `until`."""
 
     @property
@@ -92,7 +92,7 @@ class Step(Signal):
     def __call__(self, time: Any) -> Any:
         return self.offset + self.amplitude * (time >= self.start)
 
-    def edges(self, until: float) -> Array:
+    def breakpoints(self, until: float) -> Array:
         return np.array([self.start])
 
     @property
@@ -150,15 +150,15 @@ class Pulse(Signal):
         down = np.clip(falling / self.fall, 0, 1) if self.fall else 1.0 * (falling >= 0)
         return self.offset + self.amplitude * (up - down)
 
-    def edges(self, until: float) -> Array:
+    def breakpoints(self, until: float) -> Array:
         if self.every is None:
             return self.start + self._corners
         pulses = min(self._pulses, max(until - self.start, 0) // self.every + 1)
-        if 4 * pulses > MOST_EDGES:
+        if 4 * pulses > MOST_BREAKPOINTS:
             raise InputError(
                 "until",
                 f"= {until:g} spans {pulses:,.0f} input pulses, and the limit is "
-                f"{MOST_EDGES // 4:,}; shorten the run.",
+                f"{MOST_BREAKPOINTS // 4:,}; shorten the run.",
             )
         return np.asarray(
             self.start + self.every * np.arange(pulses)[:, None] + self._corners
@@ -204,8 +204,8 @@ class Sine(Signal):
         wave = np.sin(2 * np.pi * self.frequency * since + math.radians(self.phase))
         return self.offset + self.amplitude * np.exp(-self.damping * since) * wave
 
-    def edges(self, until: float) -> Array:
-        # A solver at rest could stride over a burst that dies quickly. Its end counts as an edge.
+    def breakpoints(self, until: float) -> Array:
+        # A solver at rest could stride over a burst that dies quickly. Its end counts as a breakpoint.
         return np.array([self.start, self.steady_from] if self.damping else [self.start])
 
     @property
@@ -274,7 +274,7 @@ class PiecewiseLinear(Signal):
         share = (time - self.times[left]) / (span + (span == 0))
         return self.values[left] + share * (self.values[right] - self.values[left])
 
-    def edges(self, until: float) -> Array:
+    def breakpoints(self, until: float) -> Array:
         return np.asarray(self.times)
 
     @property

@@ -41,7 +41,9 @@ def default_end(system: Automaton | RealSystem, x: Array) -> float:
         return steps + 20 * (system.size if system.update == "random" else 1)
     slow = time_constants(system, x[None], np.abs(x) + 1)[0] if system.size else 5e-5
     changing = [
-        source.steady_from if source.period is None else 5 * source.period + source.edges(0).min()
+        source.steady_from
+        if source.period is None
+        else 5 * source.period + source.breakpoints(0).min()
         for source in system.inputs
     ]
     if isinstance(system, Map):

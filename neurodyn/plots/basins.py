@@ -64,7 +64,7 @@ def _where(found: Basins) -> str:
 def basin_map(found: Basins, ax: Axes) -> Axes:
     assert found.labels is not None
     _paint(found, ax, style.colours(found.labels))
-    if found.follower and not _where(found):
+    if found.solver and not _where(found):
         limits = ax.get_xlim(), ax.get_ylim()
         phase.mark_attractors(found, ax, filled=False)
         if found.grid:

@@ -20,9 +20,9 @@ from neurodyn.solvers import newton
 
 def separatrices(result: Equilibria) -> list[Array]:
     """The stable manifolds of a planar flow's saddles, traced backwards in time."""
-    follower, flow = result.follower, result.follower.system
+    solver, flow = result.solver, result.solver.system
     saddles = [p.state for p in result.points if p.type == "saddle" and "delayed" not in p.details]
-    if flow.size != 2 or not follower.is_flow or not saddles:
+    if flow.size != 2 or not solver.is_flow or not saddles:
         return []
     rule = (
         replace(flow.form, rate=flow.form.rate.scaled(-np.ones(2)))
@@ -31,17 +31,17 @@ def separatrices(result: Equilibria) -> list[Array]:
     )
     starts = []
     for saddle in saddles[:50]:
-        values, vectors = np.linalg.eig(follower.jacobian(saddle))
+        values, vectors = np.linalg.eig(solver.jacobian(saddle))
         inward = vectors[:, np.argmin(values.real)].real
         starts += [
-            saddle + side * 1e-5 * inward / np.linalg.norm(inward / follower.scales.size)
+            saddle + side * 1e-5 * inward / np.linalg.norm(inward / solver.scales.size)
             for side in (1, -1)
         ]
-    backwards = replace(follower, system=Flow(rule, 2))
+    backwards = replace(solver, system=Flow(rule, 2))
     return list(
         backwards.advance(
             backwards.launch(np.array(starts)),
-            200 * follower.scales.slow,
+            200 * solver.scales.slow,
             1e-10,
             steps=3000,
             record=True,
@@ -50,10 +50,10 @@ def separatrices(result: Equilibria) -> list[Array]:
 
 
 def points(result: Equilibria, ax: Axes) -> Axes:
-    system, states = result.follower.system, np.array([point.state for point in result.points])
-    box = result.follower.scales.bounds
+    system, states = result.solver.system, np.array([point.state for point in result.points])
+    box = result.solver.scales.bounds
     if not result.everywhere:
-        reach = np.ptp(states, axis=0).max() / 2 or result.follower.scales.size.min()
+        reach = np.ptp(states, axis=0).max() / 2 or result.solver.scales.size.min()
         box = np.column_stack([states.min(axis=0) - reach, states.max(axis=0) + reach])
     limits = (box + np.ptp(box, axis=1, keepdims=True) * [-0.05, 0.05])[:2]
     if system.size == 1:

@@ -31,8 +31,8 @@ def shown_states(found: Basins) -> tuple[int, ...]:
 @lru_cache(maxsize=1)
 def sample_paths(found: Basins) -> list[tuple[int, Array, Array]]:
     """Label, times and states for a few starts, shared evenly among the outcomes."""
-    follower, labels, starts = found.follower, found.labels, found.starts
-    assert follower
+    solver, labels, starts = found.solver, found.labels, found.starts
+    assert solver
     assert labels is not None
     assert starts is not None
     kinds = [label for label in np.unique(labels) if label < len(style.PALETTE)]
@@ -43,15 +43,15 @@ def sample_paths(found: Basins) -> list[tuple[int, Array, Array]]:
     assert times is not None
     known = times[chosen][np.isfinite(times[chosen])]
     duration = 1.5 * known.max(initial=0) + max(found.attractors.periods.max(initial=0), 0)
-    duration = max(duration, (5 if len(known) else 50) * follower.scales.slow)
-    swarm = follower.launch(starts[chosen])
+    duration = max(duration, (5 if len(known) else 50) * solver.scales.slow)
+    batch = solver.launch(starts[chosen])
     steps = min(5000, 2**24 // (len(chosen) * starts.shape[1]))
-    clocks, states = follower.advance(swarm, duration, 1e-8, steps=steps, record=True)
+    clocks, states = solver.advance(batch, duration, 1e-8, steps=steps, record=True)
     paths = []
     for label, clock, path in zip(labels[chosen], clocks, states, strict=True):
         keep = (np.diff(clock, prepend=-1) > 0) & np.isfinite(path).all(axis=1)
         clock, path = clock[keep], path[keep]
-        if follower.is_flow and 3 < len(clock) < 1000:
+        if solver.is_flow and 3 < len(clock) < 1000:
             fine = np.interp(np.arange(4 * len(clock) - 3) / 4, np.arange(len(clock)), clock)
             clock, path = fine, CubicSpline(clock, path)(fine)
         paths.append((int(label), clock, path))
@@ -68,8 +68,8 @@ def mark_attractors(found: Basins, ax: Axes, filled: bool = True) -> None:
         x = attractor.states[:, shown[0]]
         y = attractor.states[:, shown[1]] if len(shown) == 2 else np.zeros(len(x))
         face = style.colour(i) if filled else "white"
-        assert found.follower
-        if attractor.kind == "cycle" and found.follower.is_flow:
+        assert found.solver
+        if attractor.kind == "cycle" and found.solver.is_flow:
             x, y = np.append(x, x[0]), np.append(y, y[0])
             ax.plot(x, y, color=INK, linewidth=3.5, zorder=4)
             ax.plot(x, y, color=face, linewidth=2, zorder=5)
@@ -100,8 +100,8 @@ def _phase_line(found: Basins, ax: Axes) -> None:
     with np.errstate(all="ignore"):
         ax.plot(x, newton.motion(system, x[:, None])[:, 0], color=INK)
     ax.axhline(0, color="0.6", linewidth=0.8)
-    assert found.follower
-    change = "rate of change" if found.follower.is_flow else "change per step"
+    assert found.solver
+    change = "rate of change" if found.solver.is_flow else "change per step"
     ax.set(ylabel=f"{change} of {style.literal(system.names[0])}", title="Phase line")
 
 
@@ -137,7 +137,7 @@ def portrait(found: Basins, ax: Axes) -> Axes:
             field(system, shown, frame(found), ax)
         for label, _, path in sample_paths(found):
             x, y = path[:, shown].T
-            jumps = found.follower and not found.follower.is_flow and len(x) > 40
+            jumps = found.solver and not found.solver.is_flow and len(x) > 40
             ax.plot(
                 x,
                 y,

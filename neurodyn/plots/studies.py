@@ -166,14 +166,14 @@ def sweep_views(result: Sweep) -> dict[str, View]:
 
 def _frame(result: Bifurcations, ax: Axes) -> int:
     """Label the axes, and choose the state that shows most."""
-    system = result.family.middle.system
+    system = result.parametrised.middle.system
     states = np.vstack([np.zeros(system.size), *(b.states for b in result.branches)])[
         1:, : len(system.given_names)
     ]
     swing = np.ptp(states, axis=0) if len(states) else np.zeros(1)
     shown = (
         int(np.argmax(swing >= 0.9 * swing.max()))
-        if swing.max() > 1e-6 * result.family.scale.min()
+        if swing.max() > 1e-6 * result.parametrised.scale.min()
         else int(np.argmax(result.cycles[0]["amplitude"]))
         if result.cycles
         else 0
@@ -182,9 +182,11 @@ def _frame(result: Bifurcations, ax: Axes) -> int:
         xlabel=style.literal(result.parameter),
         ylabel=style.state_label(system, shown),
     )
-    if result.family.logarithmic and result.family.low > 0:
+    if result.parametrised.logarithmic and result.parametrised.low > 0:
         ax.set_xscale("log")
-        if result.family.high < 200 * result.family.low:  # the usual labels would run together
+        if (
+            result.parametrised.high < 200 * result.parametrised.low
+        ):  # the usual labels would run together
             ax.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
             ax.xaxis.set_minor_formatter(NullFormatter())
     return shown
@@ -260,7 +262,7 @@ def cycle_periods(result: Bifurcations, ax: Axes) -> Axes:
     )
     if onsets := [(event.value, event.period) for event in result.events if event.period]:
         ax.plot(*np.transpose(onsets), "D", color=PALETTE[2], markeredgecolor=INK, label="at onset")
-    ax.set(ylabel=style.time_label(result.family.middle.system, "period"), title="Period")
+    ax.set(ylabel=style.time_label(result.parametrised.middle.system, "period"), title="Period")
     style.legend(ax)
     return ax
 

@@ -77,7 +77,7 @@ def execute(scenario: Scenario, place: Place | None = None) -> Run:
     results: dict[str, Result] = {}
     for table in scenario.run_tables:
         function, options = scenario.function(table), scenario.options(table)
-        subject = results["hardware"] if table != "sweep" and scenario.on_circuit(table) else model
+        target = results["hardware"] if table != "sweep" and scenario.on_circuit(table) else model
         if "seed" in inspect.signature(function).parameters:
             options.setdefault("seed", scenario.seed)
         if table in ("hardware", "tolerance") and "simulate" in scenario.tables:
@@ -88,7 +88,7 @@ def execute(scenario: Scenario, place: Place | None = None) -> Run:
             options |= {"out": place.folder, "scheduler": place.scheduler}
         with inside(table):
             results[table] = function(
-                (execute, scenario, place) if table in ("sweep", "bifurcation") else subject,
+                (execute, scenario, place) if table in ("sweep", "bifurcation") else target,
                 **options,
             )
         if table == "tolerance":

@@ -30,7 +30,7 @@ def _changed(scenario: Scenario, values: dict[str, Any]) -> Scenario:
     return scenario
 
 
-def _subject(execute: Execute, scenario: Scenario, table: str, values: dict[str, Any]) -> Any:
+def _target(execute: Execute, scenario: Scenario, table: str, values: dict[str, Any]) -> Any:
     """What that table runs on, once the values are changed."""
     changed = _changed(scenario, values)
     built = changed.on_circuit(table)
@@ -102,7 +102,7 @@ def sweep(context: tuple[Execute, Scenario, Place], *, parameters: Any) -> Sweep
     def task_at(values: dict[str, Any]) -> Task:
         return partial(recorded, partial(_point, execute, portable, values, contents), known)
 
-    build = partial(_subject, execute, scenario, "basins")
+    build = partial(_target, execute, scenario, "basins")
     return run_sweep(axes, task_at, build, study, place, provenance(scenario.seed, text))
 
 
@@ -122,7 +122,7 @@ def bifurcation(
         )
     scenario.with_value(parameter, 1.0).check()
     return follow(
-        lambda value: _subject(execute, scenario, "bifurcation", {parameter: value}),
+        lambda value: _target(execute, scenario, "bifurcation", {parameter: value}),
         parameter=parameter,
         range=range,
         points=points,

@@ -31,7 +31,7 @@ def record(automaton: Automaton, bits: Array, steps: Array, seed: int = 0) -> Ar
     def work(_: slice, stop: Array) -> None:
         for first, last in pairwise([*changes, len(times) - 1]):
             stretch, rule = slice(first, last + 1), automaton.rule(first)
-            record_run(rule, automaton.walker(rule), seed, times[stretch], out[stretch], stop)
+            record_run(rule, automaton.workspace(rule), seed, times[stretch], out[stretch], stop)
 
     for_chunks("Stepping", work, 1, 1)
     return out[np.searchsorted(times, steps)]
@@ -50,6 +50,6 @@ def settle(
     periods, times = np.zeros((2, len(bits)), dtype=np.int64)
     history = np.empty(1 if automaton.update == "random" else until + 1, dtype=np.uint64)
     rule = automaton.rule()
-    walker = automaton.walker(rule)
-    runs.settle(rule, walker, bits, seeds, until, flips, history, periods, times, stop)
+    workspace = automaton.workspace(rule)
+    runs.settle(rule, workspace, bits, seeds, until, flips, history, periods, times, stop)
     return periods, times

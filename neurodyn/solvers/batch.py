@@ -14,7 +14,7 @@ from neurodyn.core.scales import Scales
 from neurodyn.core.structure import passive_states
 from neurodyn.core.systems import Flow, RealSystem
 from neurodyn.kernels import activations, simd
-from neurodyn.kernels.flows import batch
+from neurodyn.kernels.flows import batch as kernel
 from neurodyn.kernels.flows.batch import (
     ARRIVED,
     CAUGHT,
@@ -25,16 +25,25 @@ from neurodyn.kernels.flows.batch import (
     RUNNING,
     STIFF,
 )
-from neurodyn.kernels.flows.form import Equations, Rows
+from neurodyn.kernels.flows.form import PackedAffine, PackedForm
 from neurodyn.kernels.flows.steppers import Work
 
-__all__ = ["ARRIVED", "CAUGHT", "ESCAPED", "FAILED", "OUT_OF_STEPS", "RESTING", "Follower", "Swarm"]
+__all__ = [
+    "ARRIVED",
+    "CAUGHT",
+    "ESCAPED",
+    "FAILED",
+    "OUT_OF_STEPS",
+    "RESTING",
+    "Batch",
+    "BatchSolver",
+]
 
 _DEAR = 32  # states, from which an implicit step costs many explicit ones
 MOST_IMPLICIT = 256  # states; stiff trajectories of larger systems go to SciPy
 
 
-def _pack_rows(affine: Affine, n: int, units_in_turn: bool) -> Rows:
+def _pack_rows(affine: Affine, n: int, units_in_turn: bool) -> PackedAffine:
     height = len(affine)
     dense, first = [np.empty((height, 0))], n
     entries = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
@@ -49,7 +58,7 @@ def _pack_rows(affine: Affine, n: int, units_in_turn: bool) -> Rows:
             entries.append((listed.row, begin + listed.col, listed.data))
     rows, columns, values = map(np.concatenate, zip(*entries, strict=True))
     order = np.lexsort((columns, rows))
-    return Rows(
+    return PackedAffine(
         np.array(affine.offset, dtype=float),
         np.ascontiguousarray(np.hstack(dense)),
         first,
@@ -59,15 +68,15 @@ def _pack_rows(affine: Affine, n: int, units_in_turn: bool) -> Rows:
     )
 
 
-def pack(form: Form) -> Equations:
+def pack(form: Form) -> PackedForm:
     n = len(form.rate)
     codes = activations.codes_of(form.activations)
-    return Equations(_pack_rows(form.drive, n, True), codes, _pack_rows(form.rate, n, False))
+    return PackedForm(_pack_rows(form.drive, n, True), codes, _pack_rows(form.rate, n, False))
 
 
-def scratch(system: Equations, method: int, centre: Array, scale: Array) -> Work:
+def scratch(system: PackedForm, method: int, centre: Array, scale: Array) -> Work:
     """Room for one thread to step these equations by that method."""
-    n, m, implicit = len(scale), len(system.codes), method == batch.IMPLICIT
+    n, m, implicit = len(scale), len(system.codes), method == kernel.IMPLICIT
     heights = (n, n + m, 8 * n, 8 * m, m * implicit, n * n * implicit)
     x, v, stages, drives, slopes, matrix = map(simd.rows, heights)
     kinked = not set(activations.PIECEWISE).isdisjoint(system.codes.tolist())
@@ -76,7 +85,7 @@ def scratch(system: Equations, method: int, centre: Array, scale: Array) -> Work
 
 
 @dataclass
-class Swarm:
+class Batch:
     """Where each trajectory has got to, and how it is best continued."""
 
     states: Array
@@ -88,14 +97,14 @@ class Swarm:
     def __len__(self) -> int:
         return len(self.time)
 
-    def __getitem__(self, chosen: Array) -> "Swarm":
+    def __getitem__(self, chosen: Array) -> "Batch":
         parts = (self.states, self.time, self.step, self.stiff, self.status)
-        return Swarm(*(part[chosen] for part in parts))
+        return Batch(*(part[chosen] for part in parts))
 
 
 @dataclass(frozen=True, eq=False)
-class Follower:
-    """Advances swarms of one system. A trajectory's result never depends on the others."""
+class BatchSolver:
+    """Advances batches of one system. A trajectory's result never depends on the others."""
 
     system: RealSystem
     scales: Scales
@@ -103,7 +112,7 @@ class Follower:
     escape: float = 1e12  # times the bounds' reach, at which a trajectory has diverged
 
     @cached_property
-    def _equations(self) -> Equations:
+    def _equations(self) -> PackedForm:
         assert self.system.form
         return pack(self.system.form)
 
@@ -137,29 +146,29 @@ class Follower:
     def jacobian(self, x: Array) -> Array:
         return to_dense(self.system.jacobian(0.0, x, self.scales.at(x)), ())
 
-    def launch(self, starts: Array) -> Swarm:
+    def launch(self, starts: Array) -> Batch:
         count = len(starts)
         step = np.full(count, 0.1 * self.scales.fast if self.is_flow else 1.0)
         states = np.array(starts, dtype=float, order="C")
-        return Swarm(states, np.zeros(count), step, np.zeros(count, bool), np.zeros(count, int))
+        return Batch(states, np.zeros(count), step, np.zeros(count, bool), np.zeros(count, int))
 
     def ends(
         self, starts: Array, duration: float | Array, tolerance: float, escaped: float = np.nan
     ) -> Array:
         """The states after `duration`; `escaped` for a run that diverged, and NaN for one that failed."""
-        swarm = self.launch(starts)
+        batch = self.launch(starts)
         brief = (
             len(starts) <= 4 * simd.LANES
             and self.system.size < 50
             and np.max(duration) < 50 * self.scales.fast
         )
-        self.advance(swarm, duration, tolerance, task="" if brief else "Following starts")
-        status = swarm.status[:, None]
-        return np.select([status == ARRIVED, status == ESCAPED], [swarm.states, escaped], np.nan)
+        self.advance(batch, duration, tolerance, task="" if brief else "Following starts")
+        status = batch.status[:, None]
+        return np.select([status == ARRIVED, status == ESCAPED], [batch.states, escaped], np.nan)
 
     def advance(
         self,
-        swarm: Swarm,
+        batch: Batch,
         duration: float | Array,
         tolerance: float,
         *,
@@ -169,46 +178,48 @@ class Follower:
         record: bool = False,
         task: str = "Following starts",
     ) -> tuple[Array, Array]:
-        """Move the swarm on, each for `duration`, `steps` steps, or until slower than `rest`.
+        """Move the batch on, each for `duration`, `steps` steps, or until slower than `rest`.
 
         A compiled run also ends inside box k of `traps`, with the status CAUGHT + k.
         With `record`, returns times [start, step] and states [start, step, state]. They begin
-        where the swarm was, and a run that ends early repeats its last entry.
+        where the batch was, and a run that ends early repeats its last entry.
         """
-        count, n = swarm.states.shape
+        count, n = batch.states.shape
         form = self.system.form
         steps = steps or self.most_steps
         left = np.array(
             np.broadcast_to(duration if self.is_flow else np.ceil(duration), count), float
         )
-        end_time = swarm.time + left
+        end_time = batch.time + left
         kept = np.empty((count, steps + 1 if record else 0, n + 1))
         if record:
-            kept[:, 0, 0], kept[:, 0, 1:] = 0.0, swarm.states
-        swarm.status = np.where(swarm.stiff, STIFF, RUNNING)
-        runs = batch.Runs(swarm.states, left, swarm.step, np.zeros(count, int), swarm.status, kept)
+            kept[:, 0, 0], kept[:, 0, 1:] = 0.0, batch.states
+        batch.status = np.where(batch.stiff, STIFF, RUNNING)
+        runs = kernel.Runs(batch.states, left, batch.step, np.zeros(count, int), batch.status, kept)
         boxes = np.array(traps, dtype=float).reshape(-1, 2, n)
         stiff_beyond = 300.0 + n * n / 2
         if n >= _DEAR:  # while the states keep moving, no step spans many time constants
             stiff_beyond *= max(left.max(initial=0) / (20 * self.scales.slow), 1)
-        limits = batch.Limits(
+        limits = kernel.Limits(
             tolerance, rest / self.scales.slow, self._escape, steps, stiff_beyond, boxes
         )
 
         if form:
-            self._run_kernel(runs, limits, batch.EXPLICIT if self.is_flow else batch.ITERATE, task)
-        swarm.stiff = swarm.status == STIFF
-        swarm.status[swarm.stiff] = RUNNING
-        if swarm.stiff.any() and n <= MOST_IMPLICIT:
-            self._run_kernel(runs, limits, batch.IMPLICIT, task)
+            self._run_kernel(
+                runs, limits, kernel.EXPLICIT if self.is_flow else kernel.ITERATE, task
+            )
+        batch.stiff = batch.status == STIFF
+        batch.status[batch.stiff] = RUNNING
+        if batch.stiff.any() and n <= MOST_IMPLICIT:
+            self._run_kernel(runs, limits, kernel.IMPLICIT, task)
         if getattr(self.system, "takes_rows", False):
             self._iterate_rows(runs, limits)
-        remaining = np.flatnonzero(swarm.status == RUNNING)
+        remaining = np.flatnonzero(batch.status == RUNNING)
         for done, start in enumerate(remaining):
             progress.get()(task, done / len(remaining))
             self._run_python(runs, limits, int(start))
 
-        began, swarm.time = swarm.time, end_time - left
+        began, batch.time = batch.time, end_time - left
         if not record:
             return np.empty(0), np.empty(0)
         kept[:, 0, 0] = end_time - began
@@ -216,14 +227,14 @@ class Follower:
         kept = kept[np.arange(count)[:, None], rows]
         return end_time[:, None] - kept[:, :, 0], kept[:, :, 1:]
 
-    def _run_kernel(self, runs: batch.Runs, limits: batch.Limits, method: int, task: str) -> None:
+    def _run_kernel(self, runs: kernel.Runs, limits: kernel.Limits, method: int, task: str) -> None:
         system, centre = self._equations, np.array(self.scales.centre)
         size = self._sizes(limits.tolerance)
 
         def work(chunk: slice, stop: Array) -> None:
             space = scratch(system, method, centre, size)
-            part = batch.Runs(*(column[chunk] for column in runs))
-            batch.follow(system, part, limits, method, space, simd.rows(batch.CONTROL_ROWS), stop)
+            part = kernel.Runs(*(column[chunk] for column in runs))
+            kernel.follow(system, part, limits, method, space, simd.rows(kernel.CONTROL_ROWS), stop)
 
         count = len(runs.status)
         if not task:  # a brief stretch, which would cost less than handing it to a thread
@@ -235,7 +246,7 @@ class Follower:
         )
         return None
 
-    def _iterate_rows(self, runs: batch.Runs, limits: batch.Limits) -> None:
+    def _iterate_rows(self, runs: kernel.Runs, limits: kernel.Limits) -> None:
         while len(active := np.flatnonzero(runs.status == RUNNING)):
             before = runs.states[active]
             runs.states[active] = after = self.system(0.0, before)
@@ -258,7 +269,7 @@ class Follower:
                 ends, [ESCAPED, FAILED, ARRIVED, RESTING, OUT_OF_STEPS], RUNNING
             )
 
-    def _run_python(self, runs: batch.Runs, limits: batch.Limits, start: int) -> None:
+    def _run_python(self, runs: kernel.Runs, limits: kernel.Limits, start: int) -> None:
         from neurodyn.solvers.single.integrate import Runaway, steps
 
         system, scales, duration = self.system, self.scales, runs.left[start]

@@ -16,7 +16,7 @@ from neurodyn.core.resources import progress
 from neurodyn.core.scales import Scales, scales_of
 from neurodyn.core.signals import Pulse, Signal, Sine
 from neurodyn.core.systems import Flow, Map
-from neurodyn.solvers.batch import Follower
+from neurodyn.solvers.batch import BatchSolver
 
 _MOST_BEATS = 64  # periods of any one input in their common period
 
@@ -24,13 +24,13 @@ MOST_PERIODS = 3_000_000  # of a sine in one run
 _STRETCH = 261.8  # periods at most between readings, so that a stretch stays within its steps
 
 
-def edges_of(inputs: tuple[Signal, ...], begin: float, end: float) -> Array:
-    edges = np.concatenate([[], *(source.edges(end) for source in inputs)])
-    return np.unique([begin, *edges[(edges > begin) & (edges < end)], end])
+def breakpoints_between(inputs: tuple[Signal, ...], begin: float, end: float) -> Array:
+    breakpoints = np.concatenate([[], *(source.breakpoints(end) for source in inputs)])
+    return np.unique([begin, *breakpoints[(breakpoints > begin) & (breakpoints < end)], end])
 
 
 def generator(source: Signal, begin: float, end: float) -> tuple[Array, Array, Array]:
-    """Between two edges a signal is u in (u, w)' = M·(u, w) + m. Returns M, m and (u, w) at `begin`."""
+    """Between two breakpoints a signal is u in (u, w)' = M·(u, w) + m. Returns M, m and (u, w) at `begin`."""
     span = end - begin
     if isinstance(source, Sine) and source.start < begin + span / 2 < source.steady_from:
         omega, since = 2 * np.pi * source.frequency, begin - source.start
@@ -54,7 +54,7 @@ def generator(source: Signal, begin: float, end: float) -> tuple[Array, Array, A
 
 
 def without_time(form: Form, begin: float, end: float) -> tuple[Form, Array]:
-    """The form between two edges of its inputs, with their generators as last states; and those states."""
+    """The form between two breakpoints of its inputs, with their generators as last states; and those states."""
     n, m, p = len(form.rate), len(form.drive), len(form.inputs)
     turns, pushes, states = zip(
         *(generator(source, begin, end) for source in form.inputs), strict=True
@@ -127,33 +127,33 @@ class Passage:
     scales: Scales
     begin: float
     end: float
-    patience: int = Follower.patience
-    known: dict[bytes, Follower] = field(default_factory=dict)  # by the generators' equations
+    patience: int = BatchSolver.patience
+    known: dict[bytes, BatchSolver] = field(default_factory=dict)  # by the generators' equations
 
-    def leg(self, begin: float, end: float) -> tuple[Follower, Array]:
-        """The follower between two edges, and the generators' states at the first."""
+    def leg(self, begin: float, end: float) -> tuple[BatchSolver, Array]:
+        """The solver between two breakpoints, and the generators' states at the first."""
         assert self.flow.form
         generators = [generator(source, begin, end) for source in self.flow.inputs]
         key = b"".join(turn.tobytes() + push.tobytes() for turn, push, _ in generators)
         if key not in self.known:
             form = without_time(self.flow.form, begin, end)[0]
-            self.known[key] = Follower(
+            self.known[key] = BatchSolver(
                 Flow(form), with_generators(self.scales, self.flow.inputs), self.patience
             )
         return self.known[key], np.concatenate([state for _, _, state in generators])
 
     def across(self, states: Array, begin: float, end: float) -> Array:
         """Infinite where a run diverges, and NaN where it could not be followed."""
-        follower, extra = self.leg(begin, end)
+        solver, extra = self.leg(begin, end)
         joined = np.column_stack([states, np.tile(extra, (len(states), 1))])
-        return follower.ends(joined, end - begin, 1e-11, escaped=np.inf)[:, : self.flow.size]
+        return solver.ends(joined, end - begin, 1e-11, escaped=np.inf)[:, : self.flow.size]
 
     @cached_property
-    def _edges(self) -> Array:
-        return edges_of(self.flow.inputs, self.begin, self.end)
+    def _breakpoints(self) -> Array:
+        return breakpoints_between(self.flow.inputs, self.begin, self.end)
 
     def __call__(self, states: Array) -> Array:
-        for begin, end in pairwise(self._edges):
+        for begin, end in pairwise(self._breakpoints):
             states = self.across(states, begin, end)
         return states
 
@@ -164,7 +164,7 @@ def integrate_many_periods(flow: Flow, start: Array, wanted: Array) -> tuple[Arr
 
     # Times off any regular grid, so that a plot shows the wave's envelope and not an alias of it.
     scattered = np.random.default_rng(0).uniform(0, wanted[-1], 3000)
-    times = np.union1d(edges_of(flow.inputs, 0.0, wanted[-1]), [*wanted, *scattered])
+    times = np.union1d(breakpoints_between(flow.inputs, 0.0, wanted[-1]), [*wanted, *scattered])
     for wave in (source for source in flow.inputs if isinstance(source, Sine)):
         begin, end = max(wave.start, 0.0), min(wave.steady_from, wanted[-1])
         if (end - begin) * wave.frequency > MOST_PERIODS:

@@ -16,7 +16,7 @@ from neurodyn.core.resources import progress
 from neurodyn.core.scales import scales_of
 from neurodyn.core.systems import Flow
 from neurodyn.solvers.single.bends import Bends
-from neurodyn.solvers.single.integrate import ENDLESS, input_edges
+from neurodyn.solvers.single.integrate import ENDLESS, run_breakpoints
 
 MOST_STEPS = 5_000_000
 _TOLERANCE = 1e-5  # per step, of a state's scale
@@ -88,7 +88,10 @@ class NoisyRuns:
         return self.form.rate(x, a, u), z
 
     def _drifted(self, x: Array, begin: float, end: float, kick: Array, halvings: int = 0) -> Array:
-        h, margin = end - begin, 4 * np.spacing(end)  # the inputs are read on this side of an edge
+        h, margin = (
+            end - begin,
+            4 * np.spacing(end),
+        )  # the inputs are read on this side of a breakpoint
         k1, z1 = self._rate(begin + margin, x)
         k2, z2 = self._rate(begin + h / 2, x + h / 2 * k1)
         k3, _ = self._rate(begin + 0.75 * h, x + 0.75 * h * k2)
@@ -109,7 +112,7 @@ class NoisyRuns:
         return after
 
     def step_to(self, time: float) -> None:
-        """No input may have an edge before `time`, nor may that be over a delay ahead."""
+        """No input may have a breakpoint before `time`, nor may that be over a delay ahead."""
         kick = self.flow.noise * np.sqrt((time - self.time) / 2)
         before, after = kick * self.generator.standard_normal((2, *self.states.shape))
         with np.errstate(all="ignore"):
@@ -125,8 +128,8 @@ class NoisyRuns:
 def integrate_noisy(flow: Flow, start: Array, wanted: Array, seed: int) -> Array:
     """The state at each wanted time. Once it has run away, the rest are NaN."""
     until, runs = wanted[-1], NoisyRuns(flow, start[None], seed)
-    step, edges = noise_step(flow, until), input_edges(flow, until)
-    stops = np.union1d(wanted, [*edges, *np.minimum(edges + flow.delay, until)])
+    step, breakpoints = noise_step(flow, until), run_breakpoints(flow, until)
+    stops = np.union1d(wanted, [*breakpoints, *np.minimum(breakpoints + flow.delay, until)])
     states = np.full((len(stops), flow.size), np.nan)
     states[0] = start
     for k, (begin, end) in enumerate(pairwise(stops), 1):

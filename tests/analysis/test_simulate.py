@@ -38,7 +38,7 @@ def test_a_narrow_pulse_is_seen_in_any_units(second, volt):
     ],
 )
 def test_a_lag_gives_the_convolution_of_its_input(signal):
-    edges = [t for t in signal.edges(4) if 0 < t < 4] or None
+    edges = [t for t in signal.breakpoints(4) if 0 < t < 4] or None
     exact = quad(lambda t: signal(t) * np.exp(t - 4), 0, 4, points=edges, limit=500, epsabs=1e-12)[
         0
     ]

@@ -13,12 +13,12 @@ import neurodyn as nd
 from neurodyn.core.activations import ACTIVATIONS
 from neurodyn.core.form import Affine, Form
 from neurodyn.core.scales import Scales
-from neurodyn.solvers.batch import FAILED, Follower
+from neurodyn.solvers.batch import FAILED, BatchSolver
 
 
-def follower(system):
+def solver(system):
     n = system.size
-    return Follower(system, Scales(np.tile([-1.0, 1.0], (n, 1)), np.ones(n), 1.0, 1.0))
+    return BatchSolver(system, Scales(np.tile([-1.0, 1.0], (n, 1)), np.ones(n), 1.0, 1.0))
 
 
 @pytest.mark.parametrize("name", ACTIVATIONS)
@@ -26,13 +26,13 @@ def test_vector_activations_match_numpy(name):
     sizes = np.concatenate([np.geomspace(1e-200, 25, 400), np.linspace(0.01, 8, 2000)])
     z = sizes[sizes > 1e-10] if "sqrt" in name else np.concatenate([sizes, -sizes, [0.0]])
     form = Form(Affine(np.zeros(1), np.ones(1)), (name,), Affine(np.zeros(1), on_a=np.ones(1)))
-    runner = follower(nd.Map(form))
+    runner = solver(nd.Map(form))
     assert runner.ends(z[:, None], 1, 1e-6)[:, 0] == pytest.approx(
         ACTIVATIONS[name].value(z), rel=2e-14, abs=1e-300
     )
-    swarm = runner.launch(np.array([[np.nan]]))
-    runner.advance(swarm, 1, 1e-6)
-    assert swarm.status[0] == FAILED
+    batch = runner.launch(np.array([[np.nan]]))
+    runner.advance(batch, 1, 1e-6)
+    assert batch.status[0] == FAILED
 
 
 @pytest.mark.parametrize("stiff", [False, True])
@@ -49,11 +49,11 @@ def test_batches_match_scipy_for_any_structure(seed, stiff):
     drive = Affine(rng.normal(size=m), block(m, n), np.tril(rng.normal(size=(m, m)), -1))
     leak = -rng.uniform(1, 3, n) if seed % 2 else rng.normal(size=(n, n)) / 3 - 2 * np.eye(n)
     flow = nd.Flow(Form(drive, kinds, Affine(rng.normal(size=n), leak, block(n, m))))
-    starts, runner = rng.uniform(-1, 1, (70, n)), follower(flow)
-    swarm = runner.launch(starts)
-    swarm.stiff[:] = stiff
-    runner.advance(swarm, 2.0, 1e-10)
-    for start, end in zip(starts[::23], swarm.states[::23], strict=True):
+    starts, runner = rng.uniform(-1, 1, (70, n)), solver(flow)
+    batch = runner.launch(starts)
+    batch.stiff[:] = stiff
+    runner.advance(batch, 2.0, 1e-10)
+    for start, end in zip(starts[::23], batch.states[::23], strict=True):
         exact = solve_ivp(flow, (0, 2), start, "DOP853", rtol=1e-12, atol=1e-12).y[:, -1]
         assert end == pytest.approx(exact, rel=1e-6, abs=1e-6)
 
@@ -61,13 +61,13 @@ def test_batches_match_scipy_for_any_structure(seed, stiff):
 @pytest.mark.parametrize(("stiff", "order"), [(False, 5), (True, 4)])
 def test_each_method_has_its_order(stiff, order):
     flow = nd.Continuous([[0.5, -2], [1.5, 0.3]], "arctan").system()
-    runner, errors, steps = follower(flow), [], [0.04, 0.02]
+    runner, errors, steps = solver(flow), [], [0.04, 0.02]
     for h in steps:
-        swarm = runner.launch(np.array([[0.3, 0.8]]))
-        swarm.stiff[:], swarm.step[:] = stiff, h
-        runner.advance(swarm, h, 1.0)
+        batch = runner.launch(np.array([[0.3, 0.8]]))
+        batch.stiff[:], batch.step[:] = stiff, h
+        runner.advance(batch, h, 1.0)
         exact = solve_ivp(flow, (0, h), [0.3, 0.8], "DOP853", rtol=1e-13, atol=1e-15).y[:, -1]
-        errors.append(np.linalg.norm(swarm.states[0] - exact))
+        errors.append(np.linalg.norm(batch.states[0] - exact))
     assert np.log2(errors[0] / errors[1]) == pytest.approx(order + 1, abs=0.3)
 
 
@@ -83,12 +83,12 @@ def test_results_do_not_depend_on_the_thread_count(monkeypatch):
 
 
 def test_an_interrupt_stops_the_kernels():
-    runner = follower(nd.Continuous([[0, 0, -1], [-1, 0, 0], [0, -1, 0]], gain=3).system())
-    swarm = runner.launch(np.full((1, 3), [0.1, 0, 0]))
-    runner.advance(swarm, 1.0, 1e-6)
+    runner = solver(nd.Continuous([[0, 0, -1], [-1, 0, 0], [0, -1, 0]], gain=3).system())
+    batch = runner.launch(np.full((1, 3), [0.1, 0, 0]))
+    runner.advance(batch, 1.0, 1e-6)
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
-        runner.advance(swarm, 1e15, 1e-6, steps=2**52)
+        runner.advance(batch, 1e15, 1e-6, steps=2**52)
     for thread in threading.enumerate():
         if thread.name.startswith("neurodyn"):
             thread.join(60)

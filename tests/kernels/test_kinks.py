@@ -8,7 +8,7 @@ import neurodyn as nd
 from neurodyn.analysis.attractors import Outcome
 from neurodyn.core.form import Affine, Form
 from neurodyn.core.scales import Scales
-from neurodyn.solvers.batch import ARRIVED, Follower
+from neurodyn.solvers.batch import ARRIVED, BatchSolver
 
 RELAXATION = """Relaxation oscillator
 G1 0 x p m 1m
@@ -24,18 +24,18 @@ C2 m 0 10u IC=1
 """
 
 
-def follower(flow, fast=1.0):
+def solver(flow, fast=1.0):
     n = flow.size
-    return Follower(flow, Scales(np.tile([-1.0, 1.0], (n, 1)), np.ones(n), 1.0, fast))
+    return BatchSolver(flow, Scales(np.tile([-1.0, 1.0], (n, 1)), np.ones(n), 1.0, fast))
 
 
 def implicit_run(flow, starts, until, tolerance):
-    runner = follower(flow, fast=1e-3)
-    swarm = runner.launch(np.array(starts))
-    swarm.stiff[:] = True
-    runner.advance(swarm, until, tolerance, steps=1000)
-    assert np.all(swarm.status == ARRIVED)
-    return swarm.states
+    runner = solver(flow, fast=1e-3)
+    batch = runner.launch(np.array(starts))
+    batch.stiff[:] = True
+    runner.advance(batch, until, tolerance, steps=1000)
+    assert np.all(batch.status == ARRIVED)
+    return batch.states
 
 
 @pytest.mark.parametrize(("accuracy", "volts"), [(1e-3, 0.1), (1e-6, 1e-3)])
@@ -94,7 +94,7 @@ def test_the_explicit_method_keeps_its_tolerance_across_kinks():
     flow = nd.Continuous(symmetric(88, 4), "clip").system()
     starts = np.random.default_rng(0).uniform(-1.5, 1.5, (30, 4))
     starts[0] = 0.1629482765038568, 0.8186050404864798, -0.678630812192466, -1.4368872309020424
-    runner = follower(flow)
+    runner = solver(flow)
     for start, end in zip(starts, runner.ends(starts, 0.5, 1e-6), strict=True):
         exact = solve_ivp(flow, (0, 0.5), start, "LSODA", rtol=1e-11, atol=1e-11).y[:, -1]
         assert end == pytest.approx(exact, abs=3e-5)
@@ -140,19 +140,19 @@ def test_a_state_that_is_pushed_against_a_steep_bend_turns_out_stiff(kind):
         flow = nd.Flow(
             Form(drive, (kind,), Affine(np.array([0.9 * push]), on_a=np.array([-width])))
         )
-        runner = follower(flow)
-        swarm = runner.launch(1 - push * rng.uniform(0, 100, (64, 1)))
-        runner.advance(swarm, 1e7, 1e-6, steps=1000)
-        assert np.all(swarm.status == ARRIVED)
+        runner = solver(flow)
+        batch = runner.launch(1 - push * rng.uniform(0, 100, (64, 1)))
+        runner.advance(batch, 1e7, 1e-6, steps=1000)
+        assert np.all(batch.status == ARRIVED)
         rest = 1 + push * (np.arctanh(0.9) if kind == "tanh" else 0.9)
-        assert swarm.states == pytest.approx(rest, abs=1e-6)
+        assert batch.states == pytest.approx(rest, abs=1e-6)
 
 
 def test_states_that_merely_turn_round_do_not_make_a_large_network_stiff():
     n, rng = 600, np.random.default_rng(600)
     weights = rng.normal(size=(n, n)) / np.sqrt(n)
     flow = nd.Continuous(weights - weights.T / 2, gain=8).system()
-    runner = follower(flow)
-    swarm = runner.launch(rng.uniform(-1, 1, (8, n)))
-    runner.advance(swarm, 1e6, 1e-4, steps=200)
-    assert not swarm.stiff.any()
+    runner = solver(flow)
+    batch = runner.launch(rng.uniform(-1, 1, (8, n)))
+    runner.advance(batch, 1e6, 1e-4, steps=200)
+    assert not batch.stiff.any()

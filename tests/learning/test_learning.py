@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_info
 
 import neurodyn as nd
 from neurodyn.bundled import bundled_folder
-from neurodyn.learning.learners.hyper import Units
+from neurodyn.learning.learners.hyper import RadialParameters
 from neurodyn.learning.learners.multilayer import Shape
 from neurodyn.learning.learners.radial import _leave_one_out
 
@@ -182,7 +182,7 @@ def test_backpropagation_gradients_and_the_kernel(activation, count):
 @pytest.mark.parametrize("basis", ["gaussian", "multiquadric", "inverse_multiquadric"])
 @pytest.mark.parametrize("metric", [(3,), (3, 2), (3, 2, 2)])
 def test_hyper_radial_gradients(basis, metric):
-    rng, units = np.random.default_rng(2), Units(((3, 2), metric, (2, 3), (2,)), basis)
+    rng, units = np.random.default_rng(2), RadialParameters(((3, 2), metric, (2, 3), (2,)), basis)
     x, d, point = (
         rng.normal(size=(6, 2)),
         rng.normal(size=(6, 2)),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from neurodyn.analysis.attractors import KINDS, Outcome
-from neurodyn.analysis.continuation.parametrised import Family
+from neurodyn.analysis.continuation.parametrised import ParametrisedSystem
 from neurodyn.analysis.continuation.tracer import MOST_BRANCHES, Tracer
 from neurodyn.analysis.flows.judge import boundaries
 from neurodyn.analysis.flows.judge.survey import Survey
@@ -41,7 +41,7 @@ class Branch:
 class Bifurcations(Result):
     """Branches of equilibria and their events. `passes` and `cycles` come from running the network."""
 
-    family: Family
+    parametrised: ParametrisedSystem
     parameter: str
     events: list[Event]
     branches: list[Branch]
@@ -51,16 +51,16 @@ class Bifurcations(Result):
     @cached_property
     def _runs(self) -> tuple[dict[str, list[InvariantSet | None]], list[dict[str, Any]], Array]:
         grid, generator = np.linspace(0, 1, self.points), np.random.default_rng(0)
-        scale, given = self.family.scale, len(self.family.middle.system.given_names)
+        scale, given = self.parametrised.scale, len(self.parametrised.middle.system.given_names)
         passes: dict[str, list[InvariantSet | None]] = {"up": [], "down": []}
         sets: dict[float, list[InvariantSet]] = {}
         stable = [
             b.states[k]
             for b in self.branches
             for k in (0, -1)
-            if b.stable[k] and b.values[k] <= self.family.value(1e-9)
+            if b.stable[k] and b.values[k] <= self.parametrised.value(1e-9)
         ]
-        state = stable[0] if stable else self.family.middle.scales.middle
+        state = stable[0] if stable else self.parametrised.middle.scales.middle
         hopfs = [event for event in self.events if event.kind == "hopf"]
         runaways = []
         for done, (way, s) in enumerate(
@@ -69,14 +69,14 @@ class Bifurcations(Result):
             progress.get()("Sweeping up and down", done / (2 * self.points))
             # A small jolt stands for the noise that takes a real network off an unstable point.
             starts = np.array([state, *(event.state for event in hopfs[:8] if way == "up")])
-            follower = self.family.follower_at(s)
+            solver = self.parametrised.solver_at(s)
             survey = Survey(
-                follower,
+                solver,
                 starts + 1e-3 * scale * generator.standard_normal(starts.shape),
                 1e-6,
                 sets.setdefault(s, []),
             )
-            survey.run(3000 * follower.scales.slow)
+            survey.run(3000 * solver.scales.slow)
             boundaries.check(survey)
             found = survey.sets[survey.labels[0]] if survey.labels[0] >= 0 else None
             runaways += [s] if survey.labels[0] == Outcome.DIVERGED else []
@@ -84,7 +84,7 @@ class Bifurcations(Result):
             state = found.states[0] if found else state
         cycles = [
             {
-                "value": self.family.value(s),
+                "value": self.parametrised.value(s),
                 "period": one.period,
                 "low": one.states.min(axis=0)[:given],
                 "high": one.states.max(axis=0)[:given],
@@ -96,12 +96,12 @@ class Bifurcations(Result):
         return (
             passes,
             [cycle | {"amplitude": (cycle["high"] - cycle["low"]) / 2} for cycle in cycles],
-            self.family.value(np.unique(runaways)),
+            self.parametrised.value(np.unique(runaways)),
         )
 
     @property
     def values(self) -> Array:
-        return np.asarray(self.family.value(np.linspace(0, 1, self.points)))
+        return np.asarray(self.parametrised.value(np.linspace(0, 1, self.points)))
 
     @property
     def passes(self) -> dict[str, list[InvariantSet | None]]:
@@ -142,7 +142,7 @@ class Bifurcations(Result):
         if self.cycles:
             values, periods = ([cycle[key] for cycle in self.cycles] for key in ("value", "period"))
             span = " to ".join(
-                measured(p, time_unit(self.family.middle.system))
+                measured(p, time_unit(self.parametrised.middle.system))
                 for p in (min(periods), max(periods))
             )
             said.append(
@@ -161,12 +161,12 @@ class Bifurcations(Result):
         return said
 
     def table(self) -> list[list[str]]:
-        system = self.family.middle.system
+        system = self.parametrised.middle.system
         rows = [
             [
                 e.kind,
                 f"{e.value:.8g}",
-                state_text(system, e.state, 1e4 * self.family.scale.min()),
+                state_text(system, e.state, 1e4 * self.parametrised.scale.min()),
                 measured(e.period, time_unit(system)) if e.period else "",
             ]
             for e in self.events[:20]
@@ -174,7 +174,7 @@ class Bifurcations(Result):
         return [["event", self.parameter, "state", "period at onset"], *rows] if rows else []
 
     def summary(self) -> dict[str, Any]:
-        given = len(self.family.middle.system.given_names)
+        given = len(self.parametrised.middle.system.given_names)
         events = [{**vars(event), "state": event.state[:given]} for event in self.events]
         return {
             "parameter": self.parameter,
@@ -195,7 +195,7 @@ class Bifurcations(Result):
             np.concatenate([getattr(b, key) for b in self.branches])
             for key in ("values", "states", "stable")
         )
-        columns = zip(self.family.middle.system.given_names, states.T, strict=False)
+        columns = zip(self.parametrised.middle.system.given_names, states.T, strict=False)
         return {
             "branches": [
                 ("branch", numbers),
@@ -225,15 +225,15 @@ def bifurcation(
         (lambda value: assigned(model, key, value)) if hasattr(model, "system") else model
     )
     with one_blas_thread(), np.errstate(all="ignore"):
-        tracer = Tracer(family := Family(build, low, high))
+        tracer = Tracer(parametrised := ParametrisedSystem(build, low, high))
         tracer.run(checks.count("seed", seed, 0))
 
     def event(kind: str, y: Array, eigenvalue: complex) -> Event:
         turning = abs(np.angle(eigenvalue) if tracer.is_map else eigenvalue.imag)
         return Event(
             kind,
-            float(family.value(y[-1])),
-            y[:-1] * family.scale,
+            float(parametrised.value(y[-1])),
+            y[:-1] * parametrised.scale,
             2 * np.pi / turning if kind == "hopf" else None,
         )
 
@@ -246,11 +246,12 @@ def bifurcation(
         for branch in tracer.branches
     ]
     branches = [
-        Branch(family.value(y[:, -1]), y[:, :-1] * family.scale, stable) for y, stable in paths
+        Branch(parametrised.value(y[:, -1]), y[:, :-1] * parametrised.scale, stable)
+        for y, stable in paths
     ]
     complete = not tracer.unfinished and len(branches) < MOST_BRANCHES
     return Bifurcations(
-        family,
+        parametrised,
         str(parameter),
         events,
         branches,

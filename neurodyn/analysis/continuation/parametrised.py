@@ -12,7 +12,7 @@ from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
 from neurodyn.core.form import Affine, Form, to_dense
 from neurodyn.core.systems import RealSystem
-from neurodyn.solvers.batch import Follower
+from neurodyn.solvers.batch import BatchSolver
 
 MOST_STATES = 300
 
@@ -30,15 +30,15 @@ def _blocks(form: Form) -> list[Array]:
     ]
 
 
-class Family:
+class ParametrisedSystem:
     """Building a circuit anew at every step would be slow, so a form's matrices are interpolated."""
 
     def __init__(self, build: Callable[[float], Any], low: float, high: float) -> None:
         self.build, self.low, self.high = build, low, high
         self.logarithmic = low * high > 0 and max(high / low, low / high) > 5
-        self.follower_at = lru_cache(maxsize=256)(self._follower_at)
-        self.middle = self.follower_at(0.5)
-        ends = [self.follower_at(s) for s in (0.0, 0.5, 1.0)]
+        self.solver_at = lru_cache(maxsize=256)(self._solver_at)
+        self.middle = self.solver_at(0.5)
+        ends = [self.solver_at(s) for s in (0.0, 0.5, 1.0)]
         if len({end.system.size for end in ends}) > 1:
             raise InputError("range", "changes the number of states; keep it away from 0.")
         if self.middle.system.size > MOST_STATES:
@@ -56,7 +56,7 @@ class Family:
             else self.low + s * (self.high - self.low)
         )
 
-    def _follower_at(self, s: float) -> Follower:
+    def _solver_at(self, s: float) -> BatchSolver:
         system = real_system_of(self.build(float(self.value(s))))
         if any(source.steady_from > 0 for source in system.inputs):
             raise changing_input()
@@ -64,10 +64,10 @@ class Family:
             raise InputError(
                 "", "Continuation needs activations without jumps; use tanh with a high gain."
             )
-        return prepare(system).follower
+        return prepare(system).solver
 
     def _flat(self, s: float) -> Array:
-        form, middle = self.follower_at(s).system.form, self.middle.system.form
+        form, middle = self.solver_at(s).system.form, self.middle.system.form
         if (
             not form
             or not middle
@@ -95,7 +95,7 @@ class Family:
     def _system_at(self, s: float) -> RealSystem:
         system = self.middle.system
         if self._series is None or not system.form:
-            return self.follower_at(s).system
+            return self.solver_at(s).system
         flat = chebyshev.chebvander(2 * s - 1, len(self._series) - 1)[0] @ self._series
         shapes = [block.shape for block in _blocks(system.form)]
         d, c, inner, b, a, out = (

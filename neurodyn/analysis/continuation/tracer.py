@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neurodyn.analysis.continuation.parametrised import Family
+from neurodyn.analysis.continuation.parametrised import ParametrisedSystem
 from neurodyn.analysis.flows.limit_sets.invariant_sets import distance_to_path
 from neurodyn.analysis.flows.root_search import is_bounded, locate, widened
 from neurodyn.core.checks import Array
@@ -28,23 +28,25 @@ class Point:
 
 
 class Tracer:
-    def __init__(self, family: Family) -> None:
-        self.family, self.is_map = family, not family.middle.is_flow
+    def __init__(self, parametrised: ParametrisedSystem) -> None:
+        self.parametrised, self.is_map = parametrised, not parametrised.middle.is_flow
         self.branches: list[list[Point]] = []
         self.events: list[tuple[str, Point]] = []
         self.unfinished = 0  # branches that could not be followed to an end
 
     def _jacobian(self, y: Array) -> Array:
-        scale = self.family.scale
-        return to_dense(self.family.at(float(y[-1])).jacobian(0.0, y[:-1] * scale, scale), ())
+        scale = self.parametrised.scale
+        return to_dense(self.parametrised.at(float(y[-1])).jacobian(0.0, y[:-1] * scale, scale), ())
 
     def _equations(self, y: Array) -> tuple[Array, Array]:
         """The residual and its derivative by y, with each row brought to a common size."""
-        scale, s = self.family.scale, float(y[-1])
+        scale, s = self.parametrised.scale, float(y[-1])
         nudge = 1e-7 if s < 0.5 else -1e-7
-        here, near = (newton.motion(self.family.at(at), y[:-1] * scale) for at in (s, s + nudge))
+        here, near = (
+            newton.motion(self.parametrised.at(at), y[:-1] * scale) for at in (s, s + nudge)
+        )
         by_state = (self._jacobian(y) - self.is_map * np.eye(len(scale))) * scale
-        sizes = np.abs(by_state).sum(axis=1) + scale / self.family.middle.scales.slow
+        sizes = np.abs(by_state).sum(axis=1) + scale / self.parametrised.middle.scales.slow
         return here / sizes, np.column_stack([by_state, (near - here) / nudge]) / sizes[:, None]
 
     def corrected(self, guess: Array, normal: Array) -> Point | None:
@@ -67,8 +69,8 @@ class Tracer:
     def _point(self, y: Array, matrix: Array, side: Array) -> Point:
         tangent = np.linalg.svd(matrix)[2][-1]
         eigenvalues = np.linalg.eigvals(self._jacobian(y)).astype(complex)
-        growth = newton.growth_rates(self.family.middle.system, eigenvalues)
-        unstable = int(np.sum(growth > 1e-11 / self.family.middle.scales.slow))
+        growth = newton.growth_rates(self.parametrised.middle.system, eigenvalues)
+        unstable = int(np.sum(growth > 1e-11 / self.parametrised.middle.scales.slow))
         return Point(
             y,
             tangent * (np.sign(tangent @ side) or 1),
@@ -105,12 +107,12 @@ class Tracer:
                 ]
                 continue
             crossing = max((a, b), key=lambda point: point.unstable)
-            growth = newton.growth_rates(self.family.middle.system, crossing.eigenvalues)
+            growth = newton.growth_rates(self.parametrised.middle.system, crossing.eigenvalues)
             value = crossing.eigenvalues[np.argmax(growth > 0)]
             sizes = np.linalg.svd(self._equations(a.y)[1], compute_uv=False)
             turns = before.tangent[-1] * after.tangent[-1] < 0 and sizes[-1] > 1e-5
             if abs(value.imag) > 1e-5 * (
-                1 if self.is_map else 1 / self.family.middle.scales.slow
+                1 if self.is_map else 1 / self.parametrised.middle.scales.slow
             ) + 1e-3 * abs(value.real) * (not self.is_map):
                 kind = "hopf"
             else:
@@ -201,12 +203,12 @@ class Tracer:
 
     def run(self, seed: int) -> None:
         """Start from every equilibrium at several values, which also finds closed loops."""
-        along, switched = np.eye(len(self.family.scale) + 1)[-1], 0
+        along, switched = np.eye(len(self.parametrised.scale) + 1)[-1], 0
         for s in (0.0, 1.0, 0.4871, 0.2377, 0.7529):
-            follower = self.family.follower_at(s)
-            free = follower.system.form and not is_bounded(follower)
-            for state in locate(widened(follower) if free else follower, 60, seed)[0]:
-                self.trace(self.corrected(np.append(state / self.family.scale, s), along))
+            solver = self.parametrised.solver_at(s)
+            free = solver.system.form and not is_bounded(solver)
+            for state in locate(widened(solver) if free else solver, 60, seed)[0]:
+                self.trace(self.corrected(np.append(state / self.parametrised.scale, s), along))
                 while switched < len(self.events):
                     kind, point = self.events[switched]
                     switched += 1

@@ -20,7 +20,7 @@ from neurodyn.core.results import Columns, Result, counted, listed, measured, st
 from neurodyn.core.scales import scales_of
 from neurodyn.core.systems import Flow, RealSystem
 from neurodyn.solvers import newton
-from neurodyn.solvers.batch import Follower
+from neurodyn.solvers.batch import BatchSolver
 from neurodyn.solvers.delay_line import line_lengths
 from neurodyn.solvers.single.delay import critical_delay
 
@@ -52,7 +52,7 @@ class Equilibrium:
 class Equilibria(Result):
     """`complete` says that the list is proven to hold every equilibrium within the bounds."""
 
-    follower: Follower  # of the system without any delay
+    solver: BatchSolver  # of the system without any delay
     points: list[Equilibrium]
     complete: bool
     everywhere: bool  # whether no equilibrium can lie outside the bounds
@@ -66,17 +66,17 @@ class Equilibria(Result):
             for i, point in enumerate(self.points)
             if point.stable and "delayed" not in point.details
         ][:_MOST_KICKED]
-        if self.follower.system.size > 50:
+        if self.solver.system.size > 50:
             return {}
         with one_blas_thread():
-            sets = [fixed_points.examine(self.follower, self.points[i].state) for i in stable]
+            sets = [fixed_points.examine(self.solver, self.points[i].state) for i in stable]
             hints = np.array([point.state for point in self.points[:2000]])
-            return {i: smallest_kick(self.follower, sets, k, hints) for k, i in enumerate(stable)}
+            return {i: smallest_kick(self.solver, sets, k, hints) for k, i in enumerate(stable)}
 
     @property
     def quick_kicks(self) -> dict[int, Array | None]:
         """`kicks`, for summaries and plots; none for a Python rule, where they can take minutes."""
-        return self.kicks if self.follower.system.form else {}
+        return self.kicks if self.solver.system.form else {}
 
     def findings(self) -> list[str]:
         kinds = listed(
@@ -93,9 +93,9 @@ class Equilibria(Result):
             if self.complete
             else f"These come from a search, and there may be more: {self.why_not}"
         )
-        neutral = 0.0 if self.follower.is_flow else 1.0
+        neutral = 0.0 if self.solver.is_flow else 1.0
         gaps = np.array([np.abs(p.eigenvalues - neutral).min() for p in self.points])
-        if (flat := int(np.sum(gaps * self.follower.scales.slow < newton.MARGINAL))) >= 10:
+        if (flat := int(np.sum(gaps * self.solver.scales.slow < newton.MARGINAL))) >= 10:
             said.append(f"{flat:,} of them are only samples of a line or surface of equilibria.")
         delays = [
             p.details["critical_delay"]
@@ -105,10 +105,10 @@ class Equilibria(Result):
         if delays:
             said.append(
                 "A transmission delay above "
-                f"{measured(min(delays), time_unit(self.follower.system), 6)} makes a stable "
+                f"{measured(min(delays), time_unit(self.solver.system), 6)} makes a stable "
                 "one oscillate."
             )
-        return [*said, *self.follower.system.notes]
+        return [*said, *self.solver.system.notes]
 
     def table(self) -> list[list[str]]:
         shown = self.points[:16]
@@ -116,7 +116,7 @@ class Equilibria(Result):
             return []
         states = np.array([point.state for point in shown])
         rows = [["state", "type", "leading eigenvalue"]]
-        texts = state_texts(self.follower.system, states, self.follower.scales.size)
+        texts = state_texts(self.solver.system, states, self.solver.scales.size)
         for point, text in zip(shown, texts, strict=True):
             value = point.eigenvalues[0]
             turning = f" ± {abs(value.imag):.4g}i" if value.imag else ""
@@ -134,16 +134,16 @@ class Equilibria(Result):
         return {
             "count": len(self.points),
             "complete": self.complete,
-            "bounds": self.follower.scales.bounds,
+            "bounds": self.solver.scales.bounds,
             "points": points,
         }
 
     def data(self) -> dict[str, Columns]:
-        states = np.array([p.state for p in self.points]).reshape(-1, self.follower.system.size)
+        states = np.array([p.state for p in self.points]).reshape(-1, self.solver.system.size)
         return {
             "points": [
                 ("type", [p.type for p in self.points]),
-                *zip(self.follower.system.names, states.T, strict=True),
+                *zip(self.solver.system.names, states.T, strict=True),
             ]
         }
 
@@ -158,8 +158,8 @@ def _type(system: RealSystem, eigenvalues: Array, verdict: str) -> str:
 
 
 def _with_delay(
-    flow: Flow, lines: Callable[[int], Follower], state: Array
-) -> tuple[Follower, Array]:
+    flow: Flow, lines: Callable[[int], BatchSolver], state: Array
+) -> tuple[BatchSolver, Array]:
     """The delay line on which a point's leading eigenvalues hold still, and those eigenvalues."""
     earlier = None
     for sections in line_lengths(flow, scales_of(flow).slow, MOST_STATES):
@@ -196,26 +196,26 @@ def equilibria(
         raise changing_input()
     box = None if bounds is None else checks.bounds("bounds", bounds, len(system.given_names))
     delay = system.delay if isinstance(system, Flow) else 0.0
-    follower = prepare(system.replace(delay=0.0) if delay else system, box).follower
-    lines = cache(lambda sections: prepare(system, box, sections=sections).follower)
+    solver = prepare(system.replace(delay=0.0) if delay else system, box).solver
+    lines = cache(lambda sections: prepare(system, box, sections=sections).solver)
     held, everywhere = (
-        follower.system,
-        box is None and system.bounds is None and is_bounded(follower),
+        solver.system,
+        box is None and system.bounds is None and is_bounded(solver),
     )
     if guessed := bool(held.form and box is None and not everywhere):
-        follower = widened(follower)
+        solver = widened(solver)
     samples, points = checks.count("samples", samples, 1, 10**6), []
     with one_blas_thread():
-        states, why_not = locate(follower, samples, checks.count("seed", seed, 0), guessed)
+        states, why_not = locate(solver, samples, checks.count("seed", seed, 0), guessed)
         for state in states[np.lexsort(states.T[::-1].round(9))]:
-            judge, plain = follower, newton.spectrum(held, state, follower.scales.at(state))
+            judge, plain = solver, newton.spectrum(held, state, solver.scales.at(state))
             eigenvalues = plain
             if isinstance(system, Flow) and delay:
                 judge, eigenvalues = _with_delay(system, lines, state)
             x = judge.system.completed(state)
             verdict = newton.stability(judge.system, eigenvalues, judge.scales.slow)
             details: dict[str, Any] = {"delayed": True} if delay else {}
-            if kinked := newton.on_kink(held, state, follower.scales.at(state)):
+            if kinked := newton.on_kink(held, state, solver.scales.at(state)):
                 details["on_kink"] = True
             if verdict != "marginal" and (kinked or (held.form and held.form.jumps)):
                 verdict = fixed_points.examine(judge, x).stability
@@ -226,7 +226,7 @@ def equilibria(
             kind = _type(judge.system, eigenvalues, verdict)
             points.append(Equilibrium(state, stable, kind, eigenvalues, details))
     return Equilibria(
-        follower,
+        solver,
         sorted(points, key=lambda point: not point.stable),
         not why_not,
         everywhere,

@@ -200,18 +200,18 @@ def escape(
             "", "Escape times need a continuous model with `noise` and a constant input."
         )
     found, trials = basins(flow, seed=seed), checks.count("trials", trials)
-    assert found.follower
+    assert found.solver
     points = found.attractors.members()[found.attractors.kinds == FIXED_POINT][:, : flow.size]
     others = len(found.attractors) - len(points)
     until = None if until is None else checks.number("until", until, positive=True)
     if len(points) < 2:
-        end = until or _PATIENCE * found.follower.scales.slow
+        end = until or _PATIENCE * found.solver.scales.slow
         return Escapes(flow, points, np.zeros((0, trials)), end, others)
     homes = min(len(points), _MOST_POINTS)
     require_memory(
         80.0 * homes * trials * (flow.size + len(points)), "trials", f"= {trials:,}", "use fewer"
     )
-    differs = np.ptp(points, axis=0) > 1e-9 * found.follower.scales.size[: flow.size]
+    differs = np.ptp(points, axis=0) > 1e-9 * found.solver.scales.size[: flow.size]
     part, kept = _connected_to(flow, differs)
     arrival = _Arrival(part, points[:, kept], differs[kept])
     # Strong noise crosses the gap between two points long before the network moves at all.

@@ -9,7 +9,7 @@ from neurodyn.analysis.flows.judge.survey import Effort, Survey
 from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet, directions
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array
-from neurodyn.solvers.batch import Follower
+from neurodyn.solvers.batch import BatchSolver
 
 
 def hamming_radii(automaton: Automaton, states: Array) -> Array:
@@ -33,26 +33,26 @@ def hamming_radii(automaton: Automaton, states: Array) -> Array:
 
 
 def smallest_kick(
-    follower: Follower, sets: list[InvariantSet], index: int, hints: Array
+    solver: BatchSolver, sets: list[InvariantSet], index: int, hints: Array
 ) -> Array | None:
     """The shortest kick found that sends attractor `index` somewhere else; None if none does.
 
     Rays are searched from coarse to fine, and then turned about the best one. `hints` are points
     worth aiming at, such as saddles. The true distance to the edge is at most the kick's length.
     """
-    system, home = follower.system, sets[index]
+    system, home = solver.system, sets[index]
     n, generator = len(system.given_names), np.random.default_rng(0)
     origins = home.states[np.unique(np.linspace(0, len(home.states) - 1, 12).astype(int))]
-    reach = float(np.linalg.norm(np.ptp(follower.scales.bounds[:n], axis=1)))
+    reach = float(np.linalg.norm(np.ptp(solver.scales.bounds[:n], axis=1)))
 
     effort = Effort(aperiodic=False)  # a search among known sets has no use for new kinds
 
     def escapes(bases: Array, rays: Array, lengths: Array) -> Array:
         kicks = np.pad(rays[:, None] * lengths[:, None], [(0, 0), (0, 0), (0, system.hidden)])
         survey = Survey(
-            follower, (bases[:, None] + kicks).reshape(-1, system.size), 1e-7, sets, effort
+            solver, (bases[:, None] + kicks).reshape(-1, system.size), 1e-7, sets, effort
         )
-        survey.run(400 * follower.scales.slow)
+        survey.run(400 * solver.scales.slow)
         changed = (survey.labels != index) & (survey.labels != Outcome.UNDECIDED)
         return np.asarray(np.where(changed.reshape(len(rays), -1), lengths, np.inf).min(axis=1))
 

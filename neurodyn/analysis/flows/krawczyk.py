@@ -30,7 +30,7 @@ def _hull(values: Array) -> Interval:
 
 
 @dataclass(frozen=True, eq=False)
-class _Equations:
+class _IntervalForm:
     """g(x) = A x + B f(C x + d) + b, where each f rises and is steepest at zero or at an end."""
 
     form: Form
@@ -109,7 +109,7 @@ def subdivide(form: Form, is_map: bool, box: Array, size: Array) -> tuple[Array,
     """
     n, m = len(form.rate), len(form.drive)
     leak = to_dense(form.rate.on_x, (n, n)) - is_map * np.eye(n)
-    equations = _Equations(
+    equations = _IntervalForm(
         form, leak, to_dense(form.rate.on_a, (n, m)), to_dense(form.drive.on_x, (m, n))
     )
     diagonal = (

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from neurodyn.analysis.attractors import FIXED_POINT, HETEROCLINIC, Outcome
-from neurodyn.analysis.flows.judge.fates import Part, Question, fates
+from neurodyn.analysis.flows.judge.fates import Question, Subsystem, fates
 from neurodyn.analysis.flows.judge.survey import Survey
 from neurodyn.analysis.flows.limit_sets.exponents import BLOCKS, Exponents, exponents_along
 from neurodyn.analysis.flows.preparation import real_system_of, start_or_random
@@ -128,12 +128,12 @@ class Spectrum(Result):
 
 def _measured(survey: Survey, count: int, until: float | None, period: float) -> Exponents | None:
     """On the set that the survey's one start ends on, or else along its run. In steps for a map."""
-    follower, label = survey.follower, survey.labels[0]
-    system, scales = follower.system, follower.scales
-    duration = min(2000 * scales.slow, np.inf if follower.is_flow else 1e7)
+    solver, label = survey.solver, survey.labels[0]
+    system, scales = solver.system, solver.scales
+    duration = min(2000 * scales.slow, np.inf if solver.is_flow else 1e7)
     if until is not None:
         duration = until / period
-        if not follower.is_flow and not BLOCKS <= duration <= 1e7:
+        if not solver.is_flow and not BLOCKS <= duration <= 1e7:
             raise InputError(
                 "until", f"spans {duration:g} steps; give from {BLOCKS} to 10,000,000."
             )
@@ -148,18 +148,18 @@ def _measured(survey: Survey, count: int, until: float | None, period: float) ->
     if (
         kinked and label == Outcome.BOUNDARY
     ):  # it attracts only on the side from which the run comes
-        swarm = follower.launch(survey.starts)
-        follower.advance(swarm, duration, 1e-9, rest=1e-5)
-        x, kinked = swarm.states[0], False
+        batch = solver.launch(survey.starts)
+        solver.advance(batch, duration, 1e-9, rest=1e-5)
+        x, kinked = batch.states[0], False
     if at_rest and not kinked:
         rates = newton.growth_rates(system, newton.spectrum(system, x, size))[:count]
-        rates = np.where(follower.is_flow or rates > np.log(1e-300), rates, np.nan)
+        rates = np.where(solver.is_flow or rates > np.log(1e-300), rates, np.nan)
         return Exponents(np.array([duration / 500, duration]), np.tile(rates, (2, 1)), 0 * rates)
     if until is None and found and found.period:  # whole laps, and no more than it takes
         duration = max(np.ceil(min(duration / found.period, 2000) / BLOCKS), 1) * BLOCKS
         duration *= found.period
     intervals = int(20_000 + 2 * min(duration / scales.slow, 1e6))
-    return exponents_along(follower, x, size, count, duration, intervals)
+    return exponents_along(solver, x, size, count, duration, intervals)
 
 
 def _change(coarse: Exponents | None, fine: Exponents) -> Array:
@@ -210,7 +210,7 @@ def lyapunov(
                 "The trajectory diverges, so it has no Lyapunov exponents; choose another start."
             )
         with one_blas_thread():
-            return _measured(survey, wanted, until, period_of(survey.follower.system))
+            return _measured(survey, wanted, until, period_of(survey.solver.system))
 
     def holds_still(coarse: Survey, fine: Survey) -> bool:
         before, after = measure(coarse), measure(fine)
@@ -219,7 +219,7 @@ def lyapunov(
         allowed = np.hypot(before.errors, after.errors) + 1e-3 * np.abs(after.values)
         return not np.any(_change(before, after) > allowed + 1 / after.times[-1])
 
-    def with_doubt(part: Part) -> Exponents:
+    def with_doubt(part: Subsystem) -> Exponents:
         if (found := measure(part.survey)) is None:
             raise SolverError(
                 "The run could not be followed for that long: it is far quicker than its slowest "
@@ -229,7 +229,7 @@ def lyapunov(
         return replace(found, errors=found.errors + _change(coarse, found))
 
     ends = fates(system, x[None], Question(holds_still=holds_still))
-    found, inner = _merged([with_doubt(part) for part in ends.parts], wanted), ends.follower.system
+    found, inner = _merged([with_doubt(part) for part in ends.parts], wanted), ends.solver.system
     period, driven = period_of(inner), isinstance(inner, Map) and isinstance(system, Flow)
     if driven:
         inner = system

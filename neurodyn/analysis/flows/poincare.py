@@ -100,32 +100,32 @@ def poincare(
             )
         sections = lengths[0]
     prepared = prepare(system, starts=rows, sections=sections)
-    follower, x = prepared.follower, prepared.enter(rows)[0]
-    inner, given = follower.system, len(system.given_names)
+    solver, x = prepared.solver, prepared.enter(rows)[0]
+    inner, given = solver.system, len(system.given_names)
     period = inner.step if isinstance(inner, Map) and isinstance(system, Flow) else 1.0
     axis = checks.position("state", state, system.given_names)
     sign = 1 if checks.choice("direction", direction, ("up", "down")) == "up" else -1
     duration = (
-        3000 * follower.scales.slow
+        3000 * solver.scales.slow
         if until is None
         else checks.number("until", until, positive=True) / period
     )
-    swarm = follower.launch(x[None])
-    follower.advance(swarm, duration / 10, 1e-9)
+    batch = solver.launch(x[None])
+    solver.advance(batch, duration / 10, 1e-9)
     found_times, found_states = [np.zeros(0)], [np.zeros((0, given))]
-    while swarm.time[0] < duration * (1 - 1e-12) and sum(map(len, found_times)) < 10**6:
-        [times], [states] = follower.advance(
-            swarm,
-            duration - swarm.time[0],
+    while batch.time[0] < duration * (1 - 1e-12) and sum(map(len, found_times)) < 10**6:
+        [times], [states] = solver.advance(
+            batch,
+            duration - batch.time[0],
             1e-10,
             steps=min(100_000, 2**23 // inner.size),
             record=True,
         )
-        if swarm.status[0] not in (ARRIVED, OUT_OF_STEPS):
+        if batch.status[0] not in (ARRIVED, OUT_OF_STEPS):
             raise SolverError(
                 "The trajectory diverges, so it has no section; choose another start."
             )
-        if follower.is_flow:
+        if solver.is_flow:
             keep = np.diff(times, prepend=-1) > 0
             curve = CubicSpline(times[keep], states[keep, :given])
             level = (
@@ -135,17 +135,17 @@ def poincare(
             )
             times = CubicSpline(times[keep], states[keep, axis]).solve(level, extrapolate=False)
             times = times[
-                sign * curve(times, 1)[:, axis] * follower.scales.slow
-                > 1e-6 * follower.scales.size[axis]
+                sign * curve(times, 1)[:, axis] * solver.scales.slow
+                > 1e-6 * solver.scales.size[axis]
             ]
             states = curve(times)
-        found_times.append(times[1:] if not follower.is_flow else times)
-        found_states.append(states[1:, :given] if not follower.is_flow else states)
+        found_times.append(times[1:] if not solver.is_flow else times)
+        found_states.append(states[1:, :given] if not solver.is_flow else states)
     return Section(
         inner,
         period * np.concatenate(found_times),
         np.vstack(found_states),
-        axis if follower.is_flow else None,
+        axis if solver.is_flow else None,
         level or 0.0,
-        1e-5 * follower.scales.at(swarm.states[0])[:given],
+        1e-5 * solver.scales.at(batch.states[0])[:given],
     )

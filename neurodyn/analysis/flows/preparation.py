@@ -13,7 +13,7 @@ from neurodyn.core.errors import InputError
 from neurodyn.core.scales import scales_of, time_constants
 from neurodyn.core.starts import start_of
 from neurodyn.core.systems import Flow, Map, RealSystem, system_of
-from neurodyn.solvers.batch import ARRIVED, OUT_OF_STEPS, Follower
+from neurodyn.solvers.batch import ARRIVED, OUT_OF_STEPS, BatchSolver
 from neurodyn.solvers.delay_line import line_lengths, line_scales, unresolved, with_delay_line
 from neurodyn.solvers.driven import common_period, stroboscopic
 from neurodyn.solvers.newton import motion
@@ -64,8 +64,8 @@ def depends_on_time(system: RealSystem, x: Array, span: float) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    follower: Follower
-    enter: Callable[[Array], Array]  # from starts at time 0 to states of the follower's system
+    solver: BatchSolver
+    enter: Callable[[Array], Array]  # from starts at time 0 to states of the solver's system
 
 
 def _linear_share(system: RealSystem, x: Array, size: Array) -> float:
@@ -82,24 +82,24 @@ def _linear_share(system: RealSystem, x: Array, size: Array) -> float:
     return 1.0
 
 
-def _piloted(follower: Follower, pilots: Array) -> Follower:
+def _piloted(solver: BatchSolver, pilots: Array) -> BatchSolver:
     """A Python rule shows no structure, so its scales come from where a few runs go.
 
     They replace those of the box where that is far wider than the rule's own features.
     """
-    system, scales, going = follower.system, follower.scales, replace(follower, patience=500)
+    system, scales, going = solver.system, solver.scales, replace(solver, patience=500)
     with np.errstate(all="ignore"):
         for _ in range(20):  # far out, a rule can be much quicker than where it ends
-            swarm = going.launch(pilots)
-            going.advance(swarm, 20 * going.scales.slow, 1e-7, task="")
-            if not len(pilots := swarm.states[np.isin(swarm.status, (ARRIVED, OUT_OF_STEPS))]):
-                return follower
+            batch = going.launch(pilots)
+            going.advance(batch, 20 * going.scales.slow, 1e-7, task="")
+            if not len(pilots := batch.states[np.isin(batch.status, (ARRIVED, OUT_OF_STEPS))]):
+                return solver
             if np.abs((pilots - scales.middle) / scales.reach).max() > 1e3:
-                return follower
+                return solver
             share = np.median([_linear_share(system, x, going.scales.size) for x in pilots])
             size = going.scales.size * min(10 * share, 1)
             if np.any(size < 1e-10 * scales.size):
-                return follower  # the runs are closing in on a jump, which has no width
+                return solver  # the runs are closing in on a jump, which has no width
             slow, fast = time_constants(system, pilots, size)
             settled = slow < 3 * going.scales.slow and share > 0.01
             found = replace(scales, size=size, slow=slow, fast=fast, origin=pilots.mean(axis=0))
@@ -107,10 +107,10 @@ def _piloted(follower: Follower, pilots: Array) -> Follower:
             if settled:
                 break
     if np.all(size > 0.03 * scales.size):
-        return follower
+        return solver
     near = found.centre + size * np.random.default_rng(0).uniform(-0.3, 0.3, (15, system.size))
     slow, fast = time_constants(system, near.clip(*scales.bounds.T), size)
-    return replace(follower, scales=replace(found, slow=slow, fast=fast))
+    return replace(solver, scales=replace(found, slow=slow, fast=fast))
 
 
 def _tried(system: RealSystem, bounds: Array | None, starts: Array | None) -> RealSystem:
@@ -129,7 +129,7 @@ def prepare(
     bounds: Array | None = None,
     starts: Array | None = None,
     sections: int = 4,
-    patience: int = Follower.patience,
+    patience: int = BatchSolver.patience,
 ) -> Prepared:
     """Noise is left out, a delay becomes a line of states, and a periodic drive its stroboscopic map."""
     if isinstance(system, Flow) and system.noise is not None:
@@ -157,20 +157,20 @@ def prepare(
         strobe = strobe.replace(hidden_start=system.hidden_start)
         scales = replace(scales, slow=max(scales.slow / strobe.step, 1.0), fast=1.0)
         return Prepared(
-            Follower(strobe, scales, patience), lambda rows: lead_in(strobe.completed(rows))
+            BatchSolver(strobe, scales, patience), lambda rows: lead_in(strobe.completed(rows))
         )
     held = system.holding(np.array([source(0.0) for source in system.inputs]))
     if depends_on_time(held, scales.middle + 0.3 * scales.reach, scales.slow):
         raise changing_input()
-    follower = Follower(held, scales, patience)
+    solver = BatchSolver(held, scales, patience)
     if held.size > plain.size:  # further out, rounding would drown the line's small coefficients
-        follower = replace(follower, escape=1e7)
+        solver = replace(solver, escape=1e7)
     if not held.form:
-        follower = replace(follower, escape=1e40)  # its bounds say little about how far it may go
+        solver = replace(solver, escape=1e40)  # its bounds say little about how far it may go
         if starts is None:
             starts = random_starts(scales.bounds, _PILOTS, np.random.default_rng(0))
-        follower = _piloted(follower, starts[:: -(-len(starts) // _PILOTS)])
-    return Prepared(follower, held.completed)
+        solver = _piloted(solver, starts[:: -(-len(starts) // _PILOTS)])
+    return Prepared(solver, held.completed)
 
 
 def resolving_lengths(flow: Flow, starts: Array, accuracy: float, most_states: int) -> list[int]:
@@ -178,10 +178,10 @@ def resolving_lengths(flow: Flow, starts: Array, accuracy: float, most_states: i
     lengths = line_lengths(flow, scales_of(flow).slow, most_states)
     for k, sections in enumerate(lengths):
         prepared = prepare(flow, starts=starts, sections=sections, patience=20_000)
-        follower, rows = prepared.follower, np.resize(starts, (32, flow.size))
-        swarm = follower.launch(prepared.enter(rows))
-        follower.advance(swarm, np.linspace(20, 40, 32) * follower.scales.slow, 1e-5)
-        scale = follower.scales.at(swarm.states).max(axis=0)[: flow.size]
-        if not np.any(unresolved(follower.system, swarm.states) > accuracy * scale):
+        solver, rows = prepared.solver, np.resize(starts, (32, flow.size))
+        batch = solver.launch(prepared.enter(rows))
+        solver.advance(batch, np.linspace(20, 40, 32) * solver.scales.slow, 1e-5)
+        scale = solver.scales.at(batch.states).max(axis=0)[: flow.size]
+        if not np.any(unresolved(solver.system, batch.states) > accuracy * scale):
             return lengths[k:]
     return []

@@ -11,31 +11,31 @@ from neurodyn.core.bounds import random_starts
 from neurodyn.core.checks import Array
 from neurodyn.core.resources import progress
 from neurodyn.solvers import newton
-from neurodyn.solvers.batch import Follower
+from neurodyn.solvers.batch import BatchSolver
 
 _SAME = 1e-5  # in scales: a degenerate root is only located to a root of the rounding error
 _MOST_FLAT = 100  # samples of lines and surfaces of equilibria
 _FRUITLESS = 100  # guesses of one sort in a row that find nothing new, after which it is dropped
 
 
-def is_bounded(follower: Follower) -> bool:
-    form = follower.system.form
+def is_bounded(solver: BatchSolver) -> bool:
+    form = solver.system.form
     return form is not None and all(ACTIVATIONS[kind].high == 1 for kind in form.activations)
 
 
-def widened(follower: Follower) -> Follower:
+def widened(solver: BatchSolver) -> BatchSolver:
     """With an unbounded activation, the derived bounds show only the scale."""
-    scales = follower.scales
+    scales = solver.scales
     return replace(
-        follower,
+        solver,
         scales=replace(scales, bounds=scales.middle[:, None] + scales.reach[:, None] * [-30, 30]),
     )
 
 
-def _distinct(follower: Follower, points: Array, radius: float) -> Array:
+def _distinct(solver: BatchSolver, points: Array, radius: float) -> Array:
     if not len(points):
         return points
-    scales = follower.scales
+    scales = solver.scales
     # Distances in this coordinate are in units of the scale at each place.
     places = np.arcsinh((points - scales.centre) / scales.size)
     return np.delete(
@@ -43,20 +43,20 @@ def _distinct(follower: Follower, points: Array, radius: float) -> Array:
     )
 
 
-def _is_isolated(follower: Follower, point: Array) -> bool:
-    values = np.linalg.eigvals(follower.jacobian(point)) - (not follower.is_flow)
-    return bool(np.abs(values).min() * follower.scales.slow > newton.MARGINAL)
+def _is_isolated(solver: BatchSolver, point: Array) -> bool:
+    values = np.linalg.eigvals(solver.jacobian(point)) - (not solver.is_flow)
+    return bool(np.abs(values).min() * solver.scales.slow > newton.MARGINAL)
 
 
 class _Search:
     """Newton's method from guesses that go where equilibria are, since few random ones converge."""
 
-    def __init__(self, follower: Follower, known: Array, seed: int) -> None:
-        self.follower, self.points = follower, known
+    def __init__(self, solver: BatchSolver, known: Array, seed: int) -> None:
+        self.solver, self.points = solver, known
         self.generator, self.flat = np.random.default_rng(seed), 0
 
     def polish(self, guesses: Array, patience: float = _FRUITLESS) -> None:
-        system, scales, idle = self.follower.system, self.follower.scales, 0
+        system, scales, idle = self.solver.system, self.solver.scales, 0
         for done, guess in enumerate(guesses[np.isfinite(guesses).all(axis=1)]):
             progress.get()("Searching for equilibria", done / len(guesses))
             scale, idle = scales.at(guess), idle + 1
@@ -66,7 +66,7 @@ class _Search:
             if point is not None:
                 gaps = np.linalg.norm((self.points - point) / scales.at(point), axis=1)
                 if not np.any(gaps < _SAME):
-                    if _is_isolated(self.follower, point):
+                    if _is_isolated(self.solver, point):
                         self.points, idle = np.vstack([self.points, point]), 0
                     elif self.flat < _MOST_FLAT:
                         self.points, self.flat = np.vstack([self.points, point]), self.flat + 1
@@ -75,23 +75,23 @@ class _Search:
 
     def lingering(self, starts: Array) -> Array:
         """Where runs from the starts end, and where they slow down on their way, as by a saddle."""
-        follower, scales = self.follower, self.follower.scales
+        solver, scales = self.solver, self.solver.scales
         steps = int(np.clip(2**22 // starts.size, 20, 300))
-        swarm = follower.launch(starts)
-        paths = follower.advance(swarm, 50 * scales.slow, 1e-5, steps=steps, record=True)[1]
+        batch = solver.launch(starts)
+        paths = solver.advance(batch, 50 * scales.slow, 1e-5, steps=steps, record=True)[1]
         slow = []
         for path in paths:
             with np.errstate(all="ignore"):
                 speeds = np.linalg.norm(
-                    newton.motion(follower.system, path) / scales.at(path), axis=1
+                    newton.motion(solver.system, path) / scales.at(path), axis=1
                 )
             dips = np.flatnonzero((speeds[1:-1] < speeds[:-2]) & (speeds[1:-1] < speeds[2:])) + 1
             slow.append(path[dips[np.argsort(speeds[dips])[:1]]])
-        return np.vstack([swarm.states, *slow])
+        return np.vstack([batch.states, *slow])
 
     def between(self, first: int, most: int) -> Array:
         """Places between each point from `first` on and the earlier ones, the nearest first."""
-        points, scale = self.points, self.follower.scales.at(self.points).max(axis=0)
+        points, scale = self.points, self.solver.scales.at(self.points).max(axis=0)
         later = self.generator.permutation(np.arange(max(first, 1), len(points)))[:most]
         pairs = []
         for k in later:
@@ -104,19 +104,19 @@ class _Search:
         ends = np.tile(points[a], (2, 1)), np.tile(points[b], (2, 1))
         return np.asarray(ends[0] + shares[:, None] * (ends[1] - ends[0]))
 
-    def on_edges(self) -> Array:
+    def on_boundaries(self) -> Array:
         """Starts on the boundaries between stable points, found by bisection. They pass by saddles."""
-        follower, scales = self.follower, self.follower.scales
-        spectra = [newton.spectrum(follower.system, x, scales.at(x)) for x in self.points[:200]]
-        is_stable = [newton.stability(follower.system, s, scales.slow) == "stable" for s in spectra]
+        solver, scales = self.solver, self.solver.scales
+        spectra = [newton.spectrum(solver.system, x, scales.at(x)) for x in self.points[:200]]
+        is_stable = [newton.stability(solver.system, s, scales.slow) == "stable" for s in spectra]
         stable = self.points[:200][np.array(is_stable, dtype=bool)]
         enough = (
             len(is_stable) >= 2 * len(stable) - 1
         )  # to join them all, which spares a Python rule
-        if len(stable) < 2 or (enough and not follower.system.form):
+        if len(stable) < 2 or (enough and not solver.system.form):
             return self.points[:0]
         pairs = self.generator.permutation(np.transpose(np.triu_indices(len(stable), 1)))
-        pairs = np.resize(pairs, (64 if follower.system.form else min(len(pairs), 8), 2))
+        pairs = np.resize(pairs, (64 if solver.system.form else min(len(pairs), 8), 2))
         inside, outside = stable[pairs.T]
         # A straight line may lie in a symmetry plane, and meet only the saddles that are in it too.
         outside = outside + 0.1 * np.abs(outside - inside) * self.generator.normal(
@@ -125,7 +125,7 @@ class _Search:
         home, scale = inside, scales.at(inside)
         for _ in range(24):
             middle = (inside + outside) / 2
-            ends = follower.ends(middle, 50 * scales.slow, 1e-7)
+            ends = solver.ends(middle, 50 * scales.slow, 1e-7)
             gaps = np.linalg.norm((ends[:, None] - stable) / scale[:, None], axis=2)
             back = np.all(stable[np.argmin(gaps, axis=1)] == home, axis=1, keepdims=True)
             inside, outside = np.where(back, middle, inside), np.where(back, outside, middle)
@@ -133,7 +133,7 @@ class _Search:
 
     def run(self, samples: int) -> None:
         """Random guesses, then runs, then the saddles that lie between the points found."""
-        scales, compiled = self.follower.scales, self.follower.system.form is not None
+        scales, compiled = self.solver.scales, self.solver.system.form is not None
         guesses = random_starts(scales.bounds, samples, self.generator)
         # The same guesses within the states' own scales, which may be far smaller than the bounds.
         near = scales.centre + (guesses - scales.middle) / scales.reach * scales.size
@@ -143,8 +143,8 @@ class _Search:
             np.vstack([scales.middle, scales.centre, guesses]), max(samples / 5, _FRUITLESS)
         )
         self.polish(near)
-        if len(edges := self.on_edges()):
-            self.polish(self.lingering(edges)[len(edges) :])
+        if len(boundary := self.on_boundaries()):
+            self.polish(self.lingering(boundary)[len(boundary) :])
         first = 0
         for _ in range(8):
             if first == len(self.points):
@@ -153,19 +153,19 @@ class _Search:
             self.polish(guesses)
 
 
-def locate(follower: Follower, samples: int, seed: int, beyond: bool = False) -> tuple[Array, str]:
-    """The equilibria in the follower's bounds, and why the list may lack some, if it may.
+def locate(solver: BatchSolver, samples: int, seed: int, beyond: bool = False) -> tuple[Array, str]:
+    """The equilibria in the solver's bounds, and why the list may lack some, if it may.
 
     With `beyond`, those that a search finds outside the bounds are kept too.
     """
-    system, scales = follower.system, follower.scales
-    search = _Search(follower, np.zeros((0, system.size)), seed)
+    system, scales = solver.system, solver.scales
+    search = _Search(solver, np.zeros((0, system.size)), seed)
     why_not = "a proof needs up to 10 states and one layer of continuous units."
     if system.form and krawczyk.supports(system.form):
         points, doubtful = krawczyk.subdivide(
-            system.form, not follower.is_flow, scales.bounds, scales.size
+            system.form, not solver.is_flow, scales.bounds, scales.size
         )
-        search.points = _distinct(follower, points, 1e-9)
+        search.points = _distinct(solver, points, 1e-9)
         search.polish(doubtful[:: len(doubtful) // samples + 1], np.inf)
         why_not = (
             "some boxes could not be decided, as at a bifurcation, a kink or a line of equilibria."
@@ -179,7 +179,7 @@ def locate(follower: Follower, samples: int, seed: int, beyond: bool = False) ->
             far = replace(
                 scales, bounds=scales.middle[:, None] + factor * np.outer(scales.reach, [-1, 1])
             )
-            search.follower = replace(follower, scales=far)
+            search.solver = replace(solver, scales=far)
             search.polish(scales.middle + rays * far.reach, 20)
         return search.points, why_not
     inside = np.abs(search.points - scales.middle) <= (1 + 1e-7) * scales.reach

@@ -9,7 +9,7 @@ from scipy.interpolate import CubicSpline
 from scipy.sparse.linalg import spsolve
 
 from neurodyn.analysis.attractors import FIXED_POINT
-from neurodyn.analysis.flows.judge.fates import Fates, Part, Question, fates
+from neurodyn.analysis.flows.judge.fates import Fates, Question, Subsystem, fates
 from neurodyn.analysis.flows.judge.survey import Effort
 from neurodyn.analysis.flows.limit_sets.invariant_sets import ON_SET
 from neurodyn.analysis.flows.runs import run_flow, run_map
@@ -114,7 +114,7 @@ def _pause(run: Trajectory, held: RealSystem) -> int | None:
     return slowest if speeds[slowest] < 1e-8 * before < 1e-3 * after else None
 
 
-def _sits(found: Fates) -> Part | None:
+def _sits(found: Fates) -> Subsystem | None:
     """The part, if any, whose one start lies on an unstable point."""
     for part in found.parts:
         points = (s for s in part.survey.sets if (s.kind, s.stability) == (FIXED_POINT, "unstable"))
@@ -176,7 +176,7 @@ def _with_fate(run: Trajectory, held: RealSystem, scale: Array) -> Trajectory:
     return replace(run, destination=point, period=one.period or None)
 
 
-def judged(run: Trajectory, band: float) -> Trajectory:
+def with_verdict(run: Trajectory, band: float) -> Trajectory:
     """Add where the run is going once its inputs are done, and when it entered `band` for good."""
     system = run.system
     assert isinstance(system, RealSystem)

@@ -42,8 +42,8 @@ def _entry_times(survey: Survey, radii: Array) -> Array:
     No band is narrower than the attractor's own accuracy allows. A start is followed until it is
     far inside the band, or a few times as long as the survey and the attractor's own pull suggest.
     """
-    follower, starts, labels, sets = survey.follower, survey.starts, survey.labels, survey.sets
-    scales = follower.scales
+    solver, starts, labels, sets = survey.solver, survey.starts, survey.labels, survey.sets
+    scales = solver.scales
     floors = np.array(
         [
             2e-6 * scales.at(one.states[0]).min() + 1e-13 * np.abs(one.states).max() + one.blur
@@ -67,8 +67,8 @@ def _entry_times(survey: Survey, radii: Array) -> Array:
 
     for first in range(0, len(settled), size):
         active = settled[first : first + size]
-        swarm = follower.launch(starts[active])
-        swarm.stiff[:] = survey.stiff[active]
+        batch = solver.launch(starts[active])
+        batch.stiff[:] = survey.stiff[active]
         floor = floors[labels[active]]
         radius = np.maximum(radii[active], floor)
         entered = np.zeros(len(active))
@@ -79,11 +79,11 @@ def _entry_times(survey: Survey, radii: Array) -> Array:
             steps = (
                 _WINDOW
                 if window < 4
-                else int(np.clip(2**22 // swarm.states.size, _WINDOW, 20 * _WINDOW))
+                else int(np.clip(2**22 // batch.states.size, _WINDOW, 20 * _WINDOW))
             )
-            left = 4 * survey.times[active] + 50 * pulls[labels[active]] - swarm.time
-            times, states = follower.advance(
-                swarm, left, _TOLERANCE, steps=steps, record=True, task="Timing starts"
+            left = 4 * survey.times[active] + 50 * pulls[labels[active]] - batch.time
+            times, states = solver.advance(
+                batch, left, _TOLERANCE, steps=steps, record=True, task="Timing starts"
             )
             gap = np.maximum(distances(active, np.nan_to_num(states).clip(-1e100, 1e100)), 1e-300)
             outside = gap > radius[:, None]
@@ -91,17 +91,15 @@ def _entry_times(survey: Survey, radii: Array) -> Array:
             last = outside.shape[1] - 1 - np.argmax(outside[rows, ::-1], axis=1)
             before, after = gap[rows, last], gap[rows, last + 1]
             # Exact for an exponential approach.
-            share = (
-                np.log(before / radius[rows]) / np.log(before / after) if follower.is_flow else 1
-            )
+            share = np.log(before / radius[rows]) / np.log(before / after) if solver.is_flow else 1
             entered[rows] = times[rows, last] + share * (times[rows, last + 1] - times[rows, last])
 
-            ended = swarm.status != OUT_OF_STEPS
+            ended = batch.status != OUT_OF_STEPS
             deep = gap[:, -4:].max(axis=1) <= np.maximum(radius / 20, floor)
             done = deep | (ended & ~outside[:, -1])
             result[active[done]] = entered[done]
             going = ~done & ~ended
-            swarm, active = swarm[going], active[going]
+            batch, active = batch[going], active[going]
             radius, entered, floor = radius[going], entered[going], floor[going]
         progress.get()("Timing starts", (first + size) / len(settled))
     return result

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from neurodyn.analysis.attractors import CONTINUUM, KINDS, Beyond, Outcome
-from neurodyn.analysis.flows.judge.fates import Fates, Part
+from neurodyn.analysis.flows.judge.fates import Fates, Subsystem
 from neurodyn.analysis.flows.judge.survey import Survey
 from neurodyn.core.checks import Array
 
@@ -20,11 +20,11 @@ _BRIEF = 15  # time constants, within which no transient loses that many digits
 class _Probe:
     """Starts along rays from the middle of a part's bounds, through the sides that are a guess."""
 
-    part: Part
+    part: Subsystem
     limits: Array
 
     def starts(self, rays: Array, factors: Array) -> Array:
-        scales, n = self.part.survey.follower.scales, len(self.limits)
+        scales, n = self.part.survey.solver.scales, len(self.limits)
         rows = scales.middle[:n] + (rays[:, None] * factors[:, None]).reshape(-1, n)
         return np.asarray(rows.clip(*self.limits.T))
 
@@ -32,9 +32,9 @@ class _Probe:
         return self.part.survey.again(self.part.prepared.enter(starts)).labels
 
 
-def _beyond_part(part: Part, middle: Array) -> list[Beyond]:
+def _beyond_part(part: Subsystem, middle: Array) -> list[Beyond]:
     survey = part.survey
-    scales = survey.follower.scales
+    scales = survey.solver.scales
     assert scales.open_sides is not None
     n = len(scales.open_sides)
     probe = _Probe(part, np.where(scales.open_sides, [-np.inf, np.inf], scales.bounds[:n]))
@@ -65,20 +65,20 @@ def _beyond_part(part: Part, middle: Array) -> list[Beyond]:
 
 def beyond(fates: Fates) -> list[Beyond] | None:
     """Outcomes that only starts outside the bounds reach. None unless the bounds are a guess."""
-    guessed = [part for part in fates.parts if part.survey.follower.scales.open_sides is not None]
+    guessed = [part for part in fates.parts if part.survey.solver.scales.open_sides is not None]
     if not guessed:
         return None
     n = sum(len(part.place) for part in fates.parts)
     usual = fates.sets[fates.labels.max()].states[0] if fates.labels.max() >= 0 else None
-    middle = (fates.follower.scales.middle if usual is None else usual)[:n]
+    middle = (fates.solver.scales.middle if usual is None else usual)[:n]
     return [one for part in guessed for one in _beyond_part(part, middle)]
 
 
 def _sensitive_share(survey: Survey) -> float:
-    follower, labels = survey.follower, survey.labels
-    system, scales = follower.system, follower.scales
+    solver, labels = survey.solver, survey.labels
+    system, scales = solver.system, solver.scales
     decided = np.flatnonzero((labels >= 0) | (labels == Outcome.DIVERGED))
-    no_chaos = follower.is_flow and (system.size < 3 or system.energy is not None)
+    no_chaos = solver.is_flow and (system.size < 3 or system.energy is not None)
     if no_chaos or not len(decided) or survey.times.max() < _BRIEF * scales.slow:
         return 0.0
     if np.ptp(labels[decided]) == 0 and len(decided) > 30:

@@ -148,9 +148,13 @@ def write_source(signal: Signal, until: float, seconds: float = 1.0, volts: floa
             *timing_of_pulse,
         )
     assert isinstance(signal, Step | Pulse | PiecewiseLinear)
-    edges = sorted({0.0, *(float(t) for t in signal.edges(signal.steady_from) if t > 0)})
+    breakpoints = sorted(
+        {0.0, *(float(t) for t in signal.breakpoints(signal.steady_from) if t > 0)}
+    )
     points = [(0.0, signal(0.0))]
-    for earlier, time, later in zip(edges, edges[1:], [*edges[2:], 2 * edges[-1]], strict=False):
+    for earlier, time, later in zip(
+        breakpoints, breakpoints[1:], [*breakpoints[2:], 2 * breakpoints[-1]], strict=False
+    ):
         half = min(edge, 1e-4 * (time - earlier), 1e-4 * (later - time))
         before, after = signal(time - half), signal(time + half)
         jumps = abs(after - before) > 1e-3 * (signal.extremes[1] - signal.extremes[0])

@@ -1,6 +1,6 @@
 """Turn a continuous network into a netlist and a bill of materials.
 
-Row i sums its inputs onto a node at k_i times the model's value. A passive row loads its own node,
+SummingRow i sums its inputs onto a node at k_i times the model's value. A passive row loads its own node,
 so k_i = c/ΣG for conductances c·|w|; an op-amp summer has k_i = −c/G_feedback. The amplifier that
 follows has its gain divided by k_i, and the capacitor is sized for the conductance that it really
 sees. All three are worked out after rounding.
@@ -71,7 +71,7 @@ class Feed:
 
 
 @dataclass(frozen=True)
-class Row:
+class SummingRow:
     feeds: list[Feed]
     leak: float  # the conductance to ground, or of the summer's feedback
     scale: float  # siemens per unit of weight
@@ -83,7 +83,7 @@ class Row:
 class Design:
     netlist: Netlist
     bill: list[Item] = field(default_factory=list)
-    rows: list[Row] = field(default_factory=list)
+    rows: list[SummingRow] = field(default_factory=list)
     capacitors: list[float] = field(default_factory=list)
     state_gains: list[float] = field(
         default_factory=list
@@ -97,7 +97,9 @@ def _signed(value: float, plus: str, minus: str) -> str:
     return plus if value > 0 else minus
 
 
-def _fit_row(feeds: list[Feed], name: str, choices: Choices, summer: bool, highest: float) -> Row:
+def _fit_row(
+    feeds: list[Feed], name: str, choices: Choices, summer: bool, highest: float
+) -> SummingRow:
     """`highest` is the largest k that the stages around the row allow."""
     sizes = np.abs([feed.value for feed in feeds])
     least = sizes.min() if len(feeds) else 1.0
@@ -120,10 +122,10 @@ def _fit_row(feeds: list[Feed], name: str, choices: Choices, summer: bool, highe
         Feed(**{**vars(f), "conductance": float(g)})
         for f, g in zip(feeds, conductances, strict=False)
     ]
-    return Row(fitted, leak, scale, (-1 if summer else 1) * scale / total, total)
+    return SummingRow(fitted, leak, scale, (-1 if summer else 1) * scale / total, total)
 
 
-def _wire_rows(netlist: Netlist, rows: list[Row], wire: float) -> None:
+def _wire_rows(netlist: Netlist, rows: list[SummingRow], wire: float) -> None:
     """The weight resistors. With `wire` ohms between crossings, they sit on a crossbar."""
     ends: dict[str, tuple[str, int]] = {}
     for i, row in enumerate(rows, 1):
@@ -142,7 +144,7 @@ def _wire_rows(netlist: Netlist, rows: list[Row], wire: float) -> None:
             netlist.resistor(feed.reference, origin, target, 1 / feed.conductance)
 
 
-def _static_gains(rows: list[Row], choices: Choices, summer: bool) -> dict[str, Array]:
+def _static_gains(rows: list[SummingRow], choices: Choices, summer: bool) -> dict[str, Array]:
     """For each origin, the weight with which every row feels it, wires and sneak paths included."""
     gains: dict[str, Array] = defaultdict(lambda: np.zeros(len(rows)))
     for i, row in enumerate(rows):
@@ -275,7 +277,7 @@ class _Builder:
             )
         return feeds
 
-    def row(self, i: int) -> Row:
+    def row(self, i: int) -> SummingRow:
         network, names, weights = self.network, self.network.names, self.weights[i]
         feeds = [
             Feed(
@@ -320,7 +322,7 @@ class _Builder:
         steady = [np.sign(f.value) * f.conductance for f in row.feeds if f.origin.startswith("ref")]
         return tau, built, sum(steady) / row.feeds[0].conductance
 
-    def neuron(self, i: int, row: Row) -> tuple[float, float]:
+    def neuron(self, i: int, row: SummingRow) -> tuple[float, float]:
         """The summing stage and the activation. Returns the time constant and gain as built."""
         network, choices, k = self.network, self.choices, i + 1
         name, node = network.names[i], f"y{k}" if self.summer else f"sum{k}"

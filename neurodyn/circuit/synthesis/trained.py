@@ -14,7 +14,7 @@ from neurodyn.core.scales import Scales
 from neurodyn.core.systems import Flow
 from neurodyn.learning.nets import Layered, net_within
 from neurodyn.networks.continuous import Continuous
-from neurodyn.solvers.batch import Follower
+from neurodyn.solvers.batch import BatchSolver
 
 if TYPE_CHECKING:
     from neurodyn.circuit.synthesis.board import Board
@@ -107,7 +107,9 @@ class Unrolled:
             np.tile([-volts, volts], (n + p, 1)), np.full(n + p, volts), seconds, seconds
         )
         starts = np.column_stack([np.zeros((len(inputs), n)), volts * self.scaled(inputs)])
-        ends = Follower(flow, scales).ends(starts, (20 + 5 * len(self.net.weights)) * seconds, 1e-7)
+        ends = BatchSolver(flow, scales).ends(
+            starts, (20 + 5 * len(self.net.weights)) * seconds, 1e-7
+        )
         count = len(board.network.tau)
         nodes = [reduction.node_index[f"out{i + 1}"] for i in range(count - len(level), count)]
         outputs = np.asarray(flow.read(0.0, ends)[:, nodes] / volts * unit + level)

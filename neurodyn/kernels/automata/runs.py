@@ -1,8 +1,8 @@
 """Runs of an automaton: one start in detail, or many to their ends."""
 
 from neurodyn.kernels.automata.step import (
-    Rule,
-    Walker,
+    IntegerRule,
+    Workspace,
     copy,
     place,
     restless_bits,
@@ -16,21 +16,21 @@ from neurodyn.kernels.compiler import Array, kernel, part
 
 @kernel
 def record_run(
-    rule: Rule, walker: Walker, seed: int, times: Array, out: Array, stop: Array
+    rule: IntegerRule, space: Workspace, seed: int, times: Array, out: Array, stop: Array
 ) -> None:
     """Fill out[j] with the state at times[j], given out[0]. Step t draws number seed + t."""
-    place(rule, walker, out[0])
+    place(rule, space, out[0])
     for j in range(1, len(times)):
         for time in range(times[j - 1], times[j]):
-            step(rule, walker, seed + time)
+            step(rule, space, seed + time)
             if stop[0]:
                 return
-        copy(walker.state, out[j], out.shape[1])
+        copy(space.state, out[j], out.shape[1])
 
 
 @part
 def _settle_at_random(
-    rule: Rule, walker: Walker, seed: int, until: int, flips: int, stop: Array
+    rule: IntegerRule, space: Workspace, seed: int, until: int, flips: int, stop: Array
 ) -> tuple[int, int]:
     n = len(rule.hold)
     last_change = 0
@@ -38,67 +38,67 @@ def _settle_at_random(
         ending = time == until or flips <= 0 or stop[0] != 0
         if ending or (time - last_change) % n == n - 1:
             restless = 0
-            for word in range(word_count(walker)):
-                on = on_bits(walker.state, word)
-                restless |= restless_bits(walker, walker.fields, word, word, on)
+            for word in range(word_count(space)):
+                on = on_bits(space.state, word)
+                restless |= restless_bits(space, space.fields, word, word, on)
             if restless == 0:
                 return 1, last_change
             if ending:
                 return 0, time
-        if step(rule, walker, seed + time):
+        if step(rule, space, seed + time):
             last_change, flips = time + 1, flips - 1
     return 0, until
 
 
 @part
 def _settle_in_order(
-    rule: Rule, walker: Walker, history: Array, flips: int, stop: Array
+    rule: IntegerRule, space: Workspace, history: Array, flips: int, stop: Array
 ) -> tuple[int, int]:
     """Brent's method: compare each state with a mark, which is moved at every power of two.
 
     The comparison is exact. Hashes of the states serve only to choose
     one state of the cycle, the same from every start, and to measure the transient.
     """
-    n, until = len(walker.state), len(history) - 1
+    n, until = len(space.state), len(history) - 1
     history[0] = 0
-    copy(walker.state, walker.mark, n)
+    copy(space.state, space.mark, n)
     marked_at = 0
     for time in range(1, until + 1):
-        count = step(rule, walker, 0)
+        count = step(rule, space, 0)
         if count == 0:
             return 1, time - 1
         code, differences = history[time - 1], 0
         for j in range(count):
-            code ^= scramble(walker.pending[j] + 1)
+            code ^= scramble(space.pending[j] + 1)
         history[time] = code
-        for word in range(word_count(walker)):
-            differences |= on_bits(walker.state, word) ^ on_bits(walker.mark, word)
+        for word in range(word_count(space)):
+            differences |= on_bits(space.state, word) ^ on_bits(space.mark, word)
         if differences == 0:
             period, entry, chosen = time - marked_at, 0, marked_at
             while history[entry] != history[entry + period]:
                 entry += 1
             origin = history[time]  # which is relative to the start
             for i in range(n):
-                origin ^= scramble(i + 1) * walker.state[i]
+                origin ^= scramble(i + 1) * space.state[i]
             for other in range(marked_at, time):
                 if history[other] ^ origin < history[chosen] ^ origin:
                     chosen = other
             for _ in range(chosen - marked_at):
-                step(rule, walker, 0)
+                step(rule, space, 0)
             return period, entry
         flips -= count
         if flips <= 0 or stop[0]:
             return 0, time
         if time >= 2 * marked_at:
             marked_at = time
-            copy(walker.state, walker.mark, n)
+            copy(space.state, space.mark, n)
     return 0, until
 
 
 @kernel
 def settle(
-    rule: Rule,
-    walker: Walker,
+    rule: IntegerRule,
+    space: Workspace,
     states: Array,
     seeds: Array,
     until: int,
@@ -116,11 +116,11 @@ def settle(
     for row in range(len(states)):
         if stop[0]:
             return
-        place(rule, walker, states[row])
+        place(rule, space, states[row])
         if len(rule.block_ends):
-            periods[row], times[row] = _settle_in_order(rule, walker, history, flips, stop)
+            periods[row], times[row] = _settle_in_order(rule, space, history, flips, stop)
         else:
             periods[row], times[row] = _settle_at_random(
-                rule, walker, seeds[row], until, flips, stop
+                rule, space, seeds[row], until, flips, stop
             )
-        copy(walker.state, states[row], states.shape[1])
+        copy(space.state, states[row], states.shape[1])

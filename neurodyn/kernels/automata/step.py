@@ -13,7 +13,7 @@ from neurodyn.kernels.compiler import Array, inline, part, widen
 _BATCH = 32  # dense rows that are added at once, with the sums held in registers
 
 
-class Rule(NamedTuple):
+class IntegerRule(NamedTuple):
     """Neuron j adds values[pointers[j]:pointers[j + 1]] to the fields of its targets while on.
 
     When every neuron reaches all, there are no pointers or targets, and the values lie as [word of
@@ -30,7 +30,7 @@ class Rule(NamedTuple):
     sweeps: bool  # the rows are dense, and neurons change one by one as they are numbered
 
 
-class Walker(NamedTuple):
+class Workspace(NamedTuple):
     """A state and scratch space, padded to whole words with neurons that stay off."""
 
     state: Array
@@ -55,8 +55,8 @@ def scramble(number: int) -> np.uint64:
 
 
 @inline
-def word_count(walker: Walker) -> int:
-    return len(walker.fields) // WORD
+def word_count(space: Workspace) -> int:
+    return len(space.fields) // WORD
 
 
 @inline
@@ -66,34 +66,34 @@ def _note(rows: Array, at: int, neuron: int, on: int) -> None:
 
 
 @part
-def _flip(rule: Rule, walker: Walker, first: int, last: int) -> None:
+def _flip(rule: IntegerRule, space: Workspace, first: int, last: int) -> None:
     """Flip the neurons pending[first:last]."""
-    fields, count = walker.fields, 0
+    fields, count = space.fields, 0
     for j in range(first, last):
-        neuron = walker.pending[j]
-        walker.state[neuron] = walker.counted[neuron] = on = walker.state[neuron] ^ 1
+        neuron = space.pending[j]
+        space.state[neuron] = space.counted[neuron] = on = space.state[neuron] ^ 1
         if len(rule.targets):
             for k in range(rule.pointers[neuron], rule.pointers[neuron + 1]):
                 fields[rule.targets[k]] += rule.values[k] if on else -rule.values[k]
         elif len(rule.values):
-            _note(walker.owed, count, neuron, on)
+            _note(space.owed, count, neuron, on)
             count += 1
             if count == _BATCH or j == last - 1:
-                for word in range(word_count(walker)):
+                for word in range(word_count(space)):
                     row = word * len(rule.hold)
-                    add_words(fields, word, fields, word, rule.values, row, walker.owed, 0, count)
+                    add_words(fields, word, fields, word, rule.values, row, space.owed, 0, count)
                 count = 0
 
 
 @inline
-def _restless(walker: Walker, neuron: int) -> bool:
-    on = walker.state[neuron] == 1
-    return bool((walker.fields[neuron] + (walker.hold[neuron] if on else 0) >= 0) != on)
+def _restless(space: Workspace, neuron: int) -> bool:
+    on = space.state[neuron] == 1
+    return bool((space.fields[neuron] + (space.hold[neuron] if on else 0) >= 0) != on)
 
 
 @inline
-def restless_bits(walker: Walker, fields: Array, at: int, word: int, on: int) -> int:
-    return wanting_bits(fields, at, walker.hold, word, on) ^ on  # type: ignore[no-any-return]
+def restless_bits(space: Workspace, fields: Array, at: int, word: int, on: int) -> int:
+    return wanting_bits(fields, at, space.hold, word, on) ^ on  # type: ignore[no-any-return]
 
 
 @inline
@@ -103,25 +103,25 @@ def copy(source: Array, out: Array, count: int) -> None:
 
 
 @part
-def place(rule: Rule, walker: Walker, start: Array) -> None:
-    """Go to `start` from wherever the walker is, which is quick if that is near."""
-    copy(start, walker.state, len(start))
+def place(rule: IntegerRule, space: Workspace, start: Array) -> None:
+    """Go to `start` from the present state, which is quick if that is near."""
+    copy(start, space.state, len(start))
     if rule.sweeps:
         return
     count = 0
-    for word in range(word_count(walker)):
-        differing = on_bits(walker.state, word) ^ on_bits(walker.counted, word)
+    for word in range(word_count(space)):
+        differing = on_bits(space.state, word) ^ on_bits(space.counted, word)
         while differing:
-            walker.pending[count], count = word * WORD + lowest_bit(differing), count + 1
+            space.pending[count], count = word * WORD + lowest_bit(differing), count + 1
             differing &= differing - 1
-    copy(walker.counted, walker.state, len(start))
-    _flip(rule, walker, 0, count)
+    copy(space.counted, space.state, len(start))
+    _flip(rule, space, 0, count)
 
 
 @inline
-def _list_rows(walker: Walker, word: int, on: int, rows: Array, count: int) -> int:
+def _list_rows(space: Workspace, word: int, on: int, rows: Array, count: int) -> int:
     """Append the flips that lead from this word's counted state to the bits `on`."""
-    differing = on ^ on_bits(walker.counted, word)
+    differing = on ^ on_bits(space.counted, word)
     while differing:
         bit = lowest_bit(differing)
         _note(rows, count, word * WORD + bit, on >> bit & 1)
@@ -130,72 +130,72 @@ def _list_rows(walker: Walker, word: int, on: int, rows: Array, count: int) -> i
 
 
 @part
-def _sweep(rule: Rule, walker: Walker) -> int:
+def _sweep(rule: IntegerRule, space: Workspace) -> int:
     """A step of dense neurons in turn, with each word's fields brought up to date only as it comes.
 
     A cue differs from the last end state mostly in the bits that the sweep will put right, and
     those then cancel before they reach the later words.
     """
     fields, trial, table, owed, changed = (
-        walker.fields,
-        walker.trial,
+        space.fields,
+        space.trial,
         rule.values,
-        walker.owed,
-        walker.changed,
+        space.owed,
+        space.changed,
     )
-    n, words, debts = len(rule.hold), word_count(walker), 0
+    n, words, debts = len(rule.hold), word_count(space), 0
     for word in range(words):
-        debts = _list_rows(walker, word, on_bits(walker.state, word), owed, debts)
+        debts = _list_rows(space, word, on_bits(space.state, word), owed, debts)
     paid = changes = count = 0
     for word in range(words):
         add_words(fields, word, fields, word, table, word * n, changed, 0, changes)
         add_words(trial, 0, fields, word, table, word * n, owed, paid, debts)
-        on = on_bits(walker.state, word)
-        paid += count_bits(on ^ on_bits(walker.counted, word))
-        restless, flips = restless_bits(walker, trial, 0, word, on), 0
+        on = on_bits(space.state, word)
+        paid += count_bits(on ^ on_bits(space.counted, word))
+        restless, flips = restless_bits(space, trial, 0, word, on), 0
         while restless:
             # A flip seldom changes which comes next. Assuming so lets the processor run ahead.
             likely = restless
             while True:
                 bit = lowest_bit(likely)
-                walker.pending[np.uint64(count)] = neuron = word * WORD + bit
+                space.pending[np.uint64(count)] = neuron = word * WORD + bit
                 _note(changed, changes, neuron, ~on >> bit & 1)
                 add_words(trial, 0, trial, 0, table, word * n, changed, changes, changes + 1)
-                walker.state[np.uint64(neuron)] ^= 1
+                space.state[np.uint64(neuron)] ^= 1
                 count, flips, likely = count + 1, flips | 1 << bit, likely & (likely - 1)
-                restless = restless_bits(walker, trial, 0, word, on) & (-2 << bit)
+                restless = restless_bits(space, trial, 0, word, on) & (-2 << bit)
                 if not likely or (restless ^ likely) & (likely ^ (likely - 1)):
                     break
-        walker.cuts[word] = changes
-        changes = _list_rows(walker, word, on ^ flips, changed, changes)
+        space.cuts[word] = changes
+        changes = _list_rows(space, word, on ^ flips, changed, changes)
     for word in range(words):
-        add_words(fields, word, fields, word, table, word * n, changed, walker.cuts[word], changes)
-    copy(walker.state, walker.counted, len(walker.state))
+        add_words(fields, word, fields, word, table, word * n, changed, space.cuts[word], changes)
+    copy(space.state, space.counted, len(space.state))
     return count
 
 
 @part
-def step(rule: Rule, walker: Walker, draw: int) -> int:
-    """One step. Lists the neurons that flipped in walker.pending and returns how many."""
+def step(rule: IntegerRule, space: Workspace, draw: int) -> int:
+    """One step. Lists the neurons that flipped in space.pending and returns how many."""
     if len(rule.block_ends) == 0:
         neuron = widen(
             (scramble(draw) >> np.uint64(32)) * np.uint64(len(rule.hold)) >> np.uint64(32)
         )
-        if not _restless(walker, neuron):
+        if not _restless(space, neuron):
             return 0
-        walker.pending[0] = neuron
-        _flip(rule, walker, 0, 1)
+        space.pending[0] = neuron
+        _flip(rule, space, 0, 1)
         return 1
     if rule.sweeps:
-        return _sweep(rule, walker)
+        return _sweep(rule, space)
     position = count = 0
     for end in rule.block_ends:
         done = count
         while position < end:
-            if _restless(walker, rule.order[position]):
-                walker.pending[count] = rule.order[position]
+            if _restless(space, rule.order[position]):
+                space.pending[count] = rule.order[position]
                 count += 1
             position += 1
         if count > done:
-            _flip(rule, walker, done, count)
+            _flip(rule, space, done, count)
     return count

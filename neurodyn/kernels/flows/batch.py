@@ -5,7 +5,7 @@ from typing import NamedTuple
 from neurodyn.kernels.activations import clamp
 from neurodyn.kernels.compiler import Array, inline, kernel, part, widen
 from neurodyn.kernels.flows.bends import FAR
-from neurodyn.kernels.flows.form import Equations, Rows, evaluate
+from neurodyn.kernels.flows.form import PackedAffine, PackedForm, evaluate
 from neurodyn.kernels.flows.steppers import Work, bend_error, explicit_step, implicit_step, map_step
 from neurodyn.kernels.simd import (
     LANES,
@@ -52,7 +52,7 @@ class Runs(NamedTuple):
 
 
 @part
-def _first_rates(system: Equations, runs: Runs, work: Work, first: int) -> None:
+def _first_rates(system: PackedForm, runs: Runs, work: Work, first: int) -> None:
     """x' at LANES starts at once, which the explicit method needs before it can move."""
     n = len(work.x)
     for lane in range(min(LANES, len(runs.status) - first)):
@@ -63,7 +63,7 @@ def _first_rates(system: Equations, runs: Runs, work: Work, first: int) -> None:
 
 @inline
 def _refill(
-    system: Equations, runs: Runs, work: Work, control: Array, lane: int, start: int, method: int
+    system: PackedForm, runs: Runs, work: Work, control: Array, lane: int, start: int, method: int
 ) -> int:
     """Give the lane the next running start, or idle it. Returns the start to look at next.
 
@@ -110,7 +110,7 @@ def _aimed(control: Array, growth: Lanes, error: Lanes, kinked: Lanes, kink: Lan
 
 
 @part
-def _attempt(system: Equations, work: Work, control: Array, limits: Limits, method: int) -> None:
+def _attempt(system: PackedForm, work: Work, control: Array, limits: Limits, method: int) -> None:
     """Try one step in every lane, keep the good ones, and set each lane's status."""
     n, m = len(work.x), len(system.codes)
     left, step = load(control, _LEFT), load(control, _STEP)
@@ -189,7 +189,7 @@ def _attempt(system: Equations, work: Work, control: Array, limits: Limits, meth
 
 @kernel
 def follow(
-    system: Equations,
+    system: PackedForm,
     runs: Runs,
     limits: Limits,
     method: int,
@@ -229,15 +229,15 @@ def follow(
 
 
 @inline
-def _of_group(rows: Rows, group: int) -> Rows:
-    return Rows(
+def _of_group(rows: PackedAffine, group: int) -> PackedAffine:
+    return PackedAffine(
         rows.offset[group], rows.dense, rows.first, rows.pointers, rows.columns, rows.values[group]
     )
 
 
 @kernel
 def follow_groups(
-    system: Equations,
+    system: PackedForm,
     runs: Runs,
     limits: Limits,
     method: int,
@@ -259,7 +259,7 @@ def follow_groups(
             runs.status[own],
             runs.record[own],
         )
-        equations = Equations(
+        equations = PackedForm(
             _of_group(system.drive, group), system.codes, _of_group(system.rate, group)
         )
         follow(equations, part, limits, method, work, control, stop)

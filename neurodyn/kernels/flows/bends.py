@@ -14,7 +14,7 @@ step's Jacobian knows nothing of.
 
 from neurodyn.kernels.activations import CLIP, LINEAR, PIECEWISE, SQUARE, activate, slope
 from neurodyn.kernels.compiler import Array, inline, part
-from neurodyn.kernels.flows.form import Equations, Rows, dense_product, finish_row
+from neurodyn.kernels.flows.form import PackedAffine, PackedForm, dense_product, finish_row
 from neurodyn.kernels.simd import (
     Lanes,
     entry,
@@ -48,7 +48,7 @@ def _on_piece(code: int, first: Lanes, z: Lanes) -> Lanes:
 
 
 @part
-def units_on_pieces(system: Equations, v: Array, drives: Array, slopes: Array, stage: int) -> None:
+def units_on_pieces(system: PackedForm, v: Array, drives: Array, slopes: Array, stage: int) -> None:
     """Write an implicit stage's drives, and its outputs to v. Stage 0 sets pieces and `slopes`."""
     drive, n, m = system.drive, len(system.rate.offset), len(system.codes)
     if drive.dense.shape[1]:
@@ -77,7 +77,7 @@ def _reach(way: Lanes, moved: Lanes, nearest: Lanes) -> Lanes:
 
 @inline
 def survey_drives(
-    system: Equations, drives: Array, bulges: Array, trust: Lanes, kink_weight: float, v: Array
+    system: PackedForm, drives: Array, bulges: Array, trust: Lanes, kink_weight: float, v: Array
 ) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """Judge a step by its stages' drives, and write each unit's miss to v[n:].
 
@@ -123,7 +123,7 @@ def survey_drives(
 
 
 @inline
-def missed_by_row(rows: Rows, i: int, v: Array, n: int) -> Lanes:
+def missed_by_row(rows: PackedAffine, i: int, v: Array, n: int) -> Lanes:
     """The most that the misses in v[n:] add to row i. With signs, a window's two would cancel."""
     total = spread(0.0)
     for j in range(max(n - rows.first, 0), rows.dense.shape[1]):
@@ -135,7 +135,7 @@ def missed_by_row(rows: Rows, i: int, v: Array, n: int) -> Lanes:
 
 
 @part
-def pass_misses_on(system: Equations, drives: Array, last: int, v: Array) -> None:
+def pass_misses_on(system: PackedForm, drives: Array, last: int, v: Array) -> None:
     """Add to each unit's miss in v[n:] what the misses of earlier units could make of it."""
     n, m = len(system.rate.offset), len(system.codes)
     for k in range(m):

@@ -10,7 +10,7 @@ from neurodyn.kernels.compiler import Array, inline, part
 from neurodyn.kernels.simd import Lanes, entry, load, spread, store
 
 
-class Rows(NamedTuple):
+class PackedAffine(NamedTuple):
     """offset + dense @ v[first:] + sparse @ v. `dense` has no columns when it is unused.
 
     `offset` and `values` are lists, or tables with a column for each lane.
@@ -24,16 +24,16 @@ class Rows(NamedTuple):
     values: Array
 
 
-class Equations(NamedTuple):
+class PackedForm(NamedTuple):
     """a = f(drive(v)) one unit after another, then x' = rate(v)."""
 
-    drive: Rows
+    drive: PackedAffine
     codes: Array
-    rate: Rows
+    rate: PackedAffine
 
 
 @part
-def dense_product(rows: Rows, v: Array, out: Array, at: int) -> None:
+def dense_product(rows: PackedAffine, v: Array, out: Array, at: int) -> None:
     """Six rows at a time, then four, so that each vector loaded serves sums held in registers."""
     matrix = rows.dense
     height, width = matrix.shape
@@ -70,7 +70,7 @@ def dense_product(rows: Rows, v: Array, out: Array, at: int) -> None:
 
 
 @inline
-def finish_row(rows: Rows, i: int, v: Array, out: Array, at: int) -> Lanes:
+def finish_row(rows: PackedAffine, i: int, v: Array, out: Array, at: int) -> Lanes:
     """Row i without its offset, once the dense product is in `out`."""
     total = load(out, at + i) if rows.dense.shape[1] else spread(0.0)
     for k in range(rows.pointers[i], rows.pointers[i + 1]):
@@ -79,7 +79,7 @@ def finish_row(rows: Rows, i: int, v: Array, out: Array, at: int) -> Lanes:
 
 
 @inline
-def apply_rows(rows: Rows, v: Array, out: Array, at: int) -> None:
+def apply_rows(rows: PackedAffine, v: Array, out: Array, at: int) -> None:
     if rows.dense.shape[1]:
         dense_product(rows, v, out, at)
     for i in range(len(rows.offset)):
@@ -87,7 +87,7 @@ def apply_rows(rows: Rows, v: Array, out: Array, at: int) -> None:
 
 
 @part
-def evaluate(system: Equations, v: Array, rates: Array, drives: Array, stage: int) -> None:
+def evaluate(system: PackedForm, v: Array, rates: Array, drives: Array, stage: int) -> None:
     """Write x' and z to that stage's rows of `rates` and `drives`."""
     drive, n, m = system.drive, len(system.rate.offset), len(system.codes)
     if drive.dense.shape[1]:
@@ -100,7 +100,7 @@ def evaluate(system: Equations, v: Array, rates: Array, drives: Array, stage: in
 
 
 @inline
-def _add_row(rows: Rows, i: int, factor: Lanes, v: Array, reached: Array) -> None:
+def _add_row(rows: PackedAffine, i: int, factor: Lanes, v: Array, reached: Array) -> None:
     """Add `factor` times row i to v, and mark the entries that it has."""
     for j in range(rows.dense.shape[1]):
         store(v, rows.first + j, load(v, rows.first + j) + rows.dense[i, j] * factor)
@@ -111,7 +111,7 @@ def _add_row(rows: Rows, i: int, factor: Lanes, v: Array, reached: Array) -> Non
 
 
 @part
-def jacobian(system: Equations, slopes: Array, v: Array, reached: Array, out: Array) -> None:
+def jacobian(system: PackedForm, slopes: Array, v: Array, reached: Array, out: Array) -> None:
     """Write ∂x'/∂x by rows, where `slopes` were evaluated. Overwrites v and `reached`.
 
     Each row is passed back through only those units that it depends on.

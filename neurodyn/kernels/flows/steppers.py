@@ -16,7 +16,7 @@ from neurodyn.kernels.flows.bends import (
     survey_drives,
     units_on_pieces,
 )
-from neurodyn.kernels.flows.form import Equations, apply_rows, evaluate, jacobian
+from neurodyn.kernels.flows.form import PackedForm, apply_rows, evaluate, jacobian
 from neurodyn.kernels.simd import Lanes, if_less, lane_sum, load, magnitude, spread, store
 
 
@@ -136,7 +136,7 @@ def _combine(work: Work, weights: Array, count: int, i: int) -> Lanes:
 
 
 @inline
-def _explicit_stage(system: Equations, work: Work, h: Lanes, stage: int) -> None:
+def _explicit_stage(system: PackedForm, work: Work, h: Lanes, stage: int) -> None:
     n = len(work.x)
     for i in range(n):
         store(work.v, i, load(work.x, i) + h * _combine(work, _STAGES[stage], stage, i))
@@ -145,7 +145,7 @@ def _explicit_stage(system: Equations, work: Work, h: Lanes, stage: int) -> None
 
 @part
 def explicit_step(
-    system: Equations, work: Work, h: Lanes, tolerance: float
+    system: PackedForm, work: Work, h: Lanes, tolerance: float
 ) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """The squares of the error, the distance moved, the speed at the trial state, and about h·λ.
 
@@ -182,7 +182,7 @@ def explicit_step(
 
 
 @part
-def _factorise(system: Equations, work: Work, diagonal: Lanes) -> None:
+def _factorise(system: PackedForm, work: Work, diagonal: Lanes) -> None:
     """LU factors of J − diagonal·I by rows, with the pivots stored as reciprocals.
 
     Lanes cannot swap rows independently, so there is no pivoting. A poor pivot spoils the error
@@ -218,7 +218,9 @@ def _solve(lu: Array, n: int, b: Array, at: int) -> None:
 
 
 @part
-def implicit_step(system: Equations, work: Work, h: Lanes, tolerance: float) -> tuple[Lanes, Lanes]:
+def implicit_step(
+    system: PackedForm, work: Work, h: Lanes, tolerance: float
+) -> tuple[Lanes, Lanes]:
     """Squared error, apart from that of keeping to straight pieces, and squared distance moved."""
     n = len(work.x)
     per_h = 1.0 / h
@@ -245,7 +247,7 @@ def implicit_step(system: Equations, work: Work, h: Lanes, tolerance: float) -> 
 
 @part
 def bend_error(
-    system: Equations, work: Work, h: Lanes, tolerance: float, explicit: bool, trust: Lanes
+    system: PackedForm, work: Work, h: Lanes, tolerance: float, explicit: bool, trust: Lanes
 ) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """After a trial step, the first three results of `survey_drives` and the kinks' squared error.
 
@@ -268,7 +270,7 @@ def bend_error(
 
 
 @part
-def map_step(system: Equations, work: Work) -> Lanes:
+def map_step(system: PackedForm, work: Work) -> Lanes:
     """One iteration of a map. Returns the squared distance moved."""
     n = len(work.x)
     for i in range(n):

@@ -9,11 +9,11 @@ from neurodyn.core.activations import ACTIVATIONS
 from neurodyn.core.checks import Array
 from neurodyn.core.resources import require_memory
 from neurodyn.learning.learners.learner import standardising
-from neurodyn.learning.learners.schedule import Fit, Plan, Schedule, Watch, best_of, descend
+from neurodyn.learning.learners.schedule import Fit, Monitor, Schedule, Settings, best_of, descend
 from neurodyn.learning.nets import BASES, Radial
 
 
-def plan_for(schedule: Schedule, rows: int) -> Plan:
+def settings_for(schedule: Schedule, rows: int) -> Settings:
     method = schedule.method or ("lbfgs" if schedule.rate is None else "incremental")
     usual: dict[str, Any] = {"method": method, "epochs": 1000, "ridge": None, "max_error": None}
     usual |= {"restarts": 2 if rows <= 1000 else 1, "validation": 0.0}
@@ -23,11 +23,11 @@ def plan_for(schedule: Schedule, rows: int) -> Plan:
             "decay": 0.0,
             "momentum": 0.0,
         }
-    return schedule.plan(**usual)
+    return schedule.settings(**usual)
 
 
 @dataclass(frozen=True, eq=False)
-class Units:
+class RadialParameters:
     """A radial net's parameters in one vector: centres, Q, weights and biases."""
 
     layout: tuple[tuple[int, ...], ...]
@@ -65,7 +65,7 @@ def refine(
     metric: str,
     taught: tuple[Array, Array],
     held: tuple[Array, Array],
-    plan: Plan,
+    settings: Settings,
     biased: bool,
 ) -> Fit:
     """Start from a solved net. A penalty in proportion to its error keeps the units near that start."""
@@ -90,12 +90,15 @@ def refine(
         net.weights / unit,
         (net.biases - level) / unit,
     )
-    units = Units(tuple(part.shape for part in parts), net.basis, biased)
+    units = RadialParameters(tuple(part.shape for part in parts), net.basis, biased)
     first = np.concatenate([part.ravel() for part in parts])
     geometry, weights = slice(0, parts[0].size + q.size), slice(parts[0].size + q.size, -d.shape[1])
-    stiffness = 0.0 if plan.ridge == 0 else width * units.loss(first, x, d)[0] / len(x)
-    if plan.max_error is not None:
-        plan, stiffness = replace(plan, max_error=plan.max_error / unit**2, ridge=0.0), 0.0
+    stiffness = 0.0 if settings.ridge == 0 else width * units.loss(first, x, d)[0] / len(x)
+    if settings.max_error is not None:
+        settings, stiffness = (
+            replace(settings, max_error=settings.max_error / unit**2, ridge=0.0),
+            0.0,
+        )
 
     def loss(
         flat: Array, rows: slice = slice(None), share: float = 1.0
@@ -103,31 +106,33 @@ def refine(
         error, gradient = units.loss(flat, x[rows], d[rows])
         moved = flat[geometry] - first[geometry]
         gradient[geometry] += share * stiffness * moved
-        gradient[weights] += share * plan.ridge * flat[weights]
-        penalty = stiffness * moved @ moved + plan.ridge * flat[weights] @ flat[weights]
+        gradient[weights] += share * settings.ridge * flat[weights]
+        penalty = stiffness * moved @ moved + settings.ridge * flat[weights] @ flat[weights]
         return error, error + 0.5 * float(penalty), gradient
 
-    def attempt(number: int) -> Watch:
+    def attempt(number: int) -> Monitor:
         start = first.copy()
         if number:  # put units where the first net errs most, with no weight yet
             misses = np.sum((net.outputs(taught[0]) - taught[1]) ** 2, axis=1) + 1e-300
-            rows = np.random.default_rng([plan.seed, number]).choice(
+            rows = np.random.default_rng([settings.seed, number]).choice(
                 len(x), count, p=misses / misses.sum()
             )
             start[: parts[0].size], start[weights] = x[rows].ravel(), 0.0
-        watch = Watch(
-            plan, start, (lambda flat: units.loss(flat, held_x, held_d)[0]) if len(held_x) else None
+        monitor = Monitor(
+            settings,
+            start,
+            (lambda flat: units.loss(flat, held_x, held_d)[0]) if len(held_x) else None,
         )
         descend(
             loss,
             start,
-            watch,
+            monitor,
             lambda flat, row: loss(flat, slice(row, row + 1), 1 / len(x))[2],
             len(x),
         )
-        return watch
+        return monitor
 
-    best = best_of(plan, attempt)
+    best = best_of(settings, attempt)
     centres, q, w, b = units.parts(best.parameters)
     net = replace(
         net,

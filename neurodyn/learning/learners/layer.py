@@ -14,7 +14,7 @@ from neurodyn.core.systems import Flow
 from neurodyn.core.tables.labelled import by_name, names_along
 from neurodyn.learning.coding import Coding
 from neurodyn.learning.learners.learner import Learner, refuse_unreachable
-from neurodyn.learning.learners.schedule import Fit, Plan, Schedule, Step
+from neurodyn.learning.learners.schedule import Fit, Presentation, Schedule, Settings
 from neurodyn.learning.nets import Layered
 
 # Each rule's usual activation, rate and epochs.
@@ -212,7 +212,7 @@ class SingleLayer(Learner):
         names = [f"w{i + 1}_{j + 1}" for i, j in np.ndindex(w.shape)]
         return Flow(rule, names=names, start=w.ravel(), until=end, edges=range(1, end))
 
-    def _plan(self, schedule: Schedule, x: Array) -> Plan:
+    def _settings(self, schedule: Schedule, x: Array) -> Settings:
         _, rate, epochs = _USUAL[self.rule]
         # With this rate no pattern's correction overshoots, whatever the inputs' size.
         safe = (
@@ -227,7 +227,7 @@ class SingleLayer(Learner):
             "decay": decay,
             "epochs": epochs,
         }
-        return schedule.plan(("incremental", "continuous"), **usual, max_error=None)
+        return schedule.settings(("incremental", "continuous"), **usual, max_error=None)
 
     def _net(self, weights: Array) -> Layered:
         own, biases = (weights[:, :-1], weights[:, -1]) if self._biased else (weights, np.zeros(()))
@@ -235,29 +235,29 @@ class SingleLayer(Learner):
             weights=(own,), biases=(biases,), activations=(self._activation,), gain=self.gain
         )
 
-    def _status(self, plan: Plan, error: float, before: Array, after: Array) -> str | None:
-        if self.rule not in _UNTAUGHT and error <= (plan.max_error or 0.0):
+    def _status(self, settings: Settings, error: float, before: Array, after: Array) -> str | None:
+        if self.rule not in _UNTAUGHT and error <= (settings.max_error or 0.0):
             return "reached"
         still = np.abs(after - before).max() <= 1e-9 * np.abs(after).max()
         by_mistakes = self.rule in ("perceptron", "linear_machine", "correlation")
-        return "settled" if still and plan.max_error is None and not by_mistakes else None
+        return "settled" if still and settings.max_error is None and not by_mistakes else None
 
-    def _in_continuous_time(self, x: Array, targets: Array, plan: Plan) -> Fit:
+    def _in_continuous_time(self, x: Array, targets: Array, settings: Settings) -> Fit:
         from neurodyn.analysis.simulate import simulate
 
         flow = self.flow(
             x,
             targets if targets.shape[1] else None,
-            rate=plan.rate,
-            epochs=plan.epochs,
-            seed=plan.seed,
+            rate=settings.rate,
+            epochs=settings.epochs,
+            seed=settings.seed,
         )
-        states = simulate(flow, times=np.arange(len(x) * plan.epochs + 1)).states
+        states = simulate(flow, times=np.arange(len(x) * settings.epochs + 1)).states
         history = states.reshape(len(states), -1, x.shape[1] + self._biased)
         taught = history[len(x) :: len(x)] if targets.shape[1] else history[:0]
         errors = [0.5 * float(np.sum((self._net(w).outputs(x) - targets) ** 2)) for w in taught]
         status = self._status(
-            plan, errors[-1] if errors else np.inf, history[-1 - len(x)], history[-1]
+            settings, errors[-1] if errors else np.inf, history[-1 - len(x)], history[-1]
         )
         return Fit(self._net(history[-1]), status or "out_of_epochs", errors, history=history)
 
@@ -270,9 +270,9 @@ class SingleLayer(Learner):
             checks.number("gain", self.gain, positive=True),
         )
         y, d, weights = self._start(x, targets, checks.count("seed", schedule.seed, 0))
-        plan = self._plan(schedule, y)
-        if plan.method == "continuous":
-            return self._in_continuous_time(x, targets, plan)
+        settings = self._settings(schedule, y)
+        if settings.method == "continuous":
+            return self._in_continuous_time(x, targets, settings)
         limit = np.inf if self.limit is None else checks.number("limit", self.limit, positive=True)
         margin, radius = (
             checks.number("margin", self.margin, positive=True),
@@ -284,21 +284,23 @@ class SingleLayer(Learner):
         work, lanes, generator = (
             np.zeros((4, len(weights))),
             simd.rows(2),
-            np.random.default_rng(plan.seed),
+            np.random.default_rng(settings.seed),
         )
         fit, history = Fit(self._net(weights), "out_of_epochs"), [weights.copy()]
         most = min(_MOST_STEPS, 10**6 // weights.size)
-        for epoch in range(plan.epochs):
-            progress.get()("Training", epoch / plan.epochs)
-            shrunk = radius * max(1 - epoch / (0.6 * plan.epochs), 0)
-            lesson = lesson._replace(rate=plan.rate_at(epoch), radius=shrunk)
-            order, before, error = plan.order(len(y), generator), weights.copy(), 0.0
+        for epoch in range(settings.epochs):
+            progress.get()("Training", epoch / settings.epochs)
+            shrunk = radius * max(1 - epoch / (0.6 * settings.epochs), 0)
+            lesson = lesson._replace(rate=settings.rate_at(epoch), radius=shrunk)
+            order, before, error = settings.order(len(y), generator), weights.copy(), 0.0
             slow = most - len(fit.steps)
             for k, pattern in enumerate(order[:slow]):
                 error += rules.present(lesson, weights, y, d, order[k : k + 1], work, lanes)
                 with np.errstate(all="ignore"):
                     fit.steps.append(
-                        Step(int(pattern), work[0].copy(), work[1].copy(), weights - history[-1])
+                        Presentation(
+                            int(pattern), work[0].copy(), work[1].copy(), weights - history[-1]
+                        )
                     )
                 history.append(weights.copy())
             error += rules.present(lesson, weights, y, d, order[slow:], work, lanes)
@@ -309,13 +311,13 @@ class SingleLayer(Learner):
                 fit.status, weights = "diverged", before
                 break
             fit.errors += [] if self.rule == "hebb" else [error]
-            if status := self._status(plan, error, before, weights):
+            if status := self._status(settings, error, before, weights):
                 fit.status = status
                 break
         if (
             fit.status == "out_of_epochs"
             and self.rule in ("hebb", "correlation", "winner_take_all", "outstar")
-            and plan.max_error is None
+            and settings.max_error is None
         ):
             fit.status = "finished"
         fit.net, fit.history = (
@@ -333,7 +335,7 @@ class Centroids(Learner):
         return Coding(classes, False)
 
     def _fit(self, x: Array, targets: Array, schedule: Schedule, classify: bool) -> Fit:
-        schedule.plan()
+        schedule.settings()
         if not classify:
             raise InputError("task", "must be 'classify' for a minimum-distance classifier.")
         means = np.array([x[column > 0].mean(axis=0) for column in targets.T])

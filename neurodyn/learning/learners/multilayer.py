@@ -13,7 +13,15 @@ from neurodyn.core.errors import InputError
 from neurodyn.core.resources import require_memory
 from neurodyn.learning.coding import Coding
 from neurodyn.learning.learners.learner import Learner, refuse_unreachable, standardising
-from neurodyn.learning.learners.schedule import Fit, Plan, Schedule, Step, Watch, best_of, descend
+from neurodyn.learning.learners.schedule import (
+    Fit,
+    Monitor,
+    Presentation,
+    Schedule,
+    Settings,
+    best_of,
+    descend,
+)
 from neurodyn.learning.nets import Layered
 
 _STEPS_SHOWN = 12
@@ -75,13 +83,13 @@ def _places(sizes: Array, slots: Array, lanes: int) -> tuple[Array, Array]:
 
 
 def _incremental(
-    shape: Shape, start: Array, x: Array, d: Array, watch: Watch, steps: list[Step]
+    shape: Shape, start: Array, x: Array, d: Array, monitor: Monitor, steps: list[Presentation]
 ) -> None:
     from neurodyn.kernels import activations
     from neurodyn.kernels.learning import backprop
     from neurodyn.kernels.simd import LANES, rows
 
-    plan, sizes = watch.plan, np.array(shape.sizes[1:])
+    settings, sizes = monitor.settings, np.array(shape.sizes[1:])
     slots = np.cumsum([0, *-(-sizes // LANES)])
     firsts, places = _places(np.array(shape.sizes), slots, LANES)
     codes = activations.codes_of(shape.activations)
@@ -107,7 +115,9 @@ def _incremental(
     stored[places], last_layer = start, shape.layers(places)[-1]
 
     def present(order: Array, rate: float) -> float:
-        return backprop.present(stack, x, d, order, rate, plan.momentum, plan.ridge / len(x))
+        return backprop.present(
+            stack, x, d, order, rate, settings.momentum, settings.ridge / len(x)
+        )
 
     def shown(pattern: int, rate: float) -> float:
         before = stored[last_layer]
@@ -118,17 +128,17 @@ def _incremental(
         ]
         below, output = [x[pattern], *layers][-2:]
         change = stored[last_layer] - before
-        steps.append(Step(pattern, before[:, :-1] @ below + before[:, -1], output, change))
+        steps.append(Presentation(pattern, before[:, :-1] @ below + before[:, -1], output, change))
         return error
 
-    generator, stride = np.random.default_rng(plan.seed), max(1, 2**27 // len(start))
+    generator, stride = np.random.default_rng(settings.seed), max(1, 2**27 // len(start))
     with np.errstate(all="ignore"):
-        for epoch in range(plan.epochs):
-            order, rate = plan.order(len(x), generator), plan.rate_at(epoch)
+        for epoch in range(settings.epochs):
+            order, rate = settings.order(len(x), generator), settings.rate_at(epoch)
             slow = _STEPS_SHOWN - len(steps)
             error = sum(shown(int(pattern), rate) for pattern in order[:slow])
             error += sum(present(order[k : k + stride], rate) for k in range(slow, len(x), stride))
-            if watch.ends(error, error, stored[places]):
+            if monitor.ends(error, error, stored[places]):
                 break
 
 
@@ -204,7 +214,7 @@ class Multilayer(Learner):
         kinds = (self.activation,) * len(hidden) + (self._last(classify),)
         return Shape(sizes, kinds, checks.number("gain", self.gain, positive=True)), None
 
-    def _plan(self, schedule: Schedule, rows: int, classify: bool) -> Plan:
+    def _settings(self, schedule: Schedule, rows: int, classify: bool) -> Settings:
         by_hand = schedule.rate is not None or schedule.momentum is not None
         method = schedule.method or ("incremental" if by_hand else "lbfgs")
         usual: dict[str, Any] = {
@@ -215,7 +225,7 @@ class Multilayer(Learner):
         }
         if method in ("incremental", "cumulative"):
             rate = 0.02 if method == "incremental" else 0.1 / rows
-            return schedule.plan(
+            return schedule.settings(
                 **usual, rate=rate, decay=0.0, momentum=0.0, epochs=1000, ridge=0.0
             )
         usual["restarts"] = 3 if rows < 50 and self.weights is None else 1
@@ -224,21 +234,21 @@ class Multilayer(Learner):
             if schedule.max_error is not None
             else (0.1 if classify else 0.01) * min(rows / 100, 1) ** 2
         )
-        return schedule.plan(**usual, epochs=3000, ridge=ridge)
+        return schedule.settings(**usual, epochs=3000, ridge=ridge)
 
     def _fit(self, x: Array, targets: Array, schedule: Schedule, classify: bool) -> Fit:
         if not targets.shape[1]:
             raise InputError("targets", "are missing; a multilayer net needs a teacher.")
-        (shape, given), plan = (
+        (shape, given), settings = (
             self._shape(x, targets, classify),
-            self._plan(schedule, len(x), classify),
+            self._settings(schedule, len(x), classify),
         )
         if any(ACTIVATIONS[kind].jumps for kind in shape.activations):
             raise InputError(
                 "", "Sign and step have no slope to learn from; use tanh, or leave out [train]."
             )
         refuse_unreachable(targets, shape.activations[-1])
-        taught, held = plan.split(len(x))
+        taught, held = settings.split(len(x))
         rows = taught if len(held) else slice(None)
         scaled = checks.flag("scale", self.scale) and given is None
         shift, spread = (
@@ -247,41 +257,41 @@ class Multilayer(Learner):
         level, unit = np.zeros(targets.shape[1]), np.ones(1)
         if scaled and not classify and shape.activations[-1] == "linear":
             level, spreads = standardising(targets[rows])
-            unit = spreads if plan.max_error is None else np.sqrt(np.mean(spreads**2))
+            unit = spreads if settings.max_error is None else np.sqrt(np.mean(spreads**2))
         # The errors reported are in the targets' own units, or about so if those differ by column.
         factor = float(np.mean(np.square(unit)))
-        if plan.max_error is not None:
-            plan = replace(plan, max_error=plan.max_error / factor)
+        if settings.max_error is not None:
+            settings = replace(settings, max_error=settings.max_error / factor)
         x, d = x - shift, (targets - level) / unit
         x /= spread
-        xt, dt, steps = x[rows], d[rows], list[Step]()
+        xt, dt, steps = x[rows], d[rows], list[Presentation]()
 
-        def attempt(number: int) -> Watch:
+        def attempt(number: int) -> Monitor:
             start = (
                 given
                 if given is not None and not number
                 else np.zeros(sum((a + 1) * b for a, b in pairwise(shape.sizes)))
             )
             if start is not given:
-                generator = np.random.default_rng([plan.seed, number])
+                generator = np.random.default_rng([settings.seed, number])
                 for layer in shape.layers(start):
                     layer[:] = (
                         generator.uniform(-1, 1, layer.shape)
                         * np.sqrt(3 / layer.shape[1])
                         / shape.gain
                     )
-            watch = Watch(
-                plan,
+            monitor = Monitor(
+                settings,
                 start,
                 (lambda w: shape.loss(w, x[held], d[held], 0)[0]) if len(held) else None,
             )
-            if plan.method == "incremental":
-                _incremental(shape, start, xt, dt, watch, steps)
+            if settings.method == "incremental":
+                _incremental(shape, start, xt, dt, monitor, steps)
             else:
-                descend(lambda w: shape.loss(w, xt, dt, plan.ridge), start, watch)
-            return watch
+                descend(lambda w: shape.loss(w, xt, dt, settings.ridge), start, monitor)
+            return monitor
 
-        best = best_of(plan, attempt)
+        best = best_of(settings, attempt)
         layers = shape.layers(best.parameters)
         layers[0][:, :-1] /= spread
         layers[0][:, -1] -= layers[0][:, :-1] @ shift

@@ -245,8 +245,10 @@ class RadialBasis(Learner):
             raise InputError(
                 "metric", f"= {self.metric!r} is learnt by gradient; set placement = 'gradient'."
             )
-        plan = hyper.plan_for(schedule, len(x)) if trained else schedule.plan(ridge=None)
-        biased, (taught, held) = checks.flag("fit_bias", self.fit_bias), plan.split(len(x))
+        settings = (
+            hyper.settings_for(schedule, len(x)) if trained else schedule.settings(ridge=None)
+        )
+        biased, (taught, held) = checks.flag("fit_bias", self.fit_bias), settings.split(len(x))
         xt, yt = (x[taught], targets[taught]) if len(held) else (x, targets)
         shift, spread = standardising(xt)
         if not (
@@ -255,12 +257,19 @@ class RadialBasis(Learner):
             spread = np.ones(len(spread))
         tried = []
         for count in self._counts(xt, yt.shape[1]):
-            centres = self._centres(xt, spread, count, plan.seed)
+            centres = self._centres(xt, spread, count, settings.seed)
             exact = (
-                plan.ridge == 0 and not trained and np.array_equal(centres, np.unique(xt, axis=0))
+                settings.ridge == 0
+                and not trained
+                and np.array_equal(centres, np.unique(xt, axis=0))
             )
             tuned = self._tuned(
-                (xt - shift) / spread, yt, (centres - shift) / spread, plan.ridge, exact, plan.seed
+                (xt - shift) / spread,
+                yt,
+                (centres - shift) / spread,
+                settings.ridge,
+                exact,
+                settings.seed,
             )
             tried.append((*tuned, centres, exact))
         # More units must earn their place.
@@ -285,7 +294,7 @@ class RadialBasis(Learner):
                 self.metric,
                 (xt, yt),
                 (x[held], targets[held]),
-                replace(plan, ridge=ridge),
+                replace(settings, ridge=ridge),
                 biased,
             )
         elif exact and np.abs(net.weights).sum(axis=1).max() > 1e10 * (

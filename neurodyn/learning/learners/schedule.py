@@ -54,7 +54,7 @@ class Schedule:
     validation: float | None = None
     seed: int = 0
 
-    def plan(self, methods: tuple[str, ...] = METHODS, **defaults: Any) -> "Plan":
+    def settings(self, methods: tuple[str, ...] = METHODS, **defaults: Any) -> "Settings":
         """Checked values. An option that has no entry in `defaults` does not apply."""
         usual = {
             "method": None,
@@ -81,7 +81,7 @@ class Schedule:
             values[key] = checks.share(key, values[key]) if values[key] else 0.0
         for key in ("epochs", "restarts"):
             values[key] = checks.count(key, values[key], 1, 10**8)
-        return Plan(
+        return Settings(
             **values,
             shuffle=checks.flag("shuffle", self.shuffle),
             seed=checks.count("seed", self.seed, 0),
@@ -89,7 +89,7 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Settings:
     method: str
     rate: float
     decay: float
@@ -116,7 +116,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Step:
+class Presentation:
     """One pattern's presentation."""
 
     pattern: int
@@ -131,7 +131,7 @@ class Fit:
     status: str
     errors: list[float] = field(default_factory=list)  # per epoch
     held_out_errors: list[float] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)  # the first ones
+    steps: list[Presentation] = field(default_factory=list)  # the first ones
     history: Array | None = (
         None  # a single layer's weights before each of its first steps, and at the end
     )
@@ -142,11 +142,13 @@ class Fit:
         return self.status in SUCCESSES
 
 
-class Watch:
+class Monitor:
     """Follows the epochs of one run, keeps its best parameters, and says when to stop."""
 
-    def __init__(self, plan: Plan, start: Array, held_out: Callable[[Array], float] | None) -> None:
-        self.plan, self.held_out, self.parameters = plan, held_out, start.copy()
+    def __init__(
+        self, settings: Settings, start: Array, held_out: Callable[[Array], float] | None
+    ) -> None:
+        self.settings, self.held_out, self.parameters = settings, held_out, start.copy()
         self.errors: list[float] = []
         self.held_out_errors: list[float] = []
         self.status = "out_of_epochs"
@@ -157,11 +159,13 @@ class Watch:
     def level_off(self) -> None:
         """The objective has stopped falling. That is success only at a minimum below the start."""
         worse = self.objective > self._first
-        self.status = "diverged" if worse else "settled" if self.plan.max_error is None else "stuck"
+        self.status = (
+            "diverged" if worse else "settled" if self.settings.max_error is None else "stuck"
+        )
 
     def ends(self, error: float, objective: float, parameters: Array) -> bool:
-        plan, epoch = self.plan, len(self.errors) + 1
-        progress.get()("Training", epoch / plan.epochs)
+        settings, epoch = self.settings, len(self.errors) + 1
+        progress.get()("Training", epoch / settings.epochs)
         self._first = objective if epoch == 1 else self._first
         if not objective <= 1e8 * self._first + 1e-100 or not np.abs(parameters).max() < 1e100:
             self.status = "diverged"
@@ -175,47 +179,53 @@ class Watch:
                 self.parameters = parameters.copy()
         else:
             self.parameters = parameters.copy()
-        if plan.max_error is not None and error <= plan.max_error:
+        if settings.max_error is not None and error <= settings.max_error:
             self.status, self.parameters = "reached", parameters.copy()
         elif self.held_out and epoch - self._best_at >= _PATIENCE:
             self.status = "stopped_early"
         elif objective < self._mark * (1 - 1e-3) - 1e-10 * self._first:
             self._mark, self._marked_at = objective, epoch
-        elif epoch - self._marked_at >= _PATIENCE and plan.max_error is None and not plan.rate:
+        elif (
+            epoch - self._marked_at >= _PATIENCE
+            and settings.max_error is None
+            and not settings.rate
+        ):
             # Plain descent is not stopped so: it crosses plateaus, and its rate may just be small.
             self.level_off()
         return self.status != "out_of_epochs"
 
 
-def descend(loss: Loss, start: Array, watch: Watch, per_row: Any = None, rows: int = 0) -> None:
-    """Minimise by the plan's method. `per_row(parameters, row)` gives one pattern's gradient."""
-    plan = watch.plan
+def descend(loss: Loss, start: Array, monitor: Monitor, per_row: Any = None, rows: int = 0) -> None:
+    """Minimise by the chosen method. `per_row(parameters, row)` gives one pattern's gradient."""
+    settings = monitor.settings
     with np.errstate(all="ignore"):
-        if plan.method not in ("incremental", "cumulative"):
-            return _by_scipy(loss, start, watch)
+        if settings.method not in ("incremental", "cumulative"):
+            return _by_scipy(loss, start, monitor)
         x, velocity, generator = (
             start.copy(),
             np.zeros_like(start),
-            np.random.default_rng(plan.seed),
+            np.random.default_rng(settings.seed),
         )
         gradient = loss(x)[2]
-        for epoch in range(plan.epochs):
-            for row in plan.order(rows, generator) if plan.method == "incremental" else [-1]:
-                velocity = plan.momentum * velocity - plan.rate_at(epoch) * (
+        for epoch in range(settings.epochs):
+            for row in (
+                settings.order(rows, generator) if settings.method == "incremental" else [-1]
+            ):
+                velocity = settings.momentum * velocity - settings.rate_at(epoch) * (
                     gradient if row < 0 else per_row(x, row)
                 )
                 x += velocity
             error, objective, gradient = loss(x)
-            if watch.ends(error, objective, x):
+            if monitor.ends(error, objective, x):
                 break
     return None
 
 
-def _by_scipy(loss: Loss, start: Array, watch: Watch) -> None:
+def _by_scipy(loss: Loss, start: Array, monitor: Monitor) -> None:
     from scipy.optimize import minimize
 
-    plan, last = watch.plan, [0.0, 0.0]
-    if plan.method == "bfgs":
+    settings, last = monitor.settings, [0.0, 0.0]
+    if settings.method == "bfgs":
         require_memory(
             48.0 * len(start) ** 2, "method", f"= bfgs with {len(start):,} weights", "use lbfgs"
         )
@@ -227,26 +237,26 @@ def _by_scipy(loss: Loss, start: Array, watch: Watch) -> None:
     def after_step(intermediate_result: Any) -> None:
         if intermediate_result.fun != last[1]:
             objective(intermediate_result.x)
-        if watch.ends(last[0], last[1], intermediate_result.x):
+        if monitor.ends(last[0], last[1], intermediate_result.x):
             raise StopIteration
 
-    name = {"cg": "CG", "bfgs": "BFGS", "lbfgs": "L-BFGS-B"}[plan.method]
-    options: dict[str, float] = {"maxiter": plan.epochs, "gtol": 1e-10}
+    name = {"cg": "CG", "bfgs": "BFGS", "lbfgs": "L-BFGS-B"}[settings.method]
+    options: dict[str, float] = {"maxiter": settings.epochs, "gtol": 1e-10}
     options |= (
-        {"ftol": 1e-15, "maxfun": 50 * plan.epochs, "maxcor": 20} if name == "L-BFGS-B" else {}
+        {"ftol": 1e-15, "maxfun": 50 * settings.epochs, "maxcor": 20} if name == "L-BFGS-B" else {}
     )
     minimize(objective, start, jac=True, method=name, callback=after_step, options=options)
-    if not watch.errors:  # it began at a minimum
-        watch.ends(*loss(start)[:2], start)
-        watch.errors = watch.errors[: plan.epochs - 1]
-    if watch.status == "out_of_epochs" and len(watch.errors) < plan.epochs:
-        watch.level_off()
+    if not monitor.errors:  # it began at a minimum
+        monitor.ends(*loss(start)[:2], start)
+        monitor.errors = monitor.errors[: settings.epochs - 1]
+    if monitor.status == "out_of_epochs" and len(monitor.errors) < settings.epochs:
+        monitor.level_off()
 
 
-def best_of(plan: Plan, attempt: Callable[[int], Watch]) -> Watch:
+def best_of(settings: Settings, attempt: Callable[[int], Monitor]) -> Monitor:
     """Restart until the goal is reached, and keep the best run."""
     runs = []
-    for number in range(plan.restarts):
+    for number in range(settings.restarts):
         runs.append(attempt(number))
         if runs[-1].status == "reached":
             return runs[-1]

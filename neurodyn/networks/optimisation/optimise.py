@@ -13,7 +13,7 @@ from neurodyn.core.results import Columns, Result, counted, percent
 from neurodyn.core.scales import Scales
 from neurodyn.networks.continuous import Continuous
 from neurodyn.networks.optimisation.problems import Problem, Tour
-from neurodyn.solvers.batch import Follower
+from neurodyn.solvers.batch import BatchSolver
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,12 +114,12 @@ def _raise_gain(weights: Array, bias: Array, starts: int, temperatures: Array, s
     for done, temperature in enumerate(temperatures):
         progress.get()("Raising the gain", done / len(temperatures))
         flow = Continuous(weights, "unipolar", 1 / temperature, input=bias).system()
-        follower = Follower(
+        solver = BatchSolver(
             flow, Scales(np.column_stack([-reach, reach]), np.full(n, temperature), 1.0, 1.0)
         )
-        swarm = follower.launch(u + 0.1 * temperature * generator.standard_normal(u.shape))
-        follower.advance(swarm, 3.0, 1e-4, steps=3000, task="Raising the gain")
-        u = swarm.states
+        batch = solver.launch(u + 0.1 * temperature * generator.standard_normal(u.shape))
+        solver.advance(batch, 3.0, 1e-4, steps=3000, task="Raising the gain")
+        u = batch.states
     return 1 * (u > 0)
 
 

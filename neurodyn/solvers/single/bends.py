@@ -81,7 +81,7 @@ class Bends:
         return np.asarray(doubt)
 
 
-class Watch:
+class BendWatch:
     """Follows the steps of one run, and says where one that hides something should have ended."""
 
     def __init__(self, form: Form, error: Array) -> None:
@@ -100,7 +100,7 @@ class Watch:
         return self.form.units(self.seen(times, states), inputs)[0]
 
     def start(self, begin: float, end: float, x: Array) -> None:
-        """Begin an interval between two edges of the inputs."""
+        """Begin an interval between two breakpoints of the inputs."""
         self.shortest = 64 * np.spacing(end)
         self.interval = begin + self.shortest / 16, end - self.shortest / 16
         self.time, self.speed = begin, np.full(len(self.form.drive), np.inf)

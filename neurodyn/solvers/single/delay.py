@@ -12,7 +12,7 @@ from neurodyn.core.errors import InputError
 from neurodyn.core.form import Form, to_dense
 from neurodyn.core.resources import progress
 from neurodyn.core.systems import Flow
-from neurodyn.solvers.single.bends import Watch
+from neurodyn.solvers.single.bends import BendWatch
 from neurodyn.solvers.single.pace import Pace
 
 MOST_LAPS = 100_000  # delays in one run
@@ -36,7 +36,7 @@ class _Past:
         del self.ends[:stale], self.paths[:stale]
 
 
-class _DelayedWatch(Watch):
+class _DelayedWatch(BendWatch):
     """The drives follow the past, which may have moved within what is now a single step."""
 
     def __init__(self, form: Form, error: Array, past: _Past, delay: float) -> None:
@@ -56,8 +56,8 @@ def _by_steps(flow: Flow, start: Array, wanted: Array, size: Array) -> tuple[Arr
         ENDLESS,
         MOST_STEPS,
         TOLERANCE,
-        input_edges,
         longest_step,
+        run_breakpoints,
         steps,
     )
 
@@ -65,9 +65,11 @@ def _by_steps(flow: Flow, start: Array, wanted: Array, size: Array) -> tuple[Arr
     assert form
     plain = Flow(lambda time, x: form(time, x, past(time - flow.delay)), flow.size)
     watch = _DelayedWatch(form, TOLERANCE * size, past, flow.delay)
-    edges = input_edges(flow, until)
-    echoes = np.concatenate([np.arange(0, until, flow.delay), edges, edges + flow.delay])
-    x, states, pace = start, [start], Pace(start, size, edges, MOST_STEPS)
+    breakpoints = run_breakpoints(flow, until)
+    echoes = np.concatenate(
+        [np.arange(0, until, flow.delay), breakpoints, breakpoints + flow.delay]
+    )
+    x, states, pace = start, [start], Pace(start, size, breakpoints, MOST_STEPS)
     for begin, end in pairwise(np.unique(echoes[echoes <= until])):
         progress.get()("Integrating", begin / until)
         if end - begin > 1e-13 * end:

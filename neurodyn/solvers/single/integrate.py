@@ -1,4 +1,4 @@
-"""One trajectory of a flow, by SciPy, restarted at every edge of its inputs."""
+"""One trajectory of a flow, by SciPy, restarted at every breakpoint of its inputs."""
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +16,7 @@ from neurodyn.core.resources import progress
 from neurodyn.core.scales import bend_scales
 from neurodyn.core.signals import Signal, Sine
 from neurodyn.core.systems import PYTHON_READINGS, Flow
-from neurodyn.solvers.single.bends import Watch
+from neurodyn.solvers.single.bends import BendWatch
 from neurodyn.solvers.single.pace import Pace
 
 TOLERANCE = 1e-10  # per step, which keeps a thousand oscillations within about 1e-6
@@ -87,7 +87,7 @@ def steps(
     size: Array,
     tolerance: float = TOLERANCE,
     longest: float = np.inf,
-    watch: Watch | None = None,
+    watch: BendWatch | None = None,
 ) -> Iterator[SolverStep]:
     """Step across an interval in which the inputs are smooth.
 
@@ -97,12 +97,12 @@ def steps(
     for that unless another `watch` is given.
     """
     span = end - begin
-    margin = min(4 * np.spacing(end), span / 2)  # read the inputs on this side of each edge
+    margin = min(4 * np.spacing(end), span / 2)  # read the inputs on this side of each breakpoint
     signed = np.zeros(len(x), bool) if flow.form or watch else keeps_sign(flow, begin, x)
     origin = np.where((np.abs(x) > 100 * size) & ~signed, x, 0.0)
     longest = min(longest, longest_step(flow.inputs, begin, end))
     if watch is None and flow.form and flow.form.activations:
-        watch = Watch(flow.form, tolerance * size)
+        watch = BendWatch(flow.form, tolerance * size)
 
     def clock(share: float) -> float:
         return float(min(max(begin + share * span, begin + margin), end - margin))
@@ -181,10 +181,12 @@ def steps(
             )
 
 
-def input_edges(flow: Flow, until: float) -> Array:
-    """0, every edge of an input before `until`, and `until`."""
-    edges = np.concatenate([flow.edges, *(source.edges(until) for source in flow.inputs)])
-    return np.unique([0.0, *edges[(edges > 0) & (edges < until)], until])
+def run_breakpoints(flow: Flow, until: float) -> Array:
+    """0, every breakpoint of an input before `until`, and `until`."""
+    breakpoints = np.concatenate(
+        [flow.edges, *(source.breakpoints(until) for source in flow.inputs)]
+    )
+    return np.unique([0.0, *breakpoints[(breakpoints > 0) & (breakpoints < until)], until])
 
 
 def _sweep(
@@ -193,10 +195,10 @@ def _sweep(
     until = wanted[-1]
     longest = np.inf if flow.form else until / PYTHON_READINGS
     times, states = [wanted[:1]], [start[None]]
-    x, passed, edges = start, 1, input_edges(flow, until)
-    pace = Pace(start, size, edges, most_steps)
+    x, passed, breakpoints = start, 1, run_breakpoints(flow, until)
+    pace = Pace(start, size, breakpoints, most_steps)
     with suppress(Runaway):
-        for begin, end in pairwise(edges):
+        for begin, end in pairwise(breakpoints):
             for step in steps(flow, x, begin, end, size, tolerance, longest):
                 now, x = step.time, step.state
                 pace.step(now, x)
@@ -230,8 +232,8 @@ def _least_size(flow: Flow, times: Array, states: Array, until: float) -> Array:
 
 def _first_size(flow: Flow, start: Array, until: float) -> Array:
     """A first guess at how large the states are: the start, or the push that it receives."""
-    edges = input_edges(flow, until)
-    between = (edges[:-1] + 0.382 * np.diff(edges))[:: len(edges) // 20 + 1]
+    breakpoints = run_breakpoints(flow, until)
+    between = (breakpoints[:-1] + 0.382 * np.diff(breakpoints))[:: len(breakpoints) // 20 + 1]
     times = np.array([*between, 0.618 * until, 0.0])
     with np.errstate(all="ignore"):
         rates = np.abs([flow(time, start) for time in times]).max(axis=0)

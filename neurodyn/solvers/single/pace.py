@@ -16,9 +16,9 @@ class Pace:
     a state drifts nothing is projected, since that may end the oscillation at any time.
     """
 
-    def __init__(self, x: Array, size: Array, edges: Array, most: int) -> None:
-        """`edges` are the times at which an input changes its course, and the end of the run."""
-        self.size, self.edges, self.most = size, edges, most
+    def __init__(self, x: Array, size: Array, breakpoints: Array, most: int) -> None:
+        """`breakpoints` are the times at which an input changes its course, and the end of the run."""
+        self.size, self.breakpoints, self.most = size, breakpoints, most
         self.taken, self.next_check = 0, _FIRST_CHECK // 2
         self.earlier: tuple[float, Array, Array] | None = None  # time per step, ranges, middles
         self._begin(0.0, x)
@@ -31,7 +31,7 @@ class Pace:
         self.taken += 1
         if self.taken > self.most:
             raise SolverError(
-                f"{self.most:,} steps reached only t = {time:g} of {self.edges[-1]:g}; shorten the run."
+                f"{self.most:,} steps reached only t = {time:g} of {self.breakpoints[-1]:g}; shorten the run."
             )
         if self.taken % 7 == 0:  # a sample of the states shows their ranges well enough
             self.low, self.high = np.minimum(self.low, x), np.maximum(self.high, x)
@@ -42,12 +42,12 @@ class Pace:
             self._begin(time, x)
 
     def _calm_from(self, time: float) -> float:
-        """The next edge, which may change everything; or the end of a train of edges like the last ones."""
-        first, coming = self.edges.searchsorted([self.began, time], side="right")
-        ahead = self.edges[min(coming, len(self.edges) - 1) :]
+        """The next breakpoint, which may change everything; or the end of a train like the last ones."""
+        first, coming = self.breakpoints.searchsorted([self.began, time], side="right")
+        ahead = self.breakpoints[min(coming, len(self.breakpoints) - 1) :]
         if coming - first < 10:
             return float(ahead[0])
-        pauses = np.flatnonzero(np.diff(ahead) > 2 * np.diff(self.edges[first:coming]).max())
+        pauses = np.flatnonzero(np.diff(ahead) > 2 * np.diff(self.breakpoints[first:coming]).max())
         return float(ahead[pauses[0] if len(pauses) else -1])
 
     def _project(self, time: float) -> None:

@@ -5,11 +5,11 @@ from collections import defaultdict
 import numpy as np
 
 from neurodyn.core.checks import Array
-from neurodyn.kernels.flows import batch
+from neurodyn.kernels.flows import batch as kernel
 from neurodyn.kernels.simd import LANES
 from neurodyn.studies.tolerance.requirements import LATE, STILL, Check
-from neurodyn.studies.tolerance.trial_equations import Plan
-from neurodyn.studies.tolerance.trials import Course, Setup, Stimulus, Trials
+from neurodyn.studies.tolerance.trial_equations import TrialEquations
+from neurodyn.studies.tolerance.trials import Setup, Stimulus, Transient, Trials
 from neurodyn.studies.tolerance.variation import Variation
 
 OUTCOMES = ("passed", "settled_wrong", "oscillating", "too_slow", "solver_failed")
@@ -28,9 +28,9 @@ def _highest(times: Array, values: Array) -> Array:
 
 
 def _watched(
-    course: Course, checks: list[Check], nodes: list[str], readings: dict[float, Array]
+    transient: Transient, checks: list[Check], nodes: list[str], readings: dict[float, Array]
 ) -> list[Array]:
-    """For checks that watch, the distances that they are given. The course must be at its start."""
+    """For checks that watch, the distances that they are given. The transient must be at its start."""
     rows = [[nodes.index(node) for node in check.nodes] for check in checks]
 
     def distance(k: int, v: Array) -> Array:
@@ -38,28 +38,28 @@ def _watched(
 
     found = [np.array([distance(k, readings[t]) for t in c.times]) for k, c in enumerate(checks)]
     for time in np.unique(np.concatenate([check.times for check in checks])):
-        for times, v in course.trace(time, nodes):
+        for times, v in transient.trace(time, nodes):
             for k, check in enumerate(checks):
                 if 0 < (j := np.searchsorted(check.times, time)) < len(check.times):
                     found[k][j] = np.maximum(found[k][j], _highest(times, distance(k, v)))
         for k, check in enumerate(checks):
             if time == check.times[-1]:
-                found[k][..., course.status != batch.ARRIVED] = np.nan
+                found[k][..., transient.status != kernel.ARRIVED] = np.nan
     return found
 
 
-def _followed(course: Course, checks: list[Check], nodes: list[str]) -> Array:
+def _followed(transient: Transient, checks: list[Check], nodes: list[str]) -> Array:
     """Run through the times of checks that share a stimulus, and give margins as [check, trial]."""
     readings = {}
     for time in np.unique(np.concatenate([check.times for check in checks])):
-        course.advance(time)
-        readings[time] = np.where(course.status == batch.ARRIVED, course.read(nodes), np.nan)
+        transient.advance(time)
+        readings[time] = np.where(transient.status == kernel.ARRIVED, transient.read(nodes), np.nan)
     watching = [check for check in checks if check.watches]
     if watching:  # only now is it known where they end
-        again = course.trials.begin(checks[0].stimulus)
+        again = transient.trials.begin(checks[0].stimulus)
         again.wanted = np.isfinite(readings[min(check.times[-1] for check in watching)][0])
         distances = dict(zip(watching, _watched(again, watching, nodes, readings), strict=True))
-    margins = np.empty((len(checks), len(course.status)))
+    margins = np.empty((len(checks), len(transient.status)))
     for k, check in enumerate(checks):
         rows = [nodes.index(node) for node in check.nodes]
         seen = (
@@ -68,35 +68,37 @@ def _followed(course: Course, checks: list[Check], nodes: list[str]) -> Array:
             else np.array([readings[t][rows] for t in check.times])
         )
         margins[k] = check.margin(seen)
-    return np.where(np.isnan(margins) & (course.status == batch.ESCAPED), -1.0, margins)
+    return np.where(np.isnan(margins) & (transient.status == kernel.ESCAPED), -1.0, margins)
 
 
-class Judge:
+class Evaluator:
     def __init__(self, setup: Setup, variation: Variation, checks: list[Check]) -> None:
         self.setup, self.variation, self.checks = setup, variation, checks
         read = {node for check in checks for node in check.nodes}
-        self.plan = Plan(setup.circuit, variation, list(setup.live), read)
+        self.recorded = TrialEquations(setup.circuit, variation, list(setup.live), read)
 
-    def _why(self, course: Course, failing: list[tuple[Check, Array]], nodes: list[str]) -> Array:
+    def _why(
+        self, transient: Transient, failing: list[tuple[Check, Array]], nodes: list[str]
+    ) -> Array:
         """Let the failed trials run on, with the inputs held, and see what becomes of them."""
-        course.wanted = np.any([failed for _, failed in failing], axis=0)
-        course.hold_inputs()
-        began, more, seen = course.time, 3 * course.time + 20 * self.setup.slow, []
+        transient.wanted = np.any([failed for _, failed in failing], axis=0)
+        transient.hold_inputs()
+        began, more, seen = transient.time, 3 * transient.time + 20 * self.setup.slow, []
         for share in LATE:
-            course.advance(began + share * more, 5000)
-            seen.append(course.read(nodes))
+            transient.advance(began + share * more, 5000)
+            seen.append(transient.read(nodes))
         moves = np.diff(seen, axis=0) / np.array([[self.setup.swings[node]] for node in nodes])
         moving = np.abs(moves).sum(axis=0) > STILL
         turning = np.any(
             moving & (np.abs(moves).sum(axis=0) > 1.01 * np.abs(moves.sum(axis=0))), axis=0
         )
-        wrong = np.zeros(len(course.wanted), dtype=bool)
+        wrong = np.zeros(len(transient.wanted), dtype=bool)
         for check, failed in (pair for pair in failing if not pair[0].watches):
             at_rest = seen[-1][[nodes.index(node) for node in check.nodes]]
             wrong |= failed & ~(
                 check.margin(np.repeat(at_rest[None], len(check.times), axis=0)) >= 0
             )
-        kinds = [turning | (course.status == batch.OUT_OF_STEPS), wrong & ~moving.any(axis=0)]
+        kinds = [turning | (transient.status == kernel.OUT_OF_STEPS), wrong & ~moving.any(axis=0)]
         return np.select(kinds, [OSCILLATING, SETTLED_WRONG], TOO_SLOW)
 
     def _margins(self, trials: Trials, numbers: Array, explain: bool) -> tuple[Array, Array]:
@@ -109,17 +111,17 @@ class Judge:
         explained = np.zeros(trials.count, dtype=bool)
         for members in by_stimulus.values():
             checks = [self.checks[k].of_trials(numbers) for k in members]
-            course = trials.begin(checks[0].stimulus)
+            transient = trials.begin(checks[0].stimulus)
             nodes = list(dict.fromkeys(node for check in checks for node in check.nodes))
-            margins[members] = _followed(course, checks, nodes)
+            margins[members] = _followed(transient, checks, nodes)
             failing = [
                 (check, (margins[k] < 0) & ~explained)
                 for k, check in zip(members, checks, strict=True)
                 if check.share is None
             ]
             if explain and any(failed.any() for _, failed in failing):
-                reasons[members] = self._why(course, failing, nodes)
-                explained |= course.wanted
+                reasons[members] = self._why(transient, failing, nodes)
+                explained |= transient.wanted
         return margins, reasons
 
     def _verdicts(self, margins: Array) -> Array:
@@ -144,7 +146,7 @@ class Judge:
         count = draws.shape[1]
         padded = np.pad(draws, [(0, 0), (0, -count % LANES)]) if count % LANES else draws
         with np.errstate(all="ignore"):
-            trials = Trials(self.setup, self.plan, self.variation.applied(padded))
+            trials = Trials(self.setup, self.recorded, self.variation.applied(padded))
             found = self._margins(trials, np.pad(numbers, (0, -count % LANES), "edge"), explain)
             margins, reasons = (table[:, :count] for table in found)
         verdicts = self._verdicts(margins)
@@ -158,7 +160,9 @@ class Judge:
         )
 
 
-def block_size(judge: Judge) -> int:
+def block_size(evaluator: Evaluator) -> int:
     """Fixed by the circuit alone, and a whole number of vectors on any processor."""
-    work = len(judge.variation.parts) * (1 + len({check.stimulus for check in judge.checks}) // 8)
+    work = len(evaluator.variation.parts) * (
+        1 + len({check.stimulus for check in evaluator.checks}) // 8
+    )
     return 1 << int(np.clip(np.log2(2**21 / work), 7, 10))

@@ -10,7 +10,7 @@ import numpy as np
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
-from neurodyn.studies.tolerance.testbench import Subject
+from neurodyn.studies.tolerance.testbench import Testbench
 from neurodyn.studies.tolerance.trials import Stimulus
 
 STILL = 1e-3  # of the full swing: less movement than this is rest
@@ -47,16 +47,16 @@ def _per_trial(
     """Rows for trials by number. `draw` gives _DRAWN of them, so none depends on how they are run."""
     recent: dict[int, Array] = {}  # a requirement's checks all ask for the same trials
 
-    def rows_of(batch: int) -> Array:
-        if (found := recent.get(batch)) is None:
+    def rows_of(group: int) -> Array:
+        if (found := recent.get(group)) is None:
             if len(recent) > 64:
                 recent.clear()
-            found = recent[batch] = draw(np.random.default_rng([*seed, batch]))
+            found = recent[group] = draw(np.random.default_rng([*seed, group]))
         return found
 
     def rows(numbers: Array) -> Array:
-        batches, which = np.unique(numbers // _DRAWN, return_inverse=True)
-        table = np.array([rows_of(int(batch)) for batch in batches])
+        groups, which = np.unique(numbers // _DRAWN, return_inverse=True)
+        table = np.array([rows_of(int(group)) for group in groups])
         return np.asarray(table[which, numbers % _DRAWN])
 
     return rows
@@ -71,15 +71,15 @@ class Window:
     min: Any = None
     max: Any = None
 
-    def checks(self, subject: Subject, seed: int) -> list[Check]:
-        time, board = subject.time("time", self.time), subject.board
+    def checks(self, bench: Testbench, seed: int) -> list[Check]:
+        time, board = bench.time("time", self.time), bench.board
         if board and self.signal in board.network.names:  # a state is the voltage on its capacitor
             i = board.network.names.index(self.signal)
-            part = next(part for part in subject.circuit.deck.parts if part.name == f"c{i + 1}")
+            part = next(part for part in bench.circuit.deck.parts if part.name == f"c{i + 1}")
             nodes, unit = [part.plus, part.minus], board.design.state_gains[i]
             shift = board.network.bias[i] * (board.network.form == "voltage")
         else:
-            nodes, unit, shift = [subject.node("signal", self.signal), "0"], subject.volts, 0.0
+            nodes, unit, shift = [bench.node("signal", self.signal), "0"], bench.volts, 0.0
         limits = {
             key: checks.number(key, value)
             for key, value in (("min", self.min), ("max", self.max))
@@ -94,15 +94,15 @@ class Window:
             return lambda v: (
                 sign
                 * ((v[0, 0] - v[0, 1]) / unit - shift - limit)
-                * subject.volts
-                / subject.circuit.rail
+                * bench.volts
+                / bench.circuit.rail
             )
 
         return [
             Check(
                 f"{self.signal} {'≥' if key == 'min' else '≤'} {limit:g} at "
-                f"{time / subject.seconds:g}",
-                subject.usual,
+                f"{time / bench.seconds:g}",
+                bench.usual,
                 np.array([time]),
                 nodes,
                 side(1 if key == "min" else -1, limit),
@@ -126,11 +126,11 @@ class Code:
     threshold: float = 0.5
     time: Any = None
 
-    def checks(self, subject: Subject, seed: int) -> list[Check]:
+    def checks(self, bench: Testbench, seed: int) -> list[Check]:
         source = checks.choice(
             "source",
             str(self.source).lower(),
-            [p.name for p in subject.circuit.reduction.stamps.sources],
+            [p.name for p in bench.circuit.reduction.stamps.sources],
         )
         values = checks.series("values", checks.quantity("values", self.values))
         codes = (
@@ -139,7 +139,7 @@ class Code:
             else checks.vector("wanted", self.wanted, len(values))
         ).astype(int)
         nodes = [
-            subject.node("bits", bit)
+            bench.node("bits", bit)
             for bit in (self.bits if isinstance(self.bits, list | tuple) else [self.bits])
         ]
         if np.any((codes < 0) | (codes >= 2 ** len(nodes))):
@@ -147,16 +147,16 @@ class Code:
                 "wanted", f"must be codes from 0 to {2 ** len(nodes) - 1}; add bits, or correct it."
             )
         level, times = (
-            subject.volts * checks.number("threshold", self.threshold),
-            np.array([subject.time("time", self.time)]),
+            bench.volts * checks.number("threshold", self.threshold),
+            np.array([bench.time("time", self.time)]),
         )
         return [
             Check(
                 f"{source} = {value:g} reads {code}",
-                Stimulus(subject.usual.start, {source: subject.volts * value}),
+                Stimulus(bench.usual.start, {source: bench.volts * value}),
                 times,
                 nodes,
-                _reads(2 * (code >> np.arange(len(nodes)) & 1) - 1, level, subject.volts),
+                _reads(2 * (code >> np.arange(len(nodes)) & 1) - 1, level, bench.volts),
             )
             for value, code in zip(values, codes, strict=True)
         ]
@@ -176,11 +176,11 @@ class Recalls:
     cues: Values = None
     time: Any = None
 
-    def checks(self, subject: Subject, seed: int) -> list[Check]:
+    def checks(self, bench: Testbench, seed: int) -> list[Check]:
         from neurodyn.networks.memories.cues import completed, cues_for, flips_for, noisy
         from neurodyn.networks.memories.memory import Memory
 
-        memory = subject.board and subject.board.model
+        memory = bench.board and bench.board.model
         if not isinstance(memory, Memory) or memory.sequence:
             raise InputError(
                 "recall", "needs a memory of fixed patterns, built by [hardware]; add it."
@@ -189,7 +189,7 @@ class Recalls:
             raise InputError("recall", "can only be required to succeed; remove it.")
         if isinstance(self.recall, Mapping):
             checks.keywords(Recalls, self.recall)
-            return Recalls(**self.recall).checks(subject, seed)
+            return Recalls(**self.recall).checks(bench, seed)
         given = self.recall if isinstance(self.recall, list | tuple) else self.cues
         noise = self.noise if isinstance(self.recall, bool | list | tuple) else self.recall
         trials = self.trials or (3 if given is None and noise else 1)
@@ -201,14 +201,14 @@ class Recalls:
             trials if given is None else None,
             seed,
         )
-        times = np.array([subject.time("time", self.time)])
+        times = np.array([bench.time("time", self.time)])
         fixed = [
             Check(
                 f"cue {k} brings back {memory.patterns.names[i]}",
-                subject.loaded(start),
+                bench.loaded(start),
                 times,
-                subject.outputs,
-                _reads(memory.stored[i], 0.0, subject.volts),
+                bench.outputs,
+                _reads(memory.stored[i], 0.0, bench.volts),
             )
             for k, (start, i) in enumerate(
                 zip(completed(memory, rows, False), wanted, strict=True), 1
@@ -222,7 +222,7 @@ class Recalls:
             cues = _per_trial(partial(noisy, pattern.astype(np.int8), flips), seed, 1, k)
 
             def drawn(numbers: Array) -> Check:
-                starts = subject.in_volts(completed(memory, cues(numbers), False))
+                starts = bench.in_volts(completed(memory, cues(numbers), False))
                 return replace(fixed[k], stimulus=Stimulus(starts))
 
             return replace(fixed[k], drawn=drawn)
@@ -240,13 +240,13 @@ class Settles:
     settling_time: Any
     band: float = 0.02
 
-    def checks(self, subject: Subject, seed: int) -> list[Check]:
+    def checks(self, bench: Testbench, seed: int) -> list[Check]:
         time, band = (
-            subject.time("settling_time", self.settling_time),
+            bench.time("settling_time", self.settling_time),
             checks.share("band", self.band),
         )
-        held = subject.until if time < subject.until else 6 * time
-        stimulus = replace(subject.usual, hold_from=held, tolerance=_FINE)
+        held = bench.until if time < bench.until else 6 * time
+        stimulus = replace(bench.usual, hold_from=held, tolerance=_FINE)
 
         def margin(swing: float, distances: Array) -> Array:
             first, before, after = distances[0], distances[1], distances[2:].max(axis=0)
@@ -257,14 +257,14 @@ class Settles:
 
         return [
             Check(
-                f"settles by {time / subject.seconds:g}",
+                f"settles by {time / bench.seconds:g}",
                 stimulus,
                 np.array([0, time, held, held + 20 * piece.slow]),
                 nodes,
                 partial(margin, piece.swing),
                 watches=True,
             )
-            for piece, nodes in subject.output_pieces
+            for piece, nodes in bench.output_pieces
         ]
 
 
@@ -274,7 +274,7 @@ class Quiet:
 
     oscillation: bool = False
 
-    def checks(self, subject: Subject, seed: int) -> list[Check]:
+    def checks(self, bench: Testbench, seed: int) -> list[Check]:
         if checks.flag("oscillation", self.oscillation):
             raise InputError("oscillation", "can only be required to be false; change it.")
 
@@ -284,12 +284,12 @@ class Quiet:
         return [
             Check(
                 "no oscillation",
-                subject.jolted,
-                (subject.until + 20 * piece.slow) * LATE,
+                bench.jolted,
+                (bench.until + 20 * piece.slow) * LATE,
                 nodes,
                 partial(margin, piece.swing),
             )
-            for piece, nodes in subject.output_pieces
+            for piece, nodes in bench.output_pieces
         ]
 
 
@@ -304,8 +304,8 @@ class Accuracy:
     accuracy: Any
     rows: int = 60
 
-    def checks(self, subject: Subject, seed: int) -> list[Check]:
-        board = subject.board
+    def checks(self, bench: Testbench, seed: int) -> list[Check]:
+        board = bench.board
         data = getattr(board and board.model, "examples", None)
         if not (board and board.layered and data and (coding := board.layered.net.coding)):
             raise InputError(
@@ -313,7 +313,7 @@ class Accuracy:
             )
         total, layered = len(data.x), board.layered
         count = min(checks.count("rows", self.rows), total)
-        nodes = subject.outputs[-coding.words.shape[1] :]
+        nodes = bench.outputs[-coding.words.shape[1] :]
         share = checks.share("accuracy", self.accuracy, ends=True)
 
         def draw(generator: np.random.Generator) -> Array:
@@ -323,16 +323,16 @@ class Accuracy:
 
         def check_of(rows: Array) -> Check:
             right = np.searchsorted(coding.classes, data.y[rows])[:, None]
-            inputs = subject.volts * layered.scaled(data.x[rows])
+            inputs = bench.volts * layered.scaled(data.x[rows])
 
             def margin(v: Array) -> Array:
-                scores = coding.scores(v[0].T / subject.volts)
+                scores = coding.scores(v[0].T / bench.volts)
                 own = np.arange(scores.shape[1]) == right
                 best, rival = (np.where(m, scores, -np.inf).max(axis=1) for m in (own, ~own))
                 return np.asarray(best - rival)
 
             stimulus = Stimulus(None, {f"vin{j}": u for j, u in enumerate(inputs.T, 1)})
-            times = np.array([subject.until])
+            times = np.array([bench.until])
             return Check(f"{share:.0%} accuracy", stimulus, times, nodes, margin, share)
 
         def drawn(k: int, numbers: Array) -> Check:
@@ -354,7 +354,7 @@ _BY_KEY: dict[str, Any] = {
 }
 
 
-def checks_of(require: Any, subject: Subject, seed: int) -> list[Check]:
+def checks_of(require: Any, bench: Testbench, seed: int) -> list[Check]:
     """From requirements, or from tables that are told apart by their first key."""
     found = []
     for k, item in enumerate(require if isinstance(require, list | tuple) else [require]):
@@ -368,7 +368,7 @@ def checks_of(require: Any, subject: Subject, seed: int) -> list[Check]:
                 raise InputError(
                     "", f"must have one of the keys {', '.join(_BY_KEY)}, got {checks.shown(item)}."
                 )
-            found += [replace(check, requirement=k) for check in item.checks(subject, seed)]
+            found += [replace(check, requirement=k) for check in item.checks(bench, seed)]
         except InputError as error:
             raise InputError(f"require[{k}].{error.key}".rstrip("."), error.problem) from None
     if not found:

@@ -25,7 +25,7 @@ MOST_STATES, MOST_NODES = 256, 3000
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class Testbench:
     """The circuit under test, with the units in which requirements are stated."""
 
     circuit: Circuit
@@ -158,14 +158,14 @@ def _time_constants(flow: Flow, states: Array, until: float) -> tuple[float, flo
 class Piece:
     """A connected piece of the circuit. No other piece has a say in its scales, or in its start."""
 
-    subject: Subject
+    bench: Testbench
     states: Array
     units: Array
     nodes: list[str]
 
     @cached_property
     def _flow(self) -> Flow:
-        form = self.subject.circuit.system().form
+        form = self.bench.circuit.system().form
         assert form
         return Flow(restricted(form, self.states, self.units))
 
@@ -173,18 +173,16 @@ class Piece:
     def slow(self) -> float:
         if not len(self.states):
             return 0.0
-        return _time_constants(
-            self._flow, self.subject.nominal[:, self.states], self.subject.until
-        )[0]
+        return _time_constants(self._flow, self.bench.nominal[:, self.states], self.bench.until)[0]
 
     @cached_property
     def swing(self) -> float:
         """How far its states go in the nominal run, which may be far less than a supply's voltage."""
-        subject, rail = self.subject, self.subject.circuit.rail
-        if subject.board:
-            return min(rail, subject.volts * subject.board.choices.peak)
-        peak = float(np.abs(subject.nominal[:, self.states]).max(initial=0))
-        if len(subject.nominal) > 1 and peak > 1e-9 * rail:
+        bench, rail = self.bench, self.bench.circuit.rail
+        if bench.board:
+            return min(rail, bench.volts * bench.board.choices.peak)
+        peak = float(np.abs(bench.nominal[:, self.states]).max(initial=0))
+        if len(bench.nominal) > 1 and peak > 1e-9 * rail:
             return min(peak, rail)
         bends = bend_scales(self._flow)[1] if len(self.units) and len(self.states) else [rail]
         return float(np.clip(np.max(bends), 1e-3 * rail, rail))
@@ -194,20 +192,20 @@ class Piece:
         """Whether it starts on an equilibrium, stable or not, and nothing drives it away."""
         if not len(self.states):
             return False
-        form, start = self._flow.form, self.subject.start[self.states]
+        form, start = self._flow.form, self.bench.start[self.states]
         assert form
         if form.rate.on_u is not None or form.drive.on_u is not None:
             return False
-        return bool(np.abs(form(0.0, start)).max() * self.slow <= 1e-12 * self.subject.circuit.rail)
+        return bool(np.abs(form(0.0, start)).max() * self.slow <= 1e-12 * self.bench.circuit.rail)
 
     @property
     def is_poised(self) -> bool:
         """Whether every trial would sit on an unstable point for ever, as no real circuit does."""
-        start = self.subject.start[self.states]
+        start = self.bench.start[self.states]
         return self.is_at_rest and newton.spectrum(self._flow, start, start).real.max() > 0
 
 
-def subject_of(model: Any, start: Values, until: Any) -> Subject:
+def testbench_of(model: Any, start: Values, until: Any) -> Testbench:
     circuit, board = circuit_of(model), model if isinstance(model, Board) else None
     flow = circuit.system()
     if flow.size > MOST_STATES or len(flow.signals) > MOST_NODES:
@@ -217,11 +215,11 @@ def subject_of(model: Any, start: Values, until: Any) -> Subject:
             f"has {flow.size:,} and {len(flow.signals):,}.",
         )
     aliases = {name: f"u{i}" for i, name in enumerate(getattr(model, "names", ()), 1)}
-    subject = Subject(
+    bench = Testbench(
         circuit, board, Stimulus(), flow.until or default_end(flow, np.zeros(flow.size)), aliases
     )
     return replace(
-        subject,
-        usual=subject.usual if start is None else subject.loaded(start),
-        until=subject.time("until", until),
+        bench,
+        usual=bench.usual if start is None else bench.loaded(start),
+        until=bench.time("until", until),
     )

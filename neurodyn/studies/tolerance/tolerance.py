@@ -15,9 +15,9 @@ from neurodyn.core.resources import one_blas_thread
 from neurodyn.core.signals import Signal
 from neurodyn.studies.execution import Place, run_tasks
 from neurodyn.studies.fingerprint import Study, study_of
-from neurodyn.studies.tolerance.evaluation import Judge, block_size
+from neurodyn.studies.tolerance.evaluation import Evaluator, block_size
 from neurodyn.studies.tolerance.requirements import checks_of
-from neurodyn.studies.tolerance.testbench import Subject, subject_of
+from neurodyn.studies.tolerance.testbench import Testbench, testbench_of
 from neurodyn.studies.tolerance.trials import Setup
 from neurodyn.studies.tolerance.variation import Variation, factors_of
 from neurodyn.studies.tolerance.yields import Yield
@@ -26,10 +26,10 @@ MOST_TRIALS = 50_000_000
 _RECORD = np.dtype([("outcome", "i1"), ("check", "<u2"), ("margin", "<f4")])
 
 
-def _run_block(judge: Judge, seed: int, block: int, count: int) -> bytes:
-    size = block_size(judge)
-    draws, numbers = judge.variation.draw(seed, block, size), block * size + np.arange(count)
-    outcomes, margins, first = judge.run(draws[:, :count], numbers, explain=True)
+def _run_block(evaluator: Evaluator, seed: int, block: int, count: int) -> bytes:
+    size = block_size(evaluator)
+    draws, numbers = evaluator.variation.draw(seed, block, size), block * size + np.arange(count)
+    outcomes, margins, first = evaluator.run(draws[:, :count], numbers, explain=True)
     records = np.empty(count, _RECORD)
     records["outcome"], records["check"], records["margin"] = (
         outcomes,
@@ -39,8 +39,8 @@ def _run_block(judge: Judge, seed: int, block: int, count: int) -> bytes:
     return records.tobytes()
 
 
-def _setup(subject: Subject, stimuli: set[Any], accuracy: float) -> Setup:
-    circuit = subject.circuit
+def _setup(bench: Testbench, stimuli: set[Any], accuracy: float) -> Setup:
+    circuit = bench.circuit
     sources = circuit.reduction.stamps.sources
     driven = {name for stimulus in stimuli for name in stimulus.sources}
     live = {
@@ -49,7 +49,7 @@ def _setup(subject: Subject, stimuli: set[Any], accuracy: float) -> Setup:
         if isinstance(p.law, Signal)
         and (p.law.steady_from > 0 or p.law(BEFORE) != p.law(0.0) or p.name in driven)
     }
-    return Setup(circuit, live, subject.sizes, *subject.time_constants, accuracy, subject.swings)
+    return Setup(circuit, live, bench.sizes, *bench.time_constants, accuracy, bench.swings)
 
 
 def tolerance(
@@ -88,8 +88,8 @@ def tolerance(
     >>> tolerance(library.lag(source=1), parts={"C*": "10%"}, require=[Window("out", "1ms", min=0.5)]).share
     1.0
     """
-    subject, seed = subject_of(model, start, until), checks.count("seed", seed, 0)
-    own, trials = subject.circuit.deck.parts, checks.count("trials", trials, 1, MOST_TRIALS)
+    bench, seed = testbench_of(model, start, until), checks.count("seed", seed, 0)
+    own, trials = bench.circuit.deck.parts, checks.count("trials", trials, 1, MOST_TRIALS)
     shape = checks.choice(
         "distribution",
         {"normal": "gaussian", "log-normal": "lognormal", "log_normal": "lognormal"}.get(
@@ -100,7 +100,7 @@ def tolerance(
     degrees = None if temperature is None else checks.vector("temperature", temperature, 2)
     spreads = factors_of(own, parts, offset, gain, temperature, drift, opens, shorts)
     variation = Variation(*spreads, shape, degrees)
-    listed_checks = checks_of(require, subject, seed)
+    listed_checks = checks_of(require, bench, seed)
     if len(listed_checks) > 10_000:
         raise InputError(
             "require",
@@ -109,31 +109,31 @@ def tolerance(
     unmoved = {
         node
         for check in listed_checks
-        if check.stimulus.start is subject.usual.start and not check.stimulus.sources
+        if check.stimulus.start is bench.usual.start and not check.stimulus.sources
         for node in check.nodes
     }
     if not len(variation.where("offset", "shift")) and any(
-        piece.is_poised for piece in subject.pieces if not unmoved.isdisjoint(piece.nodes)
+        piece.is_poised for piece in bench.pieces if not unmoved.isdisjoint(piece.nodes)
     ):
         raise InputError(
             "start",
             "is needed: the circuit would sit on an unstable equilibrium in every trial; give one.",
         )
-    judge = Judge(
+    evaluator = Evaluator(
         _setup(
-            subject, {check.stimulus for check in listed_checks}, checks.share("accuracy", accuracy)
+            bench, {check.stimulus for check in listed_checks}, checks.share("accuracy", accuracy)
         ),
         variation,
         listed_checks,
     )
-    goal, size = None if target is None else checks.share("target", target), block_size(judge)
+    goal, size = None if target is None else checks.share("target", target), block_size(evaluator)
     study = Study("")
     if out is not None:
-        setup = judge.setup
+        setup = evaluator.setup
         study = study_of(setup.circuit.deck, setup, variation, listed_checks, trials, size, seed)
 
     def task_of(block: int) -> Any:
-        return partial(_run_block, judge, seed, block, min(size, trials - block * size))
+        return partial(_run_block, evaluator, seed, block, min(size, trials - block * size))
 
     with one_blas_thread():
         blocks, _ = run_tasks(
@@ -144,4 +144,4 @@ def tolerance(
             Place(out, scheduler, executor),
             frees_threads=True,
         )
-        return Yield(subject, judge, np.frombuffer(b"".join(blocks), _RECORD), seed, goal)
+        return Yield(bench, evaluator, np.frombuffer(b"".join(blocks), _RECORD), seed, goal)

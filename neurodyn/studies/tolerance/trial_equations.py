@@ -10,11 +10,10 @@ from neurodyn.circuit.nodal.topology import forest_of
 from neurodyn.circuit.spice.parts import CAPACITOR
 from neurodyn.core.checks import Array
 from neurodyn.kernels import activations
-from neurodyn.kernels.flows.form import Equations as Packed
-from neurodyn.kernels.flows.form import Rows
+from neurodyn.kernels.flows.form import PackedAffine, PackedForm
 from neurodyn.solvers.tape import Program, Tape, Term
 from neurodyn.studies.tolerance.variation import Variation, Varied
-from neurodyn.studies.tolerance.varied_nodal import ONE, Equations, Row, equations_of
+from neurodyn.studies.tolerance.varied_nodal import ONE, Combination, NodalEquations, equations_of
 
 
 def _traced(variation: Variation, tape: Tape) -> Varied:
@@ -32,22 +31,22 @@ def _traced(variation: Variation, tape: Tape) -> Varied:
 class _Filler:
     """Gives the equations with an array over the trials for each Term, and tables for the kernels."""
 
-    def __init__(self, tape: Tape, equations: Equations, *tables: list[Any]) -> None:
+    def __init__(self, tape: Tape, equations: NodalEquations, *tables: list[Any]) -> None:
         rows = [*equations.nodes.values(), *equations.units.values()]
         rows += [*equations.rates, *equations.charging]
         self.equations = equations
         self.terms = list({e: None for row in rows for e in row.values() if isinstance(e, Term)})
         self.program = Program(tape, [self.terms, *tables])
 
-    def __call__(self, varied: Varied) -> tuple[Equations, list[Array]]:
+    def __call__(self, varied: Varied) -> tuple[NodalEquations, list[Array]]:
         own, *tables = self.program(varied.table)
         by_trial = own.transpose(1, 0, 2).reshape(len(self.terms), varied.table.shape[1])
         arrays = dict(zip(self.terms, by_trial, strict=True))
 
-        def filled(row: Row) -> Row:
+        def filled(row: Combination) -> Combination:
             return {column: arrays.get(entry, entry) for column, entry in row.items()}
 
-        equations = Equations(
+        equations = NodalEquations(
             {node: filled(row) for node, row in self.equations.nodes.items()},
             {unit: filled(row) for unit, row in self.equations.units.items()},
             [filled(row) for row in self.equations.rates],
@@ -56,20 +55,22 @@ class _Filler:
         return equations, tables
 
 
-def _sparse(rows: list[Row], index: dict[Any, int]) -> tuple[Rows, list[Any], list[Any]]:
+def _sparse(
+    rows: list[Combination], index: dict[Any, int]
+) -> tuple[PackedAffine, list[Any], list[Any]]:
     """Where the entries lie, then the offsets and the entries themselves."""
     entries = [(index[column], e) for row in rows for column, e in row.items() if column != ONE]
     pointers = np.cumsum([0, *(len(row) - (ONE in row) for row in rows)]).astype(np.uint32)
     columns = np.array([column for column, _ in entries], dtype=np.uint32)
-    pattern = Rows(np.empty(0), np.empty((0, 0)), 0, pointers, columns, np.empty(0))
+    pattern = PackedAffine(np.empty(0), np.empty((0, 0)), 0, pointers, columns, np.empty(0))
     return pattern, [row.get(ONE, 0.0) for row in rows], [entry for _, entry in entries]
 
 
-def _with_nodes(equations: Equations, wanted: set[str]) -> Equations:
+def _with_nodes(equations: NodalEquations, wanted: set[str]) -> NodalEquations:
     return replace(equations, nodes={k: row for k, row in equations.nodes.items() if k in wanted})
 
 
-class Plan:
+class TrialEquations:
     """The states are the circuit's `n`, then two for each live source, which generate its signal."""
 
     def __init__(
@@ -81,13 +82,13 @@ class Plan:
         index: dict[Any, int] = {("x", j): j for j in range(n + extra)}
         index |= {("u", name): n + 2 * k for k, name in enumerate(live)}
         index |= {unit: n + extra + k for k, unit in enumerate(solved.units)}
-        generators: list[Row] = [
+        generators: list[Combination] = [
             {("x", n + k - k % 2): 0.0, ("x", n + k - k % 2 + 1): 0.0} for k in range(extra)
         ]
         drive, *drive_tables = _sparse(list(solved.units.values()), index)
         rate, *rate_tables = _sparse([*solved.rates, *generators], index)
         codes = activations.codes_of(unit.activation for unit in solved.units)
-        self.n, self._pattern = n, Packed(drive, codes, rate)
+        self.n, self._pattern = n, PackedForm(drive, codes, rate)
         self.held_forest, self._clamped = forest, None
         ends = {node for p in variation.parts if p.kind == CAPACITOR for node in (p.plus, p.minus)}
         kept = replace(_with_nodes(solved, read), rates=[])
@@ -100,14 +101,14 @@ class Plan:
             kept = _with_nodes(solved, read | ends)
         self._running = _Filler(tape, kept, *drive_tables, *rate_tables)
 
-    def filled(self, varied: Varied) -> tuple[Equations, Equations, Packed]:
+    def filled(self, varied: Varied) -> tuple[NodalEquations, NodalEquations, PackedForm]:
         """Equations to read the trials, to find their operating point, and for the kernels.
 
         The first two differ only where `.ic` clamps some nodes.
         """
         equations, tables = self._running(varied)
         drive, codes, rate = self._pattern
-        packed = Packed(
+        packed = PackedForm(
             drive._replace(offset=tables[0], values=tables[1]),
             codes,
             rate._replace(offset=tables[2], values=tables[3]),

@@ -12,14 +12,14 @@ from neurodyn.core.activations import ACTIVATIONS
 from neurodyn.core.checks import Array
 from neurodyn.core.signals import Constant, Signal
 from neurodyn.kernels import simd
-from neurodyn.kernels.flows import batch
+from neurodyn.kernels.flows import batch as kernel
 from neurodyn.solvers.batch import scratch
-from neurodyn.solvers.driven import edges_of, generator
-from neurodyn.studies.tolerance.trial_equations import Plan
+from neurodyn.solvers.driven import breakpoints_between, generator
+from neurodyn.studies.tolerance.trial_equations import TrialEquations
 from neurodyn.studies.tolerance.variation import Varied
-from neurodyn.studies.tolerance.varied_nodal import ONE, Equations, evaluated
+from neurodyn.studies.tolerance.varied_nodal import ONE, NodalEquations, evaluated
 
-_MOST_STEPS = 200_000  # between two edges or readings
+_MOST_STEPS = 200_000  # between two breakpoints or readings
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class Setup:
     swings: dict[str, float]  # the volts that count as a full swing at each node
 
 
-def _columns(equations: Equations, states: Array, inputs: dict[str, Any]) -> dict[Any, Any]:
+def _columns(equations: NodalEquations, states: Array, inputs: dict[str, Any]) -> dict[Any, Any]:
     columns: dict[Any, Any] = {
         ONE: 1.0,
         **{("x", j): x for j, x in enumerate(states)},
@@ -61,7 +61,11 @@ def _columns(equations: Equations, states: Array, inputs: dict[str, Any]) -> dic
 
 
 def _at_rest(
-    equations: Equations, guess: Array, inputs: dict[str, float | Array], count: int, volts: float
+    equations: NodalEquations,
+    guess: Array,
+    inputs: dict[str, float | Array],
+    count: int,
+    volts: float,
 ) -> dict[Any, Any]:
     """Each trial's operating point, by Newton's method from the nominal one. NaN where it fails."""
     n, x = len(guess), np.repeat(guess[:, None], count, axis=1)
@@ -98,10 +102,10 @@ class _Zeros(dict[Any, Any]):
 class Trials:
     """The count must be a multiple of LANES."""
 
-    def __init__(self, setup: Setup, plan: Plan, varied: Varied) -> None:
-        self.setup, self.plan = setup, plan
-        self.n, self.count = plan.n, varied.table.shape[1]
-        self.equations, self.held, self.packed = plan.filled(varied)
+    def __init__(self, setup: Setup, recorded: TrialEquations, varied: Varied) -> None:
+        self.setup, self.recorded = setup, recorded
+        self.n, self.count = recorded.n, varied.table.shape[1]
+        self.equations, self.held, self.packed = recorded.filled(varied)
 
     def _own_start(self, inputs: dict[str, float | Array]) -> Array:
         """By the rules of Circuit.start."""
@@ -118,7 +122,7 @@ class Trials:
             guess = np.array(
                 [
                     nominal[p.plus] - nominal[p.minus] if p.plus != "0" else nominal[p.minus]
-                    for p in self.plan.held_forest.storing
+                    for p in self.recorded.held_forest.storing
                 ]
             )
             columns = _at_rest(self.held, guess, inputs, self.count, circuit.rail)
@@ -136,17 +140,17 @@ class Trials:
             [evaluated(row, across, self.count) for row in self.equations.charging]
         ).reshape(self.n, self.count)
 
-    def begin(self, stimulus: Stimulus) -> "Course":
+    def begin(self, stimulus: Stimulus) -> "Transient":
         live = self.setup.live
         if stimulus.start is None:
             start = self._own_start({name: live[name](BEFORE) for name in live} | stimulus.sources)
         else:
             start = np.broadcast_to(stimulus.start.T, (self.count, self.n)).T
         states = np.ascontiguousarray(np.pad(start, [(0, 2 * len(live)), (0, 0)]).T)
-        return Course(self, stimulus, states)
+        return Transient(self, stimulus, states)
 
 
-class Course:
+class Transient:
     """The trials on their way under one stimulus. A trial that fails or runs out of steps stays behind."""
 
     def __init__(self, trials: Trials, stimulus: Stimulus, states: Array) -> None:
@@ -157,7 +161,7 @@ class Course:
         )
         self.step = np.full(len(states), 0.1 * trials.setup.fast)
         self.stiff = np.zeros(len(states), dtype=bool)
-        self.status = np.where(np.isfinite(states).all(axis=1), batch.ARRIVED, batch.FAILED)
+        self.status = np.where(np.isfinite(states).all(axis=1), kernel.ARRIVED, kernel.FAILED)
         self.wanted = np.ones(len(states), dtype=bool)
 
     def _inputs(self) -> dict[str, float | Array]:
@@ -175,10 +179,10 @@ class Course:
             self.hold_inputs()
 
     def _legs(self, until: float) -> Iterator[Array]:
-        """Set the inputs' generators for each stretch between two edges, and yield the time to go."""
+        """Set the inputs' generators for each stretch between two breakpoints, and yield the time to go."""
         live, rate = self.trials.setup.live, self.trials.packed.rate
         signals = {name: Constant(0.0) if name in self.held else live[name] for name in live}
-        for begin, end in pairwise(edges_of(tuple(signals.values()), self.time, until)):
+        for begin, end in pairwise(breakpoints_between(tuple(signals.values()), self.time, until)):
             for k, (name, signal) in enumerate(signals.items()):
                 turn, push, state = generator(signal, begin, end)
                 row = self.trials.n + 2 * k
@@ -195,27 +199,27 @@ class Course:
             for name, signal in setup.live.items()
         ]
         scale = np.append(setup.size, np.repeat(reach, 2))
-        self.status[going] = np.where(self.stiff[going], batch.STIFF, batch.RUNNING)
-        runs = batch.Runs(
+        self.status[going] = np.where(self.stiff[going], kernel.STIFF, kernel.RUNNING)
+        runs = kernel.Runs(
             self.states, left, self.step, np.zeros(len(going), int), self.status, record
         )
         escape = 1e12 * setup.circuit.rail / scale.min()
-        limits = batch.Limits(
+        limits = kernel.Limits(
             self.tolerance, 0.0, escape, steps, 100.0 + size * size / 2, np.empty((0, 2, size))
         )
-        for method in (batch.EXPLICIT, batch.IMPLICIT):
-            if np.any(self.status == batch.RUNNING):
+        for method in (kernel.EXPLICIT, kernel.IMPLICIT):
+            if np.any(self.status == kernel.RUNNING):
                 work = scratch(packed, method, np.zeros(size), scale)
-                control, stop = simd.rows(batch.CONTROL_ROWS), np.zeros(1, np.uint8)
-                batch.follow_groups(packed, runs, limits, method, work, control, stop)
-            self.stiff |= self.status == batch.STIFF
-            self.status[self.status == batch.STIFF] = batch.RUNNING
+                control, stop = simd.rows(kernel.CONTROL_ROWS), np.zeros(1, np.uint8)
+                kernel.follow_groups(packed, runs, limits, method, work, control, stop)
+            self.stiff |= self.status == kernel.STIFF
+            self.status[self.status == kernel.STIFF] = kernel.RUNNING
         return runs.taken
 
     def advance(self, until: float, steps: int = _MOST_STEPS) -> None:
         nothing = np.empty((len(self.states), 0, self.states.shape[1] + 1))
         for left in self._legs(until) if self.trials.n else ():
-            going = self.wanted & (self.status == batch.ARRIVED)
+            going = self.wanted & (self.status == kernel.ARRIVED)
             self._run(going, left, steps, nothing)
         self._arrive(until)
 
@@ -228,7 +232,7 @@ class Course:
         steps = int(np.clip(2**22 // (count * max(size, len(nodes))), 24, 128))
         record, trial = np.empty((count, steps + 1, size + 1)), np.arange(count)
         for left in self._legs(until) if size else ():
-            going = self.wanted & (self.status == batch.ARRIVED)
+            going = self.wanted & (self.status == kernel.ARRIVED)
             before = np.column_stack([left, self.states])
             for _ in range(2 * _MOST_STEPS // steps):
                 record[:, 0] = np.column_stack([left, self.states])
@@ -238,7 +242,7 @@ class Course:
                 before, states = record[trial, np.maximum(taken - 1, 0)], path[1:]
                 inputs = dict(zip(self.trials.setup.live, states[self.trials.n :: 2], strict=True))
                 yield -path[0], self._voltages(nodes, states, inputs).transpose(1, 0, 2)
-                if not (going := going & (self.status == batch.OUT_OF_STEPS)).any():
+                if not (going := going & (self.status == kernel.OUT_OF_STEPS)).any():
                     break
         self._arrive(until)
 

@@ -20,15 +20,15 @@ from neurodyn.core.signals import Signal
 from neurodyn.studies.tolerance.variation import Varied
 
 ONE = ("one",)
-Row = dict[Any, Any]
+Combination = dict[Any, Any]
 
 
-def _add(row: Row, other: Row, factor: Any = 1.0) -> None:
+def _add(row: Combination, other: Combination, factor: Any = 1.0) -> None:
     for column, entry in other.items():
         row[column] = row[column] + entry * factor if column in row else entry * factor
 
 
-def _solve(rows: list[Row], unknowns: list[Any]) -> dict[Any, Row]:
+def _solve(rows: list[Combination], unknowns: list[Any]) -> dict[Any, Combination]:
     """Each unknown in terms of the other columns, given that every row sums to zero.
 
     Pivots are chosen on the nominal circuit.
@@ -56,33 +56,33 @@ def _solve(rows: list[Row], unknowns: list[Any]) -> dict[Any, Row]:
             counts[j] = len(left.intersection(pending[j]))
             for column in left.intersection(solved):
                 users[column].add(j)
-    known: dict[Any, Row] = {}
+    known: dict[Any, Combination] = {}
     for pivot, solved in reversed(steps):
         known[pivot] = _substituted(solved, known)
     return known
 
 
-def _substituted(row: Row, known: dict[Any, Row]) -> Row:
-    result: Row = {}
+def _substituted(row: Combination, known: dict[Any, Combination]) -> Combination:
+    result: Combination = {}
     for column, entry in row.items():
         _add(result, known.get(column, {column: 1.0}), entry)
     return result
 
 
 @dataclass(frozen=True, eq=False)
-class Equations:
-    nodes: dict[str, Row]
-    units: dict[Unit, Row]  # each one's z, in an order in which it needs only earlier ones
-    rates: list[Row]
-    charging: list[Row]  # each state from ("c", part), the voltage across each capacitor
+class NodalEquations:
+    nodes: dict[str, Combination]
+    units: dict[Unit, Combination]  # each one's z, in an order in which it needs only earlier ones
+    rates: list[Combination]
+    charging: list[Combination]  # each state from ("c", part), the voltage across each capacitor
 
 
-def _row_of(law: Sum) -> Row:
+def _row_of(law: Sum) -> Combination:
     return {**law.terms, ONE: law.constant} if law.constant else dict(law.terms)
 
 
-def _in_order(units: dict[Unit, Row]) -> dict[Unit, Row]:
-    done: dict[Unit, Row] = {}
+def _in_order(units: dict[Unit, Combination]) -> dict[Unit, Combination]:
+    done: dict[Unit, Combination] = {}
     while len(done) < len(units):
         waiting = {u: row for u, row in units.items() if u not in done}
         ready = {
@@ -97,7 +97,9 @@ def _in_order(units: dict[Unit, Row]) -> dict[Unit, Row]:
     return done
 
 
-def equations_of(parts: list[Part], forest: Forest, varied: Varied, live: set[str]) -> Equations:
+def equations_of(
+    parts: list[Part], forest: Forest, varied: Varied, live: set[str]
+) -> NodalEquations:
     """Sources that are not `live` are held at their values just before time 0.
 
     `varied` has one trial, of numbers and Terms. Parts beyond those it knows do not vary.
@@ -108,10 +110,10 @@ def equations_of(parts: list[Part], forest: Forest, varied: Varied, live: set[st
         entries = matrix.tocoo()
         for i, j, sign in zip(*entries.coords, entries.data, strict=True):
             cuts[forest.nodes[i]] = {**cuts[forest.nodes[i]], first + int(j): float(sign)}
-    currents: list[Row] = [{} for _ in range(n + forest.by_island.shape[1])]
+    currents: list[Combination] = [{} for _ in range(n + forest.by_island.shape[1])]
     charges, stored, initial = ([dict[Any, Any]() for _ in range(n)] for _ in range(3))
-    fixed: list[Row] = []
-    units: dict[Unit, Row] = {}
+    fixed: list[Combination] = []
+    units: dict[Unit, Combination] = {}
     for k, part in enumerate(parts):
         value = (
             varied.table.item(k, 0) if k < len(varied.table) - len(varied.others) else part.value
@@ -125,7 +127,7 @@ def equations_of(parts: list[Part], forest: Forest, varied: Varied, live: set[st
         crossed = dict(cuts[part.plus])
         _add(crossed, cuts[part.minus], -1.0)
         crossed = {cut: sign for cut, sign in crossed.items() if sign}
-        own: Row = across
+        own: Combination = across
         if isinstance(law, Signal):
             own = {("u", part.name): value} if part.name in live else {ONE: value * law(BEFORE)}
             _add(own, {ONE: shift} if (shift := varied.other("shift", k)) else {})
@@ -162,7 +164,7 @@ def equations_of(parts: list[Part], forest: Forest, varied: Varied, live: set[st
         _solve([stored[i] | initial[i] for i in range(n)], states),
     )
     drives = _in_order({unit: _substituted(row, nodes) for unit, row in units.items()})
-    return Equations(
+    return NodalEquations(
         nodes,
         drives,
         [_substituted(rates[key], nodes) for key in slopes],
@@ -170,7 +172,7 @@ def equations_of(parts: list[Part], forest: Forest, varied: Varied, live: set[st
     )
 
 
-def evaluated(row: Row, columns: dict[Any, Any], count: int) -> Array:
+def evaluated(row: Combination, columns: dict[Any, Any], count: int) -> Array:
     return np.asarray(
         sum((entry * columns[column] for column, entry in row.items()), np.zeros(count))
     )

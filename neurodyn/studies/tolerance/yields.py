@@ -18,8 +18,14 @@ from neurodyn.core.results import Columns, Result, counted, listed, measured, pe
 from neurodyn.core.signals import Constant
 from neurodyn.studies.datasets import provenance, write_netcdf
 from neurodyn.studies.tolerance.advice import advise, in_words
-from neurodyn.studies.tolerance.evaluation import OUTCOMES, PASSED, SOLVER_FAILED, Judge, block_size
-from neurodyn.studies.tolerance.testbench import Subject
+from neurodyn.studies.tolerance.evaluation import (
+    OUTCOMES,
+    PASSED,
+    SOLVER_FAILED,
+    Evaluator,
+    block_size,
+)
+from neurodyn.studies.tolerance.testbench import Testbench
 
 if TYPE_CHECKING:
     from xarray import Dataset
@@ -32,8 +38,8 @@ _SEARCH_TRIALS = 2000
 class Yield(Result):
     """`share` of the trials passed. A trial that the solver failed on counts as not passed, and apart."""
 
-    subject: Subject
-    judge: Judge
+    bench: Testbench
+    evaluator: Evaluator
     records: Array
     seed: int
     target: float | None
@@ -62,10 +68,10 @@ class Yield(Result):
         )[1]
 
     def draws(self, count: int) -> Array:
-        size = block_size(self.judge)
+        size = block_size(self.evaluator)
         return np.hstack(
             [
-                self.judge.variation.draw(self.seed, block, size)
+                self.evaluator.variation.draw(self.seed, block, size)
                 for block in range(-(-count // size))
             ]
         )[:, :count]
@@ -73,7 +79,7 @@ class Yield(Result):
     @cached_property
     def blame(self) -> dict[str, float]:
         """Each factor's correlation with failure, or with the margin when failures or passes are too few."""
-        factors = self.judge.variation.factors
+        factors = self.evaluator.variation.factors
         records = self.records[: max(_MOST_RANKED // len(factors), 1000)]
         known, failed = records["outcome"] != SOLVER_FAILED, records["outcome"] != PASSED
         effect = (failed if 10 <= failed[known].sum() <= known.sum() - 10 else records["margin"])[
@@ -85,7 +91,7 @@ class Yield(Result):
             scores += (
                 centred @ (effect - effect.mean()) / (np.linalg.norm(centred, axis=1) + 1e-300)
             ) ** 2 / (len(effect) * effect.var())
-        scores[self.judge.variation.where("open", "short")] /= (
+        scores[self.evaluator.variation.where("open", "short")] /= (
             2  # a fault and its size are the same feature
         )
         return {
@@ -102,22 +108,22 @@ class Yield(Result):
             runs = list(
                 in_chunks(
                     "Trying variations",
-                    lambda rows, _: self.judge.run(draws[:, rows], numbers[rows]),
+                    lambda rows, _: self.evaluator.run(draws[:, rows], numbers[rows]),
                     draws.shape[1],
-                    block_size(self.judge),
+                    block_size(self.evaluator),
                 )
             )
         return np.concatenate([run[0] for run in runs]), np.hstack([run[1] for run in runs])
 
     def _failures(self, factors: Array, trials: int) -> int:
         """Among the first trials, with these factors on the spreads."""
-        variation, size = self.judge.variation, block_size(self.judge)
+        variation, size = self.evaluator.variation, block_size(self.evaluator)
 
         def work(rows: slice, _: Array) -> int:
             numbers = np.arange(rows.start, rows.stop)
             draws = variation.draw(self.seed, rows.start // size, size)[:, : len(numbers)]
             return int(
-                np.sum(self.judge.run(variation.scaled(draws, factors), numbers)[0] != PASSED)
+                np.sum(self.evaluator.run(variation.scaled(draws, factors), numbers)[0] != PASSED)
             )
 
         with one_blas_thread():
@@ -126,13 +132,13 @@ class Yield(Result):
     @property
     def _is_drawn(self) -> bool:
         """Whether each trial has cues or examples of its own."""
-        return any(check.drawn for check in self.judge.checks)
+        return any(check.drawn for check in self.evaluator.checks)
 
     @cached_property
     def _nominal(self) -> Array:
         """Whether the nominal circuit passes, on the cues of each of the first trials."""
         count = min(len(self.records), _SEARCH_TRIALS) if self._is_drawn else 1
-        draws = np.zeros((len(self.judge.variation.factors), count))
+        draws = np.zeros((len(self.evaluator.variation.factors), count))
         return np.asarray(self._tried(draws, np.arange(count))[0] == PASSED)
 
     @property
@@ -148,10 +154,12 @@ class Yield(Result):
     def corners(self) -> list[dict[str, Any]]:
         """For the checks most at risk, every part at the end of its range that hurts that check."""
         factors, spread = (
-            self.judge.variation.factors,
-            self.judge.variation.where("value", "shift", "gain", "offset", "drift", "temperature"),
+            self.evaluator.variation.factors,
+            self.evaluator.variation.where(
+                "value", "shift", "gain", "offset", "drift", "temperature"
+            ),
         )
-        if not 0 < len(spread) * len(self.judge.checks) <= 50_000:
+        if not 0 < len(spread) * len(self.evaluator.checks) <= 50_000:
             return []
         single = np.zeros((len(factors), len(spread) + 1))
         single[spread, np.arange(len(spread))] = 1
@@ -174,7 +182,7 @@ class Yield(Result):
                 risky = np.argmin(np.nan_to_num(margins[:, lost]), axis=0)
         return [
             {
-                "check": self.judge.checks[k].name,
+                "check": self.evaluator.checks[k].name,
                 "passed": bool(outcomes[i] == PASSED),
                 "ends": {
                     factors[spread[j]].name: "high" if draws[spread[j], i] > 0 else "low"
@@ -192,13 +200,19 @@ class Yield(Result):
         if self.counts["solver_failed"] > (1 - self.target) * len(self.records):
             return {"target": self.target, "loosest": None, "factor": None, "undecided": True}
         return advise(
-            self.judge.variation, self._failures, self.ranking, self.target, len(self.records)
+            self.evaluator.variation, self._failures, self.ranking, self.target, len(self.records)
         )
 
     def netlist(self, trial: int) -> str:
         """That trial's circuit, set up for the check that it failed first."""
-        trial, size = checks.count("trial", trial, 0, len(self.records) - 1), block_size(self.judge)
-        variation, check = self.judge.variation, self.judge.checks[self.records["check"][trial]]
+        trial, size = (
+            checks.count("trial", trial, 0, len(self.records) - 1),
+            block_size(self.evaluator),
+        )
+        variation, check = (
+            self.evaluator.variation,
+            self.evaluator.checks[self.records["check"][trial]],
+        )
         varied = variation.applied(
             variation.draw(self.seed, trial // size, size)[:, [trial % size]]
         )
@@ -214,9 +228,9 @@ class Yield(Result):
         return flat_netlist(
             title,
             parts,
-            self.subject.circuit,
+            self.bench.circuit,
             None if stimulus.start is None else stimulus.start.ravel(),
-            max(check.times.max(), self.subject.until),
+            max(check.times.max(), self.bench.until),
         )
 
     def findings(self) -> list[str]:
@@ -261,10 +275,10 @@ class Yield(Result):
                 )
             )
         said += [*self._about_offsets(), *(in_words(self.advice) if self.advice else ())]
-        return [*said, *(() if self.subject.board else self.subject.circuit.deck.notes)]
+        return [*said, *(() if self.bench.board else self.bench.circuit.deck.notes)]
 
     def _about_offsets(self) -> list[str]:
-        variation, board = self.judge.variation, self.subject.board
+        variation, board = self.evaluator.variation, self.bench.board
         stages = [one.input_stage for one in instances(variation.parts)]
         sizes = [f.size for f in variation.factors if f.effect == "offset" and f.part in stages]
         if not sizes:

@@ -32,14 +32,14 @@ def end_of(flow, start):
 @pytest.mark.parametrize("seed", range(10))
 def test_the_corners_of_a_wide_box_reach_its_point(seed):
     flow, rng = multistable(seed).system(), np.random.default_rng(seed)
-    follower = prepare(flow).follower
-    rests = follower.ends(rng.uniform(*follower.scales.bounds.T, (30, flow.size)), 30, 1e-6)
-    found = fixed_points.proven_near(follower, trapping_regions.balance_of(follower), rests)
-    assert max(np.max(one.box[1] / follower.scales.size) for one in found) > 0.05
+    solver = prepare(flow).solver
+    rests = solver.ends(rng.uniform(*solver.scales.bounds.T, (30, flow.size)), 30, 1e-6)
+    found = fixed_points.proven_near(solver, trapping_regions.balance_of(solver), rests)
+    assert max(np.max(one.trap[1] / solver.scales.size) for one in found) > 0.05
     for one in found[:3]:
-        middle, sides = one.box
+        middle, sides = one.trap
         for signs in [
-            np.sign(follower.scales.centre - middle),
+            np.sign(solver.scales.centre - middle),
             *rng.choice([-1, 1], (2, flow.size)),
         ]:
             assert end_of(flow, middle + signs * sides) == pytest.approx(one.states[0], abs=1e-6)

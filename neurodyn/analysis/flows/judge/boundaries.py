@@ -16,7 +16,7 @@ from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet, dist
 from neurodyn.core.checks import Array
 from neurodyn.core.systems import Flow
 from neurodyn.solvers import newton
-from neurodyn.solvers.batch import Follower
+from neurodyn.solvers.batch import BatchSolver
 from neurodyn.solvers.single.integrate import keeps_sign
 
 _THIN = 1e-4  # a share of the starts that any true boundary may catch
@@ -25,36 +25,36 @@ _EXIT = 1e-4  # in scales, along the unstable direction
 _MOST_SADDLES = 24
 
 
-def _exits(follower: Follower, saddle: Array) -> Array:
+def _exits(solver: BatchSolver, saddle: Array) -> Array:
     """A state on either branch of the strongest unstable direction."""
-    values, vectors = np.linalg.eig(follower.jacobian(saddle))
-    way = vectors[:, np.argmax(newton.growth_rates(follower.system, values))].real
-    way *= _EXIT / np.linalg.norm(way / follower.scales.at(saddle))
+    values, vectors = np.linalg.eig(solver.jacobian(saddle))
+    way = vectors[:, np.argmax(newton.growth_rates(solver.system, values))].real
+    way *= _EXIT / np.linalg.norm(way / solver.scales.at(saddle))
     return np.array([saddle + way, saddle - way])
 
 
-def _connection(follower: Follower, saddle: InvariantSet, x: Array) -> tuple[Array, Array] | None:
+def _connection(solver: BatchSolver, saddle: InvariantSet, x: Array) -> tuple[Array, Array] | None:
     """The path from an exit of a saddle to the next equilibrium, and that point."""
-    span = 50 / saddle.growth + 200 * follower.scales.slow
-    swarm = follower.launch(x[None])
-    path = follower.advance(swarm, span, 1e-9, steps=5000, record=True, task="")[1][0]
-    scale = follower.scales.at(saddle.states[0])
+    span = 50 / saddle.growth + 200 * solver.scales.slow
+    batch = solver.launch(x[None])
+    path = solver.advance(batch, span, 1e-9, steps=5000, record=True, task="")[1][0]
+    scale = solver.scales.at(saddle.states[0])
     with np.errstate(all="ignore"):
-        speeds = np.linalg.norm(newton.motion(follower.system, path) / scale, axis=1)
+        speeds = np.linalg.norm(newton.motion(solver.system, path) / scale, axis=1)
     away = np.maximum.accumulate(np.linalg.norm((path - x) / scale, axis=1)) > 100 * _EXIT
-    if not len(slow := np.flatnonzero(away & (speeds * follower.scales.slow < _EXIT / 10))):
+    if not len(slow := np.flatnonzero(away & (speeds * solver.scales.slow < _EXIT / 10))):
         return None
-    point = newton.polish(follower.system, path[slow[0]], scale, 0.01)
+    point = newton.polish(solver.system, path[slow[0]], scale, 0.01)
     return None if point is None else (path[: slow[0] + 1], point)
 
 
-def _attracts(follower: Follower, saddles: list[InvariantSet]) -> bool:
+def _attracts(solver: BatchSolver, saddles: list[InvariantSet]) -> bool:
     """Krupa and Melbourne's condition: round the loop, contraction outweighs expansion."""
     ratio = 1.0
     for saddle in saddles:
         point = saddle.states[0]
-        values = newton.spectrum(follower.system, point, follower.scales.at(point))
-        rates = newton.growth_rates(follower.system, values)
+        values = newton.spectrum(solver.system, point, solver.scales.at(point))
+        rates = newton.growth_rates(solver.system, values)
         if np.sum(rates >= 0) != 1 or len(rates) < 2:
             return False
         # The slowest contraction may be along a direction that the loop does not use, and then
@@ -68,29 +68,29 @@ def _on_any(saddles: list[InvariantSet], states: Array) -> Array:
 
 
 def _loop_through(
-    follower: Follower, saddles: list[InvariantSet], paths: list[Array]
+    solver: BatchSolver, saddles: list[InvariantSet], paths: list[Array]
 ) -> InvariantSet | None:
     """The attracting loop that continues these connected saddles."""
-    for x in _exits(follower, saddles[-1].states[0]) if len(saddles) <= _MOST_SADDLES else ():
-        if not (link := _connection(follower, saddles[-1], x)):
+    for x in _exits(solver, saddles[-1].states[0]) if len(saddles) <= _MOST_SADDLES else ():
+        if not (link := _connection(solver, saddles[-1], x)):
             continue
         path, point = link
         again = [k for k, saddle in enumerate(saddles) if saddle.holds(point[None])[0]]
-        if again and _attracts(follower, members := saddles[again[0] :]):
+        if again and _attracts(solver, members := saddles[again[0] :]):
             states = np.vstack([*paths[again[0] :], path])
             return InvariantSet(
                 HETEROCLINIC,
                 "stable",
                 states,
                 partial(_on_any, members),
-                distance_to_path(states, 1.0, follower.is_flow),
-                -1 / follower.scales.slow,
+                distance_to_path(states, 1.0, solver.is_flow),
+                -1 / solver.scales.slow,
                 details={"saddles": np.array([s.states[0] for s in members])}.copy,
                 blur=1e-3 * float(np.linalg.norm(np.ptp(states, axis=0))),
             )
-        following = fixed_points.examine(follower, point)
+        following = fixed_points.examine(solver, point)
         if not again and following.stability == "unstable":
-            found = _loop_through(follower, [*saddles, following], [*paths, path])
+            found = _loop_through(solver, [*saddles, following], [*paths, path])
             if found:
                 return found
     return None
@@ -101,7 +101,7 @@ def _loop_with(survey: Survey, saddle: InvariantSet) -> int | None:
     for label, known in enumerate(survey.sets):
         if known.kind == HETEROCLINIC and known.holds(saddle.states)[0]:
             return label
-    if loop := _loop_through(survey.follower, [saddle], []):
+    if loop := _loop_through(survey.solver, [saddle], []):
         survey.sets.append(loop)
         return len(survey.sets) - 1
     return None
@@ -109,10 +109,10 @@ def _loop_with(survey: Survey, saddle: InvariantSet) -> int | None:
 
 def _relabel(survey: Survey, unstable: InvariantSet, own: Array) -> None:
     """Label the starts `own`, which are part of a whole region that ends on an unstable set."""
-    system, point = survey.follower.system, unstable.states[0]
+    system, point = survey.solver.system, unstable.states[0]
     labels = np.full(len(own), Outcome.UNDECIDED.value)
     if unstable.kind == FIXED_POINT:
-        exits = _exits(survey.follower, point)
+        exits = _exits(survey.solver, point)
         crossed = np.sign(exits[0]) != np.sign(exits[1])
         if (loop := _loop_with(survey, unstable)) is not None:
             labels[:] = loop
@@ -136,23 +136,23 @@ def _relabel(survey: Survey, unstable: InvariantSet, own: Array) -> None:
 
 def check(survey: Survey) -> None:
     """Relabel the survey's boundary starts that are on no boundary."""
-    follower, generator = survey.follower, np.random.default_rng(0)
-    on_edge = survey.labels == Outcome.BOUNDARY
-    if on_edge.mean() < _THIN:
+    solver, generator = survey.solver, np.random.default_rng(0)
+    on_boundary = survey.labels == Outcome.BOUNDARY
+    if on_boundary.mean() < _THIN:
         return
     # A point on a kink can attract from one side and repel on the other, which is no contradiction.
     doubted = [
         index
-        for index in np.unique(survey.ended_on[on_edge])
+        for index in np.unique(survey.ended_on[on_boundary])
         for point in [survey.sets[index].states[0]]
         if survey.sets[index].kind != FIXED_POINT
-        or not newton.on_kink(follower.system, point, follower.scales.at(point))
+        or not newton.on_kink(solver.system, point, solver.scales.at(point))
     ]
     if not doubted:
         return
-    members = [np.flatnonzero(on_edge & (survey.ended_on == index)) for index in doubted]
+    members = [np.flatnonzero(on_boundary & (survey.ended_on == index)) for index in doubted]
     starts = survey.starts[np.concatenate([generator.choice(own, 4) for own in members])]
-    nudges = _NUDGE * follower.scales.at(starts) * generator.uniform(-1, 1, starts.shape)
+    nudges = _NUDGE * solver.scales.at(starts) * generator.uniform(-1, 1, starts.shape)
     stayed = survey.again(starts + nudges).labels.reshape(-1, 4) == Outcome.BOUNDARY
     for index, own, thick in zip(doubted, members, stayed.sum(axis=1) > 1, strict=True):
         if thick:

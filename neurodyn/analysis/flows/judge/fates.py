@@ -16,7 +16,7 @@ from neurodyn.core.checks import Array
 from neurodyn.core.resources import one_blas_thread
 from neurodyn.core.scales import scales_of
 from neurodyn.core.systems import Flow, Map, RealSystem
-from neurodyn.solvers.batch import Follower
+from neurodyn.solvers.batch import BatchSolver
 from neurodyn.solvers.delay_line import line_lengths, loaded_line
 
 Past = Callable[[Array], Array]  # the states of one run, as rows, at these times before now
@@ -38,7 +38,7 @@ class Question:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Subsystem:
     """The survey of the states at `place`. With a delay, `coarse` had a line half as long."""
 
     place: Array
@@ -52,8 +52,8 @@ class Part:
 class Fates:
     """`labels` index `sets`, or are an `Outcome`. Set k is made of set factors[k, p] of each part p."""
 
-    follower: Follower
-    parts: list[Part]
+    solver: BatchSolver
+    parts: list[Subsystem]
     sets: list[InvariantSet]
     factors: Array
     labels: Array
@@ -69,18 +69,18 @@ class Fates:
 
 def _surveyed(
     system: RealSystem, place: Array, starts: Array, question: Question, sections: int = 0
-) -> Part:
+) -> Subsystem:
     prepared = prepare(system, question.bounds, starts, sections, question.effort.steps)
-    follower = prepared.follower
-    inner, entered = follower.system, prepared.enter(starts)
+    solver = prepared.solver
+    inner, entered = solver.system, prepared.enter(starts)
     if question.past and isinstance(system, Flow) and isinstance(inner, Flow) and system.delay:
         entered = loaded_line(question.past, inner, system.delay)[None]
     period = inner.step if isinstance(inner, Map) and isinstance(system, Flow) else 1.0
-    survey = Survey(follower, entered, question.tolerance, effort=question.effort)
+    survey = Survey(solver, entered, question.tolerance, effort=question.effort)
     with one_blas_thread(inner.size < 500):
         survey.run(question.until and question.until / period)
         boundaries.check(survey)
-    return Part(place, prepared, survey, sections)
+    return Subsystem(place, prepared, survey, sections)
 
 
 def _agreement(coarse: Survey, fine: Survey, size: int) -> Array:
@@ -90,7 +90,7 @@ def _agreement(coarse: Survey, fine: Survey, size: int) -> Array:
         if min(old, new) >= 0:
             a, b = coarse.sets[old], fine.sets[new]
             means = a.states.mean(axis=0)[:size], b.states.mean(axis=0)[:size]
-            shift = np.abs(means[0] - means[1]) / fine.follower.scales.at(b.states).max(0)[:size]
+            shift = np.abs(means[0] - means[1]) / fine.solver.scales.at(b.states).max(0)[:size]
             agree[(coarse.labels == old) & (fine.labels == new)] = (
                 a.kind == b.kind
                 and abs(a.period - b.period) <= 1e-4 * b.period
@@ -99,7 +99,7 @@ def _agreement(coarse: Survey, fine: Survey, size: int) -> Array:
     return np.asarray(agree)
 
 
-def _refined(system: RealSystem, place: Array, starts: Array, question: Question) -> Part:
+def _refined(system: RealSystem, place: Array, starts: Array, question: Question) -> Subsystem:
     """Double the sections of a delay line until two in a row agree. Other starts are undecided."""
     if not (isinstance(system, Flow) and system.delay):
         return _surveyed(system, place, starts, question)
@@ -130,7 +130,7 @@ def _narrowed(question: Question, place: Array) -> Question:
     )
 
 
-def _joined(follower: Follower, parts: list[Part]) -> Fates:
+def _joined(solver: BatchSolver, parts: list[Subsystem]) -> Fates:
     each = np.column_stack([part.survey.labels for part in parts])
     outcomes = [Outcome.DIVERGED, Outcome.UNDECIDED, Outcome.BOUNDARY]
     labels = np.select([np.any(each == outcome, axis=1) for outcome in outcomes], outcomes, 0)
@@ -143,13 +143,13 @@ def _joined(follower: Follower, parts: list[Part]) -> Fates:
     found, which = np.unique(each[settled], axis=0, return_inverse=True)
     for k, own in enumerate(found):
         chosen = [part.survey.sets[label] for part, label in zip(parts, own, strict=True)]
-        if one := products.product(follower.system, [part.place for part in parts], chosen):
+        if one := products.product(solver.system, [part.place for part in parts], chosen):
             sets.append(one)
             factors.append(own)
         else:
             reasons[_UNNAMED] += int(np.sum(which == k))
         labels[settled[which == k]] = len(sets) - 1 if one else Outcome.UNDECIDED
-    return Fates(follower, parts, sets, np.array(factors), labels, +reasons)
+    return Fates(solver, parts, sets, np.array(factors), labels, +reasons)
 
 
 def fates(system: RealSystem, starts: Array, question: Question) -> Fates:
@@ -158,7 +158,7 @@ def fates(system: RealSystem, starts: Array, question: Question) -> Fates:
     if len(split) == 1:
         part = _refined(system, split[0][0], starts, question)
         survey, factors = part.survey, np.arange(len(part.survey.sets))[:, None]
-        return Fates(survey.follower, [part], survey.sets, factors, survey.labels, survey.reasons)
+        return Fates(survey.solver, [part], survey.sets, factors, survey.labels, survey.reasons)
     starts, given = system.completed(starts), question.bounds
     if given is not None and system.hidden:
         question = replace(question, bounds=np.vstack([given, system.bounds[len(given) :]]))
@@ -167,4 +167,4 @@ def fates(system: RealSystem, starts: Array, question: Question) -> Fates:
     ]
     longest = (MOST_STATES // system.size - 1) // 5
     sections = min(max(part.sections for part in parts), max(longest, 1))
-    return _joined(prepare(system, given, starts, sections).follower, parts)
+    return _joined(prepare(system, given, starts, sections).solver, parts)

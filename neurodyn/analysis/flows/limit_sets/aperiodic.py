@@ -12,7 +12,7 @@ from neurodyn.analysis.flows.limit_sets.exponents import Exponents, exponents_al
 from neurodyn.analysis.flows.limit_sets.invariant_sets import ON_SET, InvariantSet
 from neurodyn.core.checks import Array
 from neurodyn.core.systems import Map
-from neurodyn.solvers.batch import ARRIVED, OUT_OF_STEPS, Follower
+from neurodyn.solvers.batch import ARRIVED, OUT_OF_STEPS, BatchSolver
 
 _REGULAR = 2e-6  # of its extent, within which the averages of a torus agree
 _BOUNDED = 1.0  # a trend in the log of the stretching that counts as none
@@ -43,39 +43,39 @@ def distance_to_cloud(cloud: Array) -> Callable[[Array], Array]:
 
 
 def _trace(
-    follower: Follower, x: Array, duration: float, tolerance: float
+    solver: BatchSolver, x: Array, duration: float, tolerance: float
 ) -> tuple[Array, Array] | None:
     """Times and states, less the first tenth. None if the run fails or hardly moves."""
-    swarm = follower.launch(x[None])
-    steps = min(follower.most_steps, 400_000, 2**22 // len(x))
-    [times], [states] = follower.advance(
-        swarm, duration, tolerance, steps=steps, record=True, task="Tracing an attractor"
+    batch = solver.launch(x[None])
+    steps = min(solver.most_steps, 400_000, 2**22 // len(x))
+    [times], [states] = solver.advance(
+        batch, duration, tolerance, steps=steps, record=True, task="Tracing an attractor"
     )
-    if swarm.status[0] not in (ARRIVED, OUT_OF_STEPS) or len(times) <= 400:
+    if batch.status[0] not in (ARRIVED, OUT_OF_STEPS) or len(times) <= 400:
         return None
     return times[len(times) // 10 :], states[len(times) // 10 :]
 
 
-def _at_any_time(follower: Follower, times: Array, states: Array) -> Array:
+def _at_any_time(solver: BatchSolver, times: Array, states: Array) -> Array:
     """States of a traced path at random times.
 
     The solver's steps fall on the same phases in every turn, so they hide the gaps between them.
     """
     moments = np.random.default_rng(0).uniform(times[0], times[-1], 300)
     before = np.searchsorted(times, moments, "right") - 1
-    if not follower.is_flow:
+    if not solver.is_flow:
         return np.asarray(states[before])
-    return follower.ends(states[before], moments - times[before], 1e-7)
+    return solver.ends(states[before], moments - times[before], 1e-7)
 
 
-def _averages(follower: Follower, times: Array, states: Array) -> Array:
+def _averages(solver: BatchSolver, times: Array, states: Array) -> Array:
     """The mean and spread as weighted Birkhoff averages.
 
     On a torus these converge faster than any power of the time, and in chaos only as its root
     (Das and Yorke's test).
     """
     lengths = np.ones(len(times))
-    if follower.is_flow:  # Simpson's rule on each of the solver's steps
+    if solver.is_flow:  # Simpson's rule on each of the solver's steps
         keep = np.diff(times, prepend=-np.inf) > 0
         curve, times, spans = (
             CubicSpline(times[keep], states[keep]),
@@ -91,9 +91,9 @@ def _averages(follower: Follower, times: Array, states: Array) -> Array:
     return np.append(mean, np.sqrt(np.average((states - mean) ** 2, axis=0, weights=weights)))
 
 
-def _irregularity(follower: Follower, scale: Array, *runs: tuple[Array, Array]) -> float:
+def _irregularity(solver: BatchSolver, scale: Array, *runs: tuple[Array, Array]) -> float:
     """How far the averages of these runs differ, as a share of the set's extent."""
-    averages = [_averages(follower, times, states / scale) for times, states in runs]
+    averages = [_averages(solver, times, states / scale) for times, states in runs]
     return float(np.ptp(averages, axis=0).max() / np.linalg.norm(averages[0][len(scale) :]))
 
 
@@ -102,13 +102,13 @@ def _halves(times: Array, states: Array) -> tuple[tuple[Array, Array], tuple[Arr
     return (times[:half], states[:half]), (times[half:], states[half:])
 
 
-def _closes(follower: Follower, times: Array, states: Array) -> bool:
-    back = near_return(follower, *_halves(times, states)[1])
-    return back is not None and back.gap < (1e-5 if follower.is_flow else 1e-7)
+def _closes(solver: BatchSolver, times: Array, states: Array) -> bool:
+    back = near_return(solver, *_halves(times, states)[1])
+    return back is not None and back.gap < (1e-5 if solver.is_flow else 1e-7)
 
 
 def _torus_through(
-    follower: Follower, x: Array, scale: Array, durations: list[float]
+    solver: BatchSolver, x: Array, scale: Array, durations: list[float]
 ) -> tuple[Array, Array] | None:
     """A path on an attracting torus, traced for longer while its averages are still converging.
 
@@ -116,17 +116,17 @@ def _torus_through(
     """
     before = np.inf
     for duration in durations:
-        if not (traced := _trace(follower, x, duration, _FINE)):
+        if not (traced := _trace(solver, x, duration, _FINE)):
             return None
         (times, path), (earlier, later) = traced, _halves(*traced)
-        x, irregularity = path[-1], _irregularity(follower, scale, earlier, later)
-        if _closes(follower, times, path):
+        x, irregularity = path[-1], _irregularity(solver, scale, earlier, later)
+        if _closes(solver, times, path):
             return None
         if irregularity < _REGULAR:
             kick = np.random.default_rng(0).standard_normal(len(x)) / np.sqrt(len(x))
             kick *= 0.03 * np.linalg.norm(path.std(axis=0) / scale) * scale
-            kicked = _trace(follower, x + kick, times[-1] - times[0], _FINE)
-            forgets = kicked and _irregularity(follower, scale, later, _halves(*kicked)[1]) < 1e-4
+            kicked = _trace(solver, x + kick, times[-1] - times[0], _FINE)
+            forgets = kicked and _irregularity(solver, scale, later, _halves(*kicked)[1]) < 1e-4
             return traced if forgets else None
         if irregularity > min(3e-2, before / 2):
             return None
@@ -143,38 +143,38 @@ def _drift(points: Array) -> tuple[float, float]:
     return float(np.median(far)), 2 * float(np.quantile(near, 0.75))
 
 
-def _slowest_lag(follower: Follower, path: Array) -> float:
+def _slowest_lag(solver: BatchSolver, path: Array) -> float:
     """The longest time constant, but for an amplifier's pole that feedback makes quick on this path."""
     some = path[:: len(path) // 8]
-    rates = [np.abs(follower.jacobian(x).diagonal() - (not follower.is_flow)) for x in some]
-    return min(follower.scales.slow, 1 / (float(np.max(rates, axis=0).min()) + 1e-300))
+    rates = [np.abs(solver.jacobian(x).diagonal() - (not solver.is_flow)) for x in some]
+    return min(solver.scales.slow, 1 / (float(np.max(rates, axis=0).min()) + 1e-300))
 
 
-def _could_be_aperiodic(follower: Follower, found: Exponents) -> bool:
+def _could_be_aperiodic(solver: BatchSolver, found: Exponents) -> bool:
     """Beside the zero along a flow, tori and chaos both need an exponent that is not negative."""
-    highest = (found.values + 1.5 * found.errors)[int(follower.is_flow) :]
+    highest = (found.values + 1.5 * found.errors)[int(solver.is_flow) :]
     return bool(len(highest) and highest[0] * found.times[-1] > -10)
 
 
-def _motion(follower: Follower, x: Array) -> tuple[int, Array, Array, Exponents] | None:
+def _motion(solver: BatchSolver, x: Array) -> tuple[int, Array, Array, Exponents] | None:
     """TORUS or CHAOTIC, with a path on the set and its exponents.
 
     Each kind needs evidence of its own. While there is a hint of either, the runs are lengthened.
     """
-    system, slow = follower.system, follower.scales.slow
+    system, slow = solver.system, solver.scales.slow
     strobed = isinstance(system, Map) and system.takes_rows
-    quick = system.form is not None or not (follower.is_flow or strobed)
+    quick = system.form is not None or not (solver.is_flow or strobed)
     duration, factors = (2000 if strobed else 10_000) * slow, (1, 4, 16) if quick else (1, 4)
     # A symmetric start may stay on a set that repels everything else, which is no attractor.
-    x = x + ON_SET * follower.scales.at(x) * np.random.default_rng(0).random(len(x))
-    if not (traced := _trace(follower, x, duration, 1e-6)):
+    x = x + ON_SET * solver.scales.at(x) * np.random.default_rng(0).random(len(x))
+    if not (traced := _trace(solver, x, duration, 1e-6)):
         return None
     times, path = traced
-    scale, span = follower.scales.at(path).max(axis=0), times[-1] - times[0]
+    scale, span = solver.scales.at(path).max(axis=0), times[-1] - times[0]
     extent = np.ptp(path[-len(path) // 10 :] / scale, axis=0).max()
-    if extent < 1e-4 or span < 20 * _slowest_lag(follower, path):
+    if extent < 1e-4 or span < 20 * _slowest_lag(solver, path):
         return None
-    if follower.is_flow and _closes(follower, times, path):  # a map's thin bands nearly do
+    if solver.is_flow and _closes(solver, times, path):  # a map's thin bands nearly do
         return None
     drift, usual = _drift(path / scale)
     if drift > max(usual, 0.03 * extent):  # a torus near a resonance is filled only slowly
@@ -184,14 +184,14 @@ def _motion(follower: Follower, x: Array) -> tuple[int, Array, Array, Exponents]
     for longer in factors:
         intervals = (3000 if system.form else 600) * (1 if torus else longer)
         found = exponents_along(
-            follower, path[-1], scale, min(len(x), 5), longer * measured, intervals
+            solver, path[-1], scale, min(len(x), 5), longer * measured, intervals
         )
-        if found is None or not _could_be_aperiodic(follower, found):
+        if found is None or not _could_be_aperiodic(solver, found):
             return None
         if found.shows_chaos:
             return (CHAOTIC, times, path, found) if drift <= usual else None
         if longer == 1 and found.trend < 10:
-            torus = _torus_through(follower, path[-1], scale, [k * duration for k in factors])
+            torus = _torus_through(solver, path[-1], scale, [k * duration for k in factors])
         elif abs(found.trend) < _BOUNDED:  # thin bands of chaos have regular averages too
             return (TORUS, *torus, found) if torus else None
         if not torus and abs(found.trend) < _BOUNDED:
@@ -199,16 +199,16 @@ def _motion(follower: Follower, x: Array) -> tuple[int, Array, Array, Exponents]
     return None
 
 
-def examine(follower: Follower, states: Array) -> InvariantSet | None:
+def examine(solver: BatchSolver, states: Array) -> InvariantSet | None:
     """The torus or chaotic attractor that the first of `states` is on, if it is on one."""
-    if not (motion := _motion(follower, states[0])):
+    if not (motion := _motion(solver, states[0])):
         return None
     kind, times, path, exponents = motion
-    scale, slow = follower.scales.at(path).max(axis=0), follower.scales.slow
+    scale, slow = solver.scales.at(path).max(axis=0), solver.scales.slow
     points, quarter = path / scale, len(path) // 4
     cloud = points[: 3 * quarter][:: quarter // 20_000 + 1]
     to_cloud = distance_to_cloud(cloud)
-    members = _at_any_time(follower, times[3 * quarter :], path[3 * quarter :])
+    members = _at_any_time(solver, times[3 * quarter :], path[3 * quarter :])
     radius = 1.5 * float(np.quantile(to_cloud(members / scale), 0.98))
     if kind == TORUS:  # near a resonance it is filled unevenly, with wide gaps
         radius = max(radius, 0.01 * float(np.linalg.norm(np.ptp(points, axis=0))))
@@ -217,19 +217,19 @@ def examine(follower: Follower, states: Array) -> InvariantSet | None:
     def holds(rows: Array) -> Array:
         inside, now = np.arange(len(rows)), rows
         for look in range(_LOOKS):
-            now = follower.ends(now, pause, 1e-7) if look and len(now) else now
+            now = solver.ends(now, pause, 1e-7) if look and len(now) else now
             close = np.array(np.isfinite(now).all(axis=1))
             close[close] = to_cloud(now[close] / scale) <= radius
             inside, now = inside[close], now[close]
         return np.isin(np.arange(len(rows)), inside)
 
-    if follower.system.form:
+    if solver.system.form:
         companions = np.vstack([states[holds(states)], members])[:_COMPANIONS]
-        ends = follower.ends(companions, times[-1] - times[0], 1e-6)
+        ends = solver.ends(companions, times[-1] - times[0], 1e-6)
         # Now and then a true member is in a corner that the cloud has missed, but not for long.
         for _ in range(4):
             ends = ends[~holds(ends)]
-            ends = follower.ends(ends, 20 * pause, 1e-7) if len(ends) else ends
+            ends = solver.ends(ends, 20 * pause, 1e-7) if len(ends) else ends
         if len(ends):
             return None
     shown = path[np.linspace(0, len(path) - 1, 4000).astype(int)]

@@ -9,7 +9,7 @@ from neurodyn.analysis.attractors import CONTINUUM
 from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet
 from neurodyn.core.checks import Array
 from neurodyn.solvers import newton
-from neurodyn.solvers.batch import Follower
+from neurodyn.solvers.batch import BatchSolver
 
 _STRIDE = 0.02  # in scales
 _STILL = 1e-6  # speed, in scales per time constant
@@ -19,20 +19,20 @@ _MOST_WALKS = 400
 class _Patch:
     """The equilibria known to be joined to a first one. It grows as more are shown to be."""
 
-    def __init__(self, follower: Follower, points: list[Array]) -> None:
-        self.follower, self.scale, self.points = follower, follower.scales.size, np.array(points)
+    def __init__(self, solver: BatchSolver, points: list[Array]) -> None:
+        self.solver, self.scale, self.points = solver, solver.scales.size, np.array(points)
 
     def still(self, states: Array) -> Array:
         with np.errstate(all="ignore"):
-            moves = newton.motion(self.follower.system, states) / self.follower.scales.at(states)
-        return np.asarray(np.linalg.norm(moves, axis=1) * self.follower.scales.slow < _STILL)
+            moves = newton.motion(self.solver.system, states) / self.solver.scales.at(states)
+        return np.asarray(np.linalg.norm(moves, axis=1) * self.solver.scales.slow < _STILL)
 
     def walk(self, here: Array, there: Array) -> list[Array] | None:
         """Short steps towards `there`, each polished back onto the equilibria."""
         path = [there]
         while (gap := float(np.linalg.norm((there - here) / self.scale))) > 1e-5:
             aim = here + (there - here) * min(_STRIDE / gap, 0.5 if gap > 1e-3 else 1)
-            step = newton.polish(self.follower.system, aim, self.scale)
+            step = newton.polish(self.solver.system, aim, self.scale)
             if (
                 step is None
                 or np.linalg.norm((there - step) / self.scale) > gap - 0.2 * min(_STRIDE, gap / 2)
@@ -71,14 +71,14 @@ class _Patch:
         return held
 
 
-def examine(follower: Follower, point: Array) -> InvariantSet | None:
+def examine(solver: BatchSolver, point: Array) -> InvariantSet | None:
     """The continuum through a marginal point: it has neighbours that are equilibria too, and attracts."""
-    system, scale, slow = follower.system, follower.scales.size, follower.scales.slow
-    patch = _Patch(follower, [point])
+    system, scale, slow = solver.system, solver.scales.size, solver.scales.slow
+    patch = _Patch(solver, [point])
     # A point on a kink is the end of a line, whose direction shows just beside it.
     for offset in (0.0, *(1e-3 * np.random.default_rng(0).standard_normal((6, len(point))))):
         values, vectors = np.linalg.eig(
-            follower.jacobian(point + offset * scale) - (not follower.is_flow) * np.eye(len(point))
+            solver.jacobian(point + offset * scale) - (not solver.is_flow) * np.eye(len(point))
         )
         flat = np.abs(values) * slow < (newton.MARGINAL if np.isscalar(offset) else 1e-2)
         for direction in (*vectors[:, flat].real.T, *-vectors[:, flat].real.T):
@@ -91,7 +91,7 @@ def examine(follower: Follower, point: Array) -> InvariantSet | None:
             ):
                 continue
             eigenvalues = newton.spectrum(system, other, scale)
-            along = np.abs(eigenvalues - (not follower.is_flow)) * slow < 1e-5
+            along = np.abs(eigenvalues - (not solver.is_flow)) * slow < 1e-5
             across = newton.growth_rates(system, eigenvalues[~along])
             if (
                 along.any()
@@ -105,7 +105,7 @@ def examine(follower: Follower, point: Array) -> InvariantSet | None:
                     "stable",
                     patch.points,
                     patch.holds,
-                    _distance(follower),
+                    _distance(solver),
                     float(across.max(initial=-1 / slow)),
                     0.0,
                     details.copy,
@@ -114,12 +114,12 @@ def examine(follower: Follower, point: Array) -> InvariantSet | None:
     return None
 
 
-def _distance(follower: Follower) -> Callable[[Array], Array]:
+def _distance(solver: BatchSolver) -> Callable[[Array], Array]:
     """From a state to the equilibrium that it ends on."""
 
     def distance(states: Array) -> Array:
-        swarm = follower.launch(states)
-        follower.advance(swarm, 1e4 * follower.scales.slow, 1e-9, rest=_STILL / 10)
-        return np.asarray(np.linalg.norm(states - swarm.states, axis=1))
+        batch = solver.launch(states)
+        solver.advance(batch, 1e4 * solver.scales.slow, 1e-9, rest=_STILL / 10)
+        return np.asarray(np.linalg.norm(states - batch.states, axis=1))
 
     return distance

@@ -17,7 +17,7 @@ from neurodyn.analysis.flows.limit_sets.invariant_sets import (
 )
 from neurodyn.core.checks import Array
 from neurodyn.core.systems import differences
-from neurodyn.solvers.batch import ARRIVED, Follower
+from neurodyn.solvers.batch import ARRIVED, BatchSolver
 
 _NEAR = 0.03  # gap, as a share of the orbit's extent, that is worth trying to close
 _PRECISE = 1e-11
@@ -55,17 +55,17 @@ def _crossings(times: Array, e: Array) -> tuple[Array, Array, Array]:
     return before, at, curve(at)
 
 
-def near_return(follower: Follower, times: Array, states: Array) -> Return | None:
+def near_return(solver: BatchSolver, times: Array, states: Array) -> Return | None:
     """The earliest return of a recorded trajectory that is about as close as its closest."""
     times, states = _distinct(times, states)
     if len(times) < 4 or not np.isfinite(states).all():
         return None
-    e = (states - states[0]) * ~follower.passive / follower.scales.at(states).max(axis=0)
+    e = (states - states[0]) * ~solver.passive / solver.scales.at(states).max(axis=0)
     reach = np.maximum.accumulate(np.linalg.norm(e, axis=1))
     if reach[-1] < 10 * ON_SET:
         return None
     with np.errstate(all="ignore"):
-        if follower.is_flow:
+        if solver.is_flow:
             steps, periods, places = _crossings(times, e)
         else:
             steps, periods, places = np.arange(2, len(times)), times[2:], e[2:]
@@ -78,33 +78,31 @@ def near_return(follower: Follower, times: Array, states: Array) -> Return | Non
     return Return(states[0], float(periods[first]), float(gaps[first]), extent)
 
 
-def _lap(follower: Follower, x: Array, period: float, nudge: float) -> tuple[Array, Array]:
+def _lap(solver: BatchSolver, x: Array, period: float, nudge: float) -> tuple[Array, Array]:
     """Where x is after the period, and the derivative of that by differences; both in sizes."""
-    n, size = len(x), follower.scales.size
+    n, size = len(x), solver.scales.size
     offsets = np.vstack([np.zeros(n), nudge * np.diag(size), -nudge * np.diag(size)])
-    ends = follower.ends(x + offsets, period, _PRECISE) / size
+    ends = solver.ends(x + offsets, period, _PRECISE) / size
     return ends[0], differences(ends[1 : n + 1], ends[0], ends[n + 1 :]).T / nudge
 
 
-def _heading(follower: Follower, x: Array, period: float) -> tuple[Array, Array]:
+def _heading(solver: BatchSolver, x: Array, period: float) -> tuple[Array, Array]:
     """The velocity in sizes per period, and the normal of a plane through x that it crosses."""
-    velocity = follower.system(0.0, x) / follower.scales.size * period
-    return velocity, velocity * ~follower.passive / (
-        np.linalg.norm(velocity[~follower.passive]) or 1
-    )
+    velocity = solver.system(0.0, x) / solver.scales.size * period
+    return velocity, velocity * ~solver.passive / (np.linalg.norm(velocity[~solver.passive]) or 1)
 
 
-def _shoot(follower: Follower, x: Array, period: float) -> tuple[Array, float, Array] | None:
+def _shoot(solver: BatchSolver, x: Array, period: float) -> tuple[Array, float, Array] | None:
     """Solve "back at x after the period". Returns x, the period, and the monodromy matrix."""
-    n, size = len(x), follower.scales.size
+    n, size = len(x), solver.scales.size
     first_period, previous = period, np.inf
     for attempt in range(12):
-        end, monodromy = _lap(follower, x, period, _NUDGE if follower.is_flow else 1e-7)
+        end, monodromy = _lap(solver, x, period, _NUDGE if solver.is_flow else 1e-7)
         if not np.isfinite(monodromy).all():
             return None
         matrix, miss = monodromy - np.eye(n), end - x / size
-        if follower.is_flow:
-            velocity, along = _heading(follower, end * size, period)
+        if solver.is_flow:
+            velocity, along = _heading(solver, end * size, period)
             if along @ velocity < 1e-6:
                 return None  # it has shrunk onto an equilibrium
             matrix = np.block([[matrix, velocity[:, None]], [along, 0.0]])
@@ -122,12 +120,12 @@ def _shoot(follower: Follower, x: Array, period: float) -> tuple[Array, float, A
     return None
 
 
-def _return_map(follower: Follower, x: Array, period: float, monodromy: Array) -> Array | None:
+def _return_map(solver: BatchSolver, x: Array, period: float, monodromy: Array) -> Array | None:
     """A flow's monodromy matrix without the direction of the flow. None if it cannot be trusted.
 
     It must carry the velocity onto itself. Within a steep bend that takes smaller differences.
     """
-    velocity, along = _heading(follower, x, period)
+    velocity, along = _heading(solver, x, period)
     for nudge in (_NUDGE / 30, _NUDGE / 1000, None):
         slip = np.linalg.norm(monodromy @ velocity - velocity) / np.linalg.norm(velocity)
         if slip < (1e-3 if nudge else 0.05):
@@ -135,42 +133,42 @@ def _return_map(follower: Follower, x: Array, period: float, monodromy: Array) -
                 monodromy - np.outer(velocity, along @ monodromy) / (along @ velocity)
             )
         if nudge:
-            monodromy = _lap(follower, x, period, nudge)[1]
+            monodromy = _lap(solver, x, period, nudge)[1]
     return None
 
 
-def _one_lap(follower: Follower, x: Array, period: float) -> tuple[Array, Array] | None:
+def _one_lap(solver: BatchSolver, x: Array, period: float) -> tuple[Array, Array] | None:
     for steps in (4096, 200_000):
-        swarm = follower.launch(x[None])
-        times, states = follower.advance(swarm, period, _PRECISE, steps=steps, record=True)
-        if swarm.status[0] == ARRIVED:
+        batch = solver.launch(x[None])
+        times, states = solver.advance(batch, period, _PRECISE, steps=steps, record=True)
+        if batch.status[0] == ARRIVED:
             return _distinct(times[0], states[0])
     return None
 
 
-def _least_period(follower: Follower, times: Array, states: Array) -> float:
+def _least_period(solver: BatchSolver, times: Array, states: Array) -> float:
     """Newton's method is as content with several laps as with one."""
-    period, size = float(times[-1]), follower.scales.size
+    period, size = float(times[-1]), solver.scales.size
     laps = np.arange(min(len(times) // 2, 4096), 1, -1)
-    if follower.is_flow:
+    if solver.is_flow:
         back = CubicSpline(times, states)(period / laps)
     else:
         laps = laps[period % laps == 0]
         back = states[(period // laps).astype(int)]
-    again = np.abs((back - states[0]) / size).max(axis=1) < (1e-5 if follower.is_flow else 1e-8)
+    again = np.abs((back - states[0]) / size).max(axis=1) < (1e-5 if solver.is_flow else 1e-8)
     return period / int(laps[again][0]) if again.any() else period
 
 
 def _tested_tube(
-    follower: Follower, x: Array, period: float, multiplier: float, distance: Callable[..., Array]
+    solver: BatchSolver, x: Array, period: float, multiplier: float, distance: Callable[..., Array]
 ) -> float:
     """How far from a weakly attracting cycle states are seen to close in at about its own rate."""
     laps = min(int(0.3 / (1 - multiplier)) + 1, 500)
-    kicks = directions(len(x)) * follower.scales.size
+    kicks = directions(len(x)) * solver.scales.size
     tube = 0.0
     for radius in (1e-3, 4e-3, 16e-3):
-        middle = follower.ends(x + radius * kicks, laps * period, 10 * _PRECISE)
-        end = follower.ends(middle, laps * period, 10 * _PRECISE)
+        middle = solver.ends(x + radius * kicks, laps * period, 10 * _PRECISE)
+        end = solver.ends(middle, laps * period, 10 * _PRECISE)
         if not np.isfinite(end).all():
             break
         if np.any(distance(end) > distance(middle) * multiplier ** (laps / 2) + ON_SET):
@@ -179,16 +177,16 @@ def _tested_tube(
     return tube
 
 
-def close(follower: Follower, guess: Return) -> InvariantSet | None:
+def close(solver: BatchSolver, guess: Return) -> InvariantSet | None:
     """The periodic orbit near a return, if there is one."""
     x, period, extent = guess.state, guess.period, guess.extent
     while True:
         # Errors are measured against the orbit itself, which may be tiny near a Hopf point.
-        scale = follower.scales.at(x) + extent
+        scale = solver.scales.at(x) + extent
         width = float(np.linalg.norm(extent / scale))
         size = scale * min(width, 1.0)
         box = np.column_stack([x - size, x + size])
-        local = replace(follower, scales=replace(follower.scales, bounds=box, size=size, origin=x))
+        local = replace(solver, scales=replace(solver.scales, bounds=box, size=size, origin=x))
         if not (shot := _shoot(local, x, period)) or not (lap := _one_lap(local, *shot[:2])):
             return None
         (x, period, monodromy), (times, states) = shot, lap
@@ -199,17 +197,17 @@ def close(follower: Follower, guess: Return) -> InvariantSet | None:
             break
         period = least
 
-    if follower.is_flow:
+    if solver.is_flow:
         if (across := _return_map(local, x, period, monodromy)) is None:
             return None
         monodromy = across
     multipliers = np.linalg.eigvals(monodromy).astype(complex)
-    multipliers = multipliers[np.argsort(-np.abs(multipliers))][: len(x) - follower.is_flow]
+    multipliers = multipliers[np.argsort(-np.abs(multipliers))][: len(x) - solver.is_flow]
     # A passive state follows the rest in the end, however slowly, so it decides nothing.
-    active = ~follower.passive
+    active = ~solver.passive
     largest = float(np.abs(np.linalg.eigvals(monodromy[active][:, active])).max(initial=0))
     verdict = "marginal" if abs(largest - 1) < _NEUTRAL else "stable" if largest < 1 else "unstable"
-    if follower.is_flow:
+    if solver.is_flow:
         curve = CubicSpline(times, states)
         fine = np.linspace(0, len(times) - 1, max(4000, 2 * len(times)), endpoint=False)
         path = curve(np.interp(fine, np.arange(len(times)), times))
@@ -220,18 +218,18 @@ def close(follower: Follower, guess: Return) -> InvariantSet | None:
         path = shown = states[:-1]
         period, tube = round(period), ON_SET
         # An orbit that meets a wrap twice may be a shorter one, taken first on one side of it.
-        if verdict == "stable" and on_jumps(follower, path) > 1:
+        if verdict == "stable" and on_jumps(solver, path) > 1:
             verdict = "marginal"
-    scaled = distance_to_path(path, np.where(active, size, np.inf), follower.is_flow)
-    if follower.is_flow and verdict == "stable" and tube < 1e-3:
+    scaled = distance_to_path(path, np.where(active, size, np.inf), solver.is_flow)
+    if solver.is_flow and verdict == "stable" and tube < 1e-3:
         tube = max(tube, _tested_tube(local, x, period, largest, scaled))
-    coarse = path[:: max(1, len(path) // 1000)] if follower.is_flow else path
+    coarse = path[:: max(1, len(path) // 1000)] if solver.is_flow else path
     return InvariantSet(
         CYCLE,
         verdict,
         shown,
         lambda states: scaled(states, tube) <= tube,
-        distance_to_path(coarse, 1.0, follower.is_flow),
+        distance_to_path(coarse, 1.0, solver.is_flow),
         float(np.log(np.abs(multipliers).max(initial=1e-300)) / period),
         period,
         lambda: {"multipliers": pairs(multipliers)},

@@ -10,7 +10,7 @@ import numpy as np
 
 from neurodyn.core.checks import Array
 from neurodyn.core.resources import progress
-from neurodyn.solvers.batch import ARRIVED, Follower
+from neurodyn.solvers.batch import ARRIVED, BatchSolver
 
 BLOCKS = 20
 _NUDGE = 1e-6  # in scales
@@ -52,38 +52,38 @@ class Exponents:
 
 
 def exponents_along(
-    follower: Follower, x: Array, size: Array, count: int, duration: float, intervals: int
+    solver: BatchSolver, x: Array, size: Array, count: int, duration: float, intervals: int
 ) -> Exponents | None:
     """From x, with nudges in proportion to `size`, and about `intervals` of them at most.
 
     None if the trajectory cannot be followed.
     """
     frame = np.linalg.qr(np.random.default_rng(0).standard_normal((len(x), count)))[0]
-    shortest = duration / intervals if follower.is_flow else 1.0
-    swarm, span, time = follower.launch(np.tile(x, (count + 1, 1))), shortest, -duration / 20
+    shortest = duration / intervals if solver.is_flow else 1.0
+    batch, span, time = solver.launch(np.tile(x, (count + 1, 1))), shortest, -duration / 20
     # Neighbours take nearly the same steps and make nearly the same errors, unless a kink parts them.
-    form = follower.system.form
+    form = solver.system.form
     tolerance = 1e-8 if form and not form.where(lambda kind: kind.kinks).any() else 1e-10
     clock, stretches, first = [0.0], [], x
     while clock[-1] < duration:
         progress.get()("Measuring divergence", max(time / duration, 0))
         nudge = _NUDGE * max(1, np.abs((x - first) / size).max())
-        swarm.states[:], swarm.step[:] = x, swarm.step[0]
-        swarm.states[1:] += nudge * size * frame.T
-        swarm.stiff[:] = swarm.stiff.any()
-        follower.advance(swarm, span, tolerance, task="")
-        if np.any(swarm.status != ARRIVED):
+        batch.states[:], batch.step[:] = x, batch.step[0]
+        batch.states[1:] += nudge * size * frame.T
+        batch.stiff[:] = batch.stiff.any()
+        solver.advance(batch, span, tolerance, task="")
+        if np.any(batch.status != ARRIVED):
             return None
-        x = swarm.states[0].copy()
-        frame, r = np.linalg.qr(((swarm.states[1:] - x) / (nudge * size)).T)
+        x = batch.states[0].copy()
+        frame, r = np.linalg.qr(((batch.states[1:] - x) / (nudge * size)).T)
         logs = np.log(np.abs(r.diagonal()) + 1e-300)
         if time >= 0:
             clock.append(clock[-1] + span)
             stretches.append(logs)
         time += span
         span *= min(3 / (np.abs(logs).max() + 1e-9), 1.5)
-        span = min(max(span, shortest), max(10 * follower.scales.slow, shortest), duration / BLOCKS)
-        span = span if follower.is_flow else max(np.floor(span + 0.5), 1.0)
+        span = min(max(span, shortest), max(10 * solver.scales.slow, shortest), duration / BLOCKS)
+        span = span if solver.is_flow else max(np.floor(span + 0.5), 1.0)
     times, sums = np.array(clock), np.vstack([np.zeros(count), np.cumsum(stretches, axis=0)])
     marks = np.unique(np.linspace(0, len(times) - 1, BLOCKS + 1).astype(int))
     blocks = np.diff(sums[marks], axis=0) / np.diff(times[marks])[:, None]

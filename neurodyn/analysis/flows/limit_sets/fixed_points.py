@@ -17,13 +17,13 @@ from neurodyn.analysis.flows.limit_sets.invariant_sets import (
 )
 from neurodyn.core.checks import Array
 from neurodyn.solvers import newton
-from neurodyn.solvers.batch import ARRIVED, Follower
+from neurodyn.solvers.batch import ARRIVED, BatchSolver
 
 _KICK = 1e-4  # in scales
 
 
 def _lyapunov_region(
-    follower: Follower, point: Array, scale: Array
+    solver: BatchSolver, point: Array, scale: Array
 ) -> Callable[[Array], Array] | None:
     """A test for an ellipsoid around a stable point on which the linearisation rules.
 
@@ -32,11 +32,11 @@ def _lyapunov_region(
     grow from within, since a saturating rule looks linear again from afar.
     """
     n = len(point)
-    if follower.system.form and follower.system.form.is_linear:
+    if solver.system.form and solver.system.form.is_linear:
         return lambda states: np.asarray(np.isfinite(states).all(axis=1))
-    jacobian = follower.jacobian(point) * scale / scale[:, None]
+    jacobian = solver.jacobian(point) * scale / scale[:, None]
     with warnings.catch_warnings(action="ignore"):
-        if follower.is_flow:
+        if solver.is_flow:
             p = solve_continuous_lyapunov(jacobian.T, -np.eye(n))
         else:
             p = solve_discrete_lyapunov(jacobian.T, np.eye(n))
@@ -46,15 +46,15 @@ def _lyapunov_region(
     root = axes * np.sqrt(sizes / sizes[0])  # |e @ root| is the ellipsoid's longest half-axis
     probes = np.vstack([directions(n), axes.T, -axes.T])
     shell = probes / np.linalg.norm(probes @ root, axis=1, keepdims=True)
-    at_rest = follower.system(0.0, point)
+    at_rest = solver.system(0.0, point)
 
     def linear_enough(radius: float) -> bool:
         e = radius * shell
         linear = e @ jacobian.T
         with np.errstate(all="ignore"):
-            remainder = (follower.system(0.0, point + e * scale) - at_rest) / scale - linear
+            remainder = (solver.system(0.0, point + e * scale) - at_rest) / scale - linear
         pull = remainder @ p
-        if follower.is_flow:
+        if solver.is_flow:
             gain = 2 * np.linalg.norm(pull, axis=1) * np.linalg.norm(e, axis=1)
         else:
             gain = 2 * np.linalg.norm(pull @ jacobian, axis=1) * np.linalg.norm(e, axis=1)
@@ -95,23 +95,23 @@ def _box(point: Array, sides: Array) -> Callable[[Array], Array]:
     return holds
 
 
-def _response_to_kicks(follower: Follower, point: Array, scale: Array, growth: float) -> str:
+def _response_to_kicks(solver: BatchSolver, point: Array, scale: Array, growth: float) -> str:
     """The verdict of experiment, for a point on a kink or otherwise beyond its eigenvalues."""
-    slow = follower.scales.slow
+    slow = solver.scales.slow
     duration = float(np.clip(30 / max(abs(growth), 1e-300), 300 * slow, 3000 * slow))
-    swarm = follower.launch(point + _KICK * scale * directions(len(point)))
-    while len(swarm) and swarm.time.min() < duration:
-        follower.advance(swarm, max(10 * slow, swarm.time.min()), 1e-10, task="Testing stability")
-        away = np.linalg.norm((swarm.states - point) / scale, axis=1)
-        if swarm.time.min() >= 100 * slow and not np.all(away < 100 * _KICK):
+    batch = solver.launch(point + _KICK * scale * directions(len(point)))
+    while len(batch) and batch.time.min() < duration:
+        solver.advance(batch, max(10 * slow, batch.time.min()), 1e-10, task="Testing stability")
+        away = np.linalg.norm((batch.states - point) / scale, axis=1)
+        if batch.time.min() >= 100 * slow and not np.all(away < 100 * _KICK):
             return "unstable"
-        if np.any(swarm.status != ARRIVED):
+        if np.any(batch.status != ARRIVED):
             return "marginal" if np.all(away < 100 * _KICK) else "unstable"
-        swarm = swarm[away > 1e-3 * _KICK]
-    return "marginal" if len(swarm) else "stable"
+        batch = batch[away > 1e-3 * _KICK]
+    return "marginal" if len(batch) else "stable"
 
 
-def _boxed(follower: Follower, point: Array, sides: Array, box: Array) -> InvariantSet:
+def _trapped(solver: BatchSolver, point: Array, sides: Array, box: Array) -> InvariantSet:
     narrow, wide = _box(point, sides), _box(*box)
     return InvariantSet(
         FIXED_POINT,
@@ -119,11 +119,11 @@ def _boxed(follower: Follower, point: Array, sides: Array, box: Array) -> Invari
         point[None],
         lambda states: narrow(states) | wide(states),
         lambda states: np.linalg.norm(states - point, axis=1),
-        -1 / follower.scales.slow,
+        -1 / solver.scales.slow,
         details=lambda: {
-            "eigenvalues": pairs(newton.spectrum(follower.system, point, follower.scales.at(point)))
+            "eigenvalues": pairs(newton.spectrum(solver.system, point, solver.scales.at(point)))
         },
-        box=box,
+        trap=box,
     )
 
 
@@ -137,10 +137,10 @@ def _apart(states: Array, reach: Array, most: int) -> Array:
 
 
 def proven_near(
-    follower: Follower, balance: trapping_regions.Balance, states: Array
+    solver: BatchSolver, balance: trapping_regions.Balance, states: Array
 ) -> list[InvariantSet]:
     """The points near these slow states that a box proves stable, each with a wide box."""
-    scales = follower.scales
+    scales = solver.scales
     guesses = _apart(states, 0.1 * scales.size, 128)
     points = _apart(
         trapping_regions.balanced(balance, guesses, scales.at(guesses)), 1e-9 * scales.size, 128
@@ -151,27 +151,27 @@ def proven_near(
     wide = trapping_regions.widened(
         balance, points, sides, offsets + 0.05 * offsets.mean(axis=1)[:, None]
     )
-    return [_boxed(follower, *one) for one in zip(points, sides, wide, strict=True)]
+    return [_trapped(solver, *one) for one in zip(points, sides, wide, strict=True)]
 
 
-def examine(follower: Follower, point: Array) -> InvariantSet:
-    system, scale = follower.system, follower.scales.at(point)
-    if balance := trapping_regions.balance_of(follower):
+def examine(solver: BatchSolver, point: Array) -> InvariantSet:
+    system, scale = solver.system, solver.scales.at(point)
+    if balance := trapping_regions.balance_of(solver):
         sides = trapping_regions.contracting(balance, point[None], scale[None])[0]
         if not np.isnan(sides[0]):
-            return _boxed(follower, point, sides, np.array([point, sides]))
+            return _trapped(solver, point, sides, np.array([point, sides]))
     eigenvalues = newton.spectrum(system, point, scale)
-    verdict = newton.stability(system, eigenvalues, follower.scales.slow)
+    verdict = newton.stability(system, eigenvalues, solver.scales.slow)
     growth = float(newton.growth_rates(system, eigenvalues)[0])
-    holds = _lyapunov_region(follower, point, scale) if verdict == "stable" else None
+    holds = _lyapunov_region(solver, point, scale) if verdict == "stable" else None
     if holds is None and system.form and system.form.jumps:
         verdict = "marginal"  # on a threshold, where the side taken is a matter of rounding
     elif holds is None and (verdict == "stable" or newton.on_kink(system, point, scale)):
-        kicked = _response_to_kicks(follower, point, scale, growth)
-        if (kicked, verdict) == ("unstable", "stable") and on_jumps(follower, point[None]):
+        kicked = _response_to_kicks(solver, point, scale, growth)
+        if (kicked, verdict) == ("unstable", "stable") and on_jumps(solver, point[None]):
             kicked = "marginal"
         verdict = verdict if (kicked, verdict) == ("marginal", "unstable") else kicked
-        growth = max(growth, 1 / follower.scales.slow) if kicked == "unstable" else growth
+        growth = max(growth, 1 / solver.scales.slow) if kicked == "unstable" else growth
     return InvariantSet(
         FIXED_POINT,
         verdict,

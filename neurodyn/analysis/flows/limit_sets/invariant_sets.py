@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from neurodyn.core.checks import Array
-from neurodyn.solvers.batch import Follower
+from neurodyn.solvers.batch import BatchSolver
 
 ON_SET = 1e-6  # distance, in scales, that cannot be told from lying on a set
 
@@ -27,7 +27,7 @@ class InvariantSet:
     details: Callable[[], dict[str, Any]] = dict
     blur: float = 0.0  # the error of `distance`
     sample: Callable[[], Array] | None = None  # its states as known by now, if they grow
-    box: Array | None = None  # the middle and half-widths of one that lies in its basin
+    trap: Array | None = None  # the middle and half-widths of a trapping region
 
 
 def directions(n: int) -> Array:
@@ -38,14 +38,14 @@ def directions(n: int) -> Array:
     return np.vstack([rows, -rows])
 
 
-def on_jumps(follower: Follower, points: Array) -> int:
+def on_jumps(solver: BatchSolver, points: Array) -> int:
     """At how many of these points a Python map tears neighbours apart, as x % 1 does at 0.
 
     There rounding picks the side, so neither a period nor a trial kick can be relied on.
     """
-    if follower.is_flow or follower.system.form:
+    if solver.is_flow or solver.system.form:
         return 0
-    system, size = follower.system.forgiving(), follower.scales.size
+    system, size = solver.system.forgiving(), solver.scales.size
     torn = np.zeros(len(points), dtype=bool)
     for nudge in np.diag(size):
         with np.errstate(all="ignore"):

@@ -13,7 +13,7 @@ import numpy as np
 from neurodyn.core.activations import NEURON_ACTIVATIONS
 from neurodyn.core.checks import Array
 from neurodyn.core.form import Block, Form, apply, scale_rows
-from neurodyn.solvers.batch import Follower
+from neurodyn.solvers.batch import BatchSolver
 
 _MARGINS = np.array([0.6, 0.4, 0.25, 0.1])  # tried around a point, as shares of its size
 
@@ -56,10 +56,10 @@ class Balance:
         return np.asarray(apply(self._sizes[1], slopes * apply(self._sizes[0], sides)))
 
 
-def balance_of(follower: Follower) -> Balance | None:
-    form = follower.system.form
+def balance_of(solver: BatchSolver) -> Balance | None:
+    form = solver.system.form
     if (
-        not (form and follower.is_flow and form.depth == 1)
+        not (form and solver.is_flow and form.depth == 1)
         or form.jumps
         or set(form.activations) - set(NEURON_ACTIVATIONS)
     ):
