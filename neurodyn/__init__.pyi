@@ -1,7 +1,7 @@
 from .analysis.attractors import Attractor as Attractor
-from .analysis.attractors import Basins as Basins
 from .analysis.attractors import Outcome as Outcome
 from .analysis.automata.truth_table import truth_table as truth_table
+from .analysis.basin_result import Basins as Basins
 from .analysis.basins import basins as basins
 from .analysis.continuation.bifurcation import bifurcation as bifurcation
 from .analysis.flows.equilibria import equilibria as equilibria
@@ -52,10 +52,10 @@ from .learning.models import RBF as RBF
 from .learning.models import HyperRBF as HyperRBF
 from .learning.models import Layer as Layer
 from .learning.models import NearestMean as NearestMean
+from .learning.prediction import predict as predict
 from .learning.separability import separable as separable
 from .learning.storage import load as load
 from .learning.storage import save as save
-from .learning.training import predict as predict
 from .learning.training import train as train
 from .networks.continuous import Continuous as Continuous
 from .networks.memories.capacity import capacity as capacity

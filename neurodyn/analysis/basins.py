@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from neurodyn.analysis.attractors import Attractors, Basins, Grid, rank
-from neurodyn.analysis.automata import landscape, markov, sampling
+from neurodyn.analysis.attractors import Attractors, rank
+from neurodyn.analysis.automata import absorption, landscape, sampling
+from neurodyn.analysis.basin_result import Basins, Grid
 from neurodyn.analysis.flows import surroundings
 from neurodyn.analysis.flows.judge.fates import Fates, Question, fates
 from neurodyn.analysis.flows.kicks import smallest_kick
@@ -154,7 +155,7 @@ def _of_automaton(
     if automaton.last_input_step:
         raise changing_input()
     n, at_random = automaton.size, automaton.update == "random"
-    most = markov.MOST_NEURONS if at_random else landscape.MOST_NEURONS
+    most = absorption.MOST_NEURONS if at_random else landscape.MOST_NEURONS
     if method is None:
         listable = n <= min(most, _LISTED_BY_DEFAULT) and (starts is None or at_random)
         method = "exhaustive" if listable and samples is None else "sample"
@@ -169,7 +170,7 @@ def _of_automaton(
         )
     unused = {"samples": samples, "starts": None if at_random else starts}
     _refuse(unused, "has no use when every state is listed; remove it, or `method`.")
-    return markov.absorption(automaton, starts) if at_random else landscape.landscape(automaton)
+    return absorption.absorption(automaton, starts) if at_random else landscape.landscape(automaton)
 
 
 def _grid_starts(

@@ -15,7 +15,8 @@ from neurodyn.core.errors import InputError
 from neurodyn.core.resources import in_chunks
 from neurodyn.core.starts import default_end, spelt, start_of
 from neurodyn.core.systems import Flow, Map, RealSystem, stepped, system_of
-from neurodyn.solvers import automaton_runs, newton
+from neurodyn.solvers import stability
+from neurodyn.solvers.automata import runs
 
 MOST_MAP_STEPS = 10_000_000
 
@@ -100,8 +101,8 @@ def _run_automaton(
     steps = np.unique([*shown, *range(quiet + 1), *([] if asked is None else asked)]).astype(
         np.int64
     )
-    seeds = automaton_runs.draw_seeds(np.random.default_rng(seed), 1)
-    bits = automaton_runs.record(automaton, automaton.to_bits("start", x), steps, seeds[0])
+    seeds = runs.draw_seeds(np.random.default_rng(seed), 1)
+    bits = runs.record(automaton, automaton.to_bits("start", x), steps, seeds[0])
     run = Trajectory(automaton, steps, automaton.from_bits(bits))
     if automaton.last_input_step > until:
         return run
@@ -112,14 +113,14 @@ def _run_automaton(
     last = bits[steps == quiet]
 
     def work(_: slice, stop: Array) -> tuple[Array, Array]:
-        unlimited = automaton_runs.UNLIMITED
-        return automaton_runs.settle(automaton, last, seeds + quiet, horizon, unlimited, stop)
+        unlimited = runs.UNLIMITED
+        return runs.settle(automaton, last, seeds + quiet, horizon, unlimited, stop)
 
     [([period], [entry])] = in_chunks("Stepping", work, 1, 1)
     if not period or quiet + entry > until:
         return run
     final = automaton.replace(input=automaton.input[-1:]) if quiet else automaton
-    cycle = automaton_runs.record(final, last[0], np.arange(period))
+    cycle = runs.record(final, last[0], np.arange(period))
     settled = int(quiet + entry)
     if period == 1 and entry == 0:  # it may have got there before the input stopped changing
         away = steps[np.any(bits != cycle[0], axis=1)]
@@ -145,7 +146,9 @@ def _with_finite_steps(run: Trajectory, maps: list[Map], band: float) -> Traject
     limit = None
     if run.attractor is not None:
         held = flow.holding(np.array([source.final for source in flow.inputs]))
-        rates = newton.spectrum(held, run.attractor[0], np.abs(run.all_states).max(axis=0) + 1e-300)
+        rates = stability.spectrum(
+            held, run.attractor[0], np.abs(run.all_states).max(axis=0) + 1e-300
+        )
         if np.all(rates.real < 0):
             limit = float(np.min(-2 * rates.real / np.abs(rates) ** 2))  # |1 + step·λ| < 1
     return replace(run, stepped=runs, largest_stable_step=limit)

@@ -9,17 +9,10 @@ import numpy as np
 from neurodyn.core import checks
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array
-from neurodyn.core.results import (
-    Columns,
-    Result,
-    Whole,
-    duration,
-    listed,
-    measured,
-    state_text,
-    time_unit,
-)
+from neurodyn.core.results import Columns, Result, Whole, time_unit
+from neurodyn.core.state_text import state_text
 from neurodyn.core.systems import PYTHON_READINGS, Flow, Map, System
+from neurodyn.core.wording import duration, listed, measured
 
 NEVER_SETTLES = {
     "cycle": "oscillates",

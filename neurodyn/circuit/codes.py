@@ -12,7 +12,8 @@ from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.resources import progress
-from neurodyn.core.results import Columns, Result, Whole, listed
+from neurodyn.core.results import Columns, Result, Whole
+from neurodyn.core.wording import listed
 
 
 @dataclass(frozen=True, eq=False, repr=False)

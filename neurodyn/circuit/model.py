@@ -18,14 +18,15 @@ from neurodyn.circuit.spice.reader import read_deck
 from neurodyn.circuit.spice.steps import PARAMETER
 from neurodyn.circuit.spice.writer import Netlist
 from neurodyn.core import checks
+from neurodyn.core.blocks import apply
 from neurodyn.core.checks import Array, File
 from neurodyn.core.errors import InputError, SolverError
-from neurodyn.core.form import Form, apply
-from neurodyn.core.results import counted
+from neurodyn.core.form import Form
 from neurodyn.core.scales import time_constants
 from neurodyn.core.signals import Constant, Signal, signal
 from neurodyn.core.systems import Flow, Model
 from neurodyn.core.tables.reading import record_findings
+from neurodyn.core.wording import counted
 from neurodyn.files.text import read_text
 from neurodyn.solvers import newton
 

@@ -14,13 +14,16 @@ from neurodyn.circuit.model import BEFORE, Circuit, circuit_of
 from neurodyn.circuit.spice.expressions import Sum
 from neurodyn.circuit.spice.parts import CURRENT
 from neurodyn.core import checks
+from neurodyn.core.affine import Affine
+from neurodyn.core.blocks import compact, to_dense, to_sparse
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import Affine, Form, compact, to_dense, to_sparse
-from neurodyn.core.results import Columns, Result, Whole, listed, measured
+from neurodyn.core.form import Form
+from neurodyn.core.results import Columns, Result, Whole
 from neurodyn.core.signals import Signal
 from neurodyn.core.systems import Flow
-from neurodyn.solvers import newton
+from neurodyn.core.wording import listed, measured
+from neurodyn.solvers import stability
 
 _SUPPLY = re.compile(r"v*(cc|dd|ee|ss|sup\w*|bias|ref|pos|neg)\d*|[-+]\d+v?")
 MOST_POLES = 1500  # states, beyond which only the slowest poles are found
@@ -108,8 +111,8 @@ def operating_point(model: object) -> OperatingPoint:
     voltages = dict(zip(circuit.reduction.nodes, form.read(BEFORE, x).tolist(), strict=True))
     poles, verdict = np.zeros(0, complex), "stable"
     if 0 < len(x) <= MOST_POLES:
-        poles = newton.spectrum(flow := Flow(form), x, x)
-        verdict = newton.stability(flow, poles, 1 / max(np.abs(poles).min(), 1e-300))
+        poles = stability.spectrum(flow := Flow(form), x, x)
+        verdict = stability.verdict(flow, poles, 1 / max(np.abs(poles).min(), 1e-300))
     elif len(x):
         try:
             found = eigs(sparse.csc_array(form.jacobian(0.0, x)), 6, sigma=0, v0=np.ones(len(x)))[0]

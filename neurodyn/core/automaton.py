@@ -9,9 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from neurodyn.core import checks
+from neurodyn.core.affine import Affine
+from neurodyn.core.blocks import scale_rows
 from neurodyn.core.checks import Array, Values, Weights
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import Affine, Form, scale_rows
+from neurodyn.core.form import Form
 from neurodyn.core.resources import require_memory
 from neurodyn.core.systems import Model
 from neurodyn.core.tables.labelled import by_name, names_along, order_of, per_neuron

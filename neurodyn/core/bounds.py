@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from neurodyn.core.affine import Affine
+from neurodyn.core.blocks import Block, apply, to_dense
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import Affine, Block, Form, apply, to_dense
+from neurodyn.core.form import Form
 from neurodyn.core.structure import components
 from neurodyn.core.systems import Map, RealSystem
 

@@ -10,95 +10,17 @@ States are rows, so everything here takes one state or a stack of them.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from neurodyn.core.activations import ACTIVATIONS, Activation
+from neurodyn.core.affine import Affine
+from neurodyn.core.blocks import apply, compact, is_dense, scale_rows, to_dense, to_sparse
 from neurodyn.core.checks import Array
 from neurodyn.core.signals import Signal
 
-Block: TypeAlias = Any
-"""A matrix stored by its structure: None if absent, 1-D if diagonal, else 2-D or CSR."""
-
 SMALL = 200  # up to this many states, a dense Jacobian is quicker than a sparse one
-
-
-def is_dense(block: Block) -> bool:
-    return isinstance(block, np.ndarray) and block.ndim == 2
-
-
-def to_sparse(block: Block, shape: tuple[int, int]) -> Any:
-    if block is None:
-        return sparse.csr_array(shape)
-    return sparse.diags_array(block, format="csr") if block.ndim == 1 else sparse.csr_array(block)
-
-
-def to_dense(block: Block, shape: tuple[int, ...]) -> Array:
-    if block is None:
-        return np.zeros(shape)
-    if block.ndim == 1:
-        return np.diag(block)
-    return np.asarray(block.toarray() if sparse.issparse(block) else block)
-
-
-def compact(matrix: Any) -> Block:
-    """Store a matrix, dense or sparse, by the structure that it really has."""
-    filled = matrix.count_nonzero() if sparse.issparse(matrix) else np.count_nonzero(matrix)
-    height, width = matrix.shape
-    if filled == 0:
-        return None
-    if height == width and np.count_nonzero(matrix.diagonal()) == filled:
-        return np.array(matrix.diagonal())
-    if filled > height * width / 4 or height * width <= 32**2:
-        return to_dense(matrix, matrix.shape)
-    return sparse.csr_array(matrix)
-
-
-def scale_rows(block: Block, factors: Array) -> Block:
-    if block is None:
-        return None
-    if sparse.issparse(block):
-        return sparse.diags_array(factors, format="csr") @ block
-    return block * (factors if block.ndim == 1 else factors[:, None])
-
-
-def apply(block: Block, rows: Array) -> Any:
-    if block is None:
-        return 0.0
-    return rows * block if block.ndim == 1 else (block @ rows.T).T
-
-
-@dataclass(frozen=True, eq=False)
-class Affine:
-    """offset + on_x·x + on_a·a + on_u·u."""
-
-    offset: Array
-    on_x: Block = None
-    on_a: Block = None
-    on_u: Block = None
-
-    def __len__(self) -> int:
-        return len(self.offset)
-
-    def __call__(self, x: Array, a: Array, u: Array) -> Array:
-        total: Array = self.offset + apply(self.on_x, x) + apply(self.on_a, a) + apply(self.on_u, u)
-        if total.ndim < x.ndim:
-            return np.tile(total, (len(x), 1))
-        return total
-
-    def holding(self, u: Array) -> "Affine":
-        return Affine(self.offset + apply(self.on_u, u), self.on_x, self.on_a)
-
-    def magnitudes(self) -> "Affine":
-        """The same with no signs, so that it adds up the sizes of the terms."""
-        blocks = (None if b is None else abs(b) for b in (self.on_x, self.on_a, self.on_u))
-        return Affine(np.abs(self.offset), *blocks)
-
-    def scaled(self, factors: Array) -> "Affine":
-        blocks = (scale_rows(block, factors) for block in (self.on_x, self.on_a, self.on_u))
-        return Affine(self.offset * factors, *blocks)
 
 
 @dataclass(frozen=True, eq=False)

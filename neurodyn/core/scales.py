@@ -8,9 +8,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
+from neurodyn.core.blocks import Block, to_dense, to_sparse
 from neurodyn.core.bounds import ENDLESS, leak_of, no_bounds, own_box, random_starts, resting_state
 from neurodyn.core.checks import Array
-from neurodyn.core.form import Block, Form, to_dense, to_sparse
+from neurodyn.core.form import Form
 from neurodyn.core.structure import felt_units
 from neurodyn.core.systems import Map, RealSystem
 

@@ -4,8 +4,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from neurodyn.core.affine import Affine
+from neurodyn.core.blocks import Block, compact, to_sparse
 from neurodyn.core.checks import Array
-from neurodyn.core.form import Affine, Block, Form, compact, to_sparse
+from neurodyn.core.form import Form
 
 
 def _feeds(form: Form, readout: Affine | None = None) -> sparse.csr_array:

@@ -9,9 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from neurodyn.core import checks
+from neurodyn.core.blocks import compact, to_sparse
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import Form, compact, to_sparse
+from neurodyn.core.form import Form
 from neurodyn.core.signals import Signal
 
 if TYPE_CHECKING:

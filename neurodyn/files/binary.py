@@ -15,7 +15,7 @@ from neurodyn.core import checks
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
 from neurodyn.core.resources import require_memory
-from neurodyn.core.results import listed
+from neurodyn.core.wording import listed
 from neurodyn.files.text import require_file
 
 BINARY_SUFFIXES = (".npy", ".npz", ".mat", ".mtx")

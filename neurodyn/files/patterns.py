@@ -12,11 +12,11 @@ import numpy as np
 from neurodyn.core import checks
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
-from neurodyn.core.results import counted
 from neurodyn.core.tables.labelled import Labelled, by_name, names_along
 from neurodyn.core.tables.layout import refuse_keys
 from neurodyn.core.tables.reading import record_findings
 from neurodyn.core.tables.sheet import account
+from neurodyn.core.wording import counted
 from neurodyn.files.cells import rows_named
 from neurodyn.files.tables import NOT_TEXT, file_and_layout, read_table
 from neurodyn.files.text import read_text, require_file

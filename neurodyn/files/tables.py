@@ -12,7 +12,6 @@ from scipy import sparse
 from neurodyn.core import checks
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
-from neurodyn.core.results import counted, listed
 from neurodyn.core.tables.edge_ends import (
     are_indices,
     heads_edges,
@@ -47,6 +46,7 @@ from neurodyn.core.tables.weights import (
     rows_are_sources,
     weights_and_names,
 )
+from neurodyn.core.wording import counted, listed
 from neurodyn.files import graphs
 from neurodyn.files.binary import BINARY_SUFFIXES, read_binary
 from neurodyn.files.cells import MOST_TEXT

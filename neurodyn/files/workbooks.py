@@ -9,10 +9,10 @@ from pathlib import Path
 
 from neurodyn.core import checks
 from neurodyn.core.errors import InputError
-from neurodyn.core.results import listed
 from neurodyn.core.tables.edge_ends import heads_edges
 from neurodyn.core.tables.layout import Layout
 from neurodyn.core.tables.sheet import is_number
+from neurodyn.core.wording import listed
 from neurodyn.files.cells import MOST_TEXT, Cells, Row, row_range, rows_named, stripped
 from neurodyn.files.text import require_file
 

@@ -8,11 +8,11 @@ import numpy as np
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.results import counted, listed
 from neurodyn.core.tables.labelled import Labelled, by_name, fold, refuse_doubt
 from neurodyn.core.tables.layout import EDGE_KEYS, Layout, positions, refuse_keys
 from neurodyn.core.tables.reading import record_findings
 from neurodyn.core.tables.sheet import MISSING, Sheet, account
+from neurodyn.core.wording import counted, listed
 from neurodyn.files.binary import BINARY_SUFFIXES
 from neurodyn.files.sheets import read_cells, sheet_of
 from neurodyn.files.tables import file_and_layout, label_column, read_table

@@ -6,9 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from neurodyn.core import checks
+from neurodyn.core.affine import Affine
+from neurodyn.core.blocks import compact, to_sparse
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import Affine, Form, compact, to_sparse
+from neurodyn.core.form import Form
 from neurodyn.core.signals import split_inputs
 from neurodyn.core.systems import Flow, Map
 from neurodyn.learning.nets import Net, Radial, net_of

@@ -8,9 +8,11 @@ from scipy import sparse
 
 from neurodyn.core import checks
 from neurodyn.core.activations import ACTIVATIONS, NEURON_ACTIVATIONS
+from neurodyn.core.affine import Affine
+from neurodyn.core.blocks import compact
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import Affine, Form, compact
+from neurodyn.core.form import Form
 from neurodyn.core.signals import Constant
 from neurodyn.core.systems import Feedforward, Model
 from neurodyn.core.tables.labelled import by_name

@@ -11,7 +11,8 @@ from scipy.optimize import linprog
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.results import Result, listed
+from neurodyn.core.results import Result
+from neurodyn.core.wording import listed
 from neurodyn.learning.learners.learner import standardising
 
 _MOST_ENTRIES = 2_000_000

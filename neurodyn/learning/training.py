@@ -11,13 +11,14 @@ import numpy as np
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, File, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.results import Columns, Result, Whole, counted, percent
+from neurodyn.core.results import Columns, Result
+from neurodyn.core.wording import counted, percent, short_values
 from neurodyn.learning.data import Examples, examples
 from neurodyn.learning.dynamics import forecast_errors
 from neurodyn.learning.learners.layer import SingleLayer
 from neurodyn.learning.learners.learner import Learner
 from neurodyn.learning.learners.schedule import STATUSES, Fit, Schedule
-from neurodyn.learning.nets import Layered, Net, Radial, net_of
+from neurodyn.learning.nets import Layered, Net, Radial
 from neurodyn.learning.separability import Separability, separable
 from neurodyn.learning.storage import save
 
@@ -38,12 +39,6 @@ class Fold:
     taught: Array
     held: Array
     fit: Fit
-
-
-def _short(values: Array) -> str:
-    return " ".join(
-        [f"{value + 0.0:.4g}" for value in values.ravel()[:6]] + ["…"] * (values.size > 6)
-    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -143,7 +138,11 @@ class Training(Result):
 
     def table(self) -> list[list[str]]:
         rows = [
-            [str(k), str(step.pattern + 1), *map(_short, (step.net, step.output, step.change))]
+            [
+                str(k),
+                str(step.pattern + 1),
+                *map(short_values, (step.net, step.output, step.change)),
+            ]
             for k, step in enumerate(self.fit.steps[:12], 1)
         ]
         return [["step", "row", "net", "output", "weight change"], *rows] if rows else []
@@ -288,56 +287,3 @@ def train(
         [Fold(a, b, fitted(a)) for a, b in splits],
         horizon,
     )
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Prediction(Result):
-    """`outputs` are labels for a classifier, with None for a point on a decision surface."""
-
-    net: Net
-    inputs: Array
-    outputs: Array
-
-    def findings(self) -> list[str]:
-        return [f"The network was applied to {counted(len(self.inputs), 'input')}."]
-
-    def table(self) -> list[list[str]]:
-        shown = zip(self.inputs[:12], self.outputs, strict=False)
-        return [
-            ["input", "output"],
-            *([_short(x), str(y) if self.net.coding else _short(y)] for x, y in shown),
-        ]
-
-    def summary(self) -> dict[str, Any]:
-        return {
-            "outputs": self.outputs if len(self.outputs) > 100 else Whole(self.outputs.tolist())
-        }
-
-    def data(self) -> dict[str, Columns]:
-        names = self.net.input_names or checks.names("", None, self.net.n_inputs)
-        outputs = self.outputs.reshape(len(self.inputs), -1).T
-        return {
-            "table": [
-                *zip(names, self.inputs.T, strict=True),
-                *((f"y{i}", y) for i, y in enumerate(outputs, 1)),
-            ]
-        }
-
-
-def predict(model: Any, inputs: Values) -> Prediction:
-    """Apply a trained network, or one whose weights were given, to each row of `inputs`."""
-    if built := getattr(model, "layered", None):  # a circuit from `hardware`
-        return Prediction(built.net, built.net.checked(inputs), model.predict(inputs))
-    net = net_of(model)
-    x = net.checked(inputs)
-    outputs = net.predict(x)
-    if net.coding and isinstance(net, Layered) and len(net.weights) == 1:
-        sums = net.last_net(x)
-        gaps = (
-            np.abs(sums).min(axis=1)
-            if net.coding.distributed
-            else np.diff(np.sort(sums)[:, -2:])[:, 0]
-        )
-        size = (np.abs(x) @ np.abs(net.weights[0].T) + np.abs(net.biases[0])).max(axis=1)
-        outputs = np.where(gaps <= 1e-12 * size, np.array(None), outputs.astype(object))
-    return Prediction(net, x, outputs)

@@ -9,9 +9,11 @@ from scipy import sparse
 
 from neurodyn.core import checks
 from neurodyn.core.activations import NEURON_ACTIVATIONS
+from neurodyn.core.affine import Affine
+from neurodyn.core.blocks import compact, scale_rows
 from neurodyn.core.checks import Array, Values, Weights
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import Affine, Form, compact, scale_rows
+from neurodyn.core.form import Form
 from neurodyn.core.signals import split_inputs
 from neurodyn.core.systems import Flow, Model
 from neurodyn.core.tables.labelled import by_name, per_neuron

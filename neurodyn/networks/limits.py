@@ -4,8 +4,8 @@ import numpy as np
 
 from neurodyn.core.activations import NEURON_ACTIVATIONS
 from neurodyn.core.automaton import TIE_WIDTH, Automaton
+from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array
-from neurodyn.core.form import to_dense
 from neurodyn.core.signals import Sampled
 from neurodyn.networks.continuous import Continuous
 

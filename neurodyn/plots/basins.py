@@ -7,10 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from neurodyn.analysis.attractors import Basins, Outcome
+from neurodyn.analysis.attractors import Outcome
+from neurodyn.analysis.basin_result import Basins
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array
-from neurodyn.core.results import percent, time_unit
+from neurodyn.core.results import time_unit
+from neurodyn.core.wording import percent
 from neurodyn.plots import phase, style, transitions
 from neurodyn.plots.style import INK, View
 

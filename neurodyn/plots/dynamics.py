@@ -11,7 +11,7 @@ from neurodyn.analysis.flows.escape import Escapes
 from neurodyn.analysis.flows.lyapunov import Spectrum
 from neurodyn.analysis.flows.poincare import Section
 from neurodyn.core.checks import Array
-from neurodyn.core.results import state_text
+from neurodyn.core.state_text import state_text
 from neurodyn.core.systems import Flow
 from neurodyn.plots import phase, style
 from neurodyn.plots.style import INK, PALETTE, View

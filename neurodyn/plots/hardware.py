@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 
 from neurodyn.analysis.attractors import Outcome
 from neurodyn.circuit.synthesis.board import Board
-from neurodyn.core.results import measured
+from neurodyn.core.wording import measured
 from neurodyn.plots import style
 from neurodyn.plots.style import INK, View
 

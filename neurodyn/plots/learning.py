@@ -10,7 +10,8 @@ from matplotlib.ticker import MaxNLocator
 from neurodyn.core.activations import NEURON_ACTIVATIONS
 from neurodyn.core.checks import Array
 from neurodyn.learning.nets import Layered, Net, Radial
-from neurodyn.learning.training import Prediction, Training, score_of
+from neurodyn.learning.prediction import Prediction
+from neurodyn.learning.training import Training, score_of
 from neurodyn.plots import style, weight_space
 from neurodyn.plots.style import INK, PALETTE, View
 

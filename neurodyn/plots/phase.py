@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.interpolate import CubicSpline
 
-from neurodyn.analysis.attractors import Basins
+from neurodyn.analysis.basin_result import Basins
 from neurodyn.core.checks import Array
 from neurodyn.core.systems import RealSystem
 from neurodyn.plots import style

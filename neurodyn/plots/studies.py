@@ -13,7 +13,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
 
 from neurodyn.analysis.continuation.bifurcation import Bifurcations
 from neurodyn.core.checks import Array
-from neurodyn.core.results import percent
+from neurodyn.core.wording import percent
 from neurodyn.plots import style
 from neurodyn.plots.style import INK, PALETTE, View
 from neurodyn.studies.sweep.sweep import Sweep

@@ -12,7 +12,8 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from neurodyn.analysis.attractors import Basins, Outcome
+from neurodyn.analysis.attractors import Outcome
+from neurodyn.analysis.basin_result import Basins
 from neurodyn.core.checks import Array
 from neurodyn.core.results import time_unit
 from neurodyn.core.systems import RealSystem, System

@@ -8,14 +8,15 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from scipy.sparse.csgraph import dijkstra
 
-from neurodyn.analysis.attractors import Basins
-from neurodyn.analysis.automata.landscape import bits_of, cycle_states
+from neurodyn.analysis.basin_result import Basins
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array
-from neurodyn.core.results import percent, state_text
+from neurodyn.core.state_text import state_text
+from neurodyn.core.wording import percent
 from neurodyn.plots import style
 from neurodyn.plots.style import INK
-from neurodyn.solvers.automaton_runs import record
+from neurodyn.solvers.automata.runs import cycle_states, record
+from neurodyn.solvers.automata.successors import bits_of
 
 _WHOLE = 11  # neurons, up to which every state is drawn
 _NAMED = 5  # neurons, up to which every state is named

@@ -28,7 +28,7 @@ MODELS = {
 TABLES = {
     "train": "learning.training:train",
     "hardware": "circuit.synthesis.hardware:hardware",
-    "predict": "learning.training:predict",
+    "predict": "learning.prediction:predict",
     "truth_table": "analysis.automata.truth_table:truth_table",
     "simulate": "analysis.simulate:simulate",
     "operating_point": "circuit.small_signal:operating_point",

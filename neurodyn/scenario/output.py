@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from neurodyn import __version__
-from neurodyn.core.results import LONGEST_LIST, Whole, listed
+from neurodyn.core.results import LONGEST_LIST, Whole
+from neurodyn.core.wording import listed
 from neurodyn.files.writing import write_csv
 from neurodyn.scenario.folder import Destination, name_from
 

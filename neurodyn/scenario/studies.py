@@ -12,12 +12,12 @@ from typing import Any
 from neurodyn.analysis.continuation.bifurcation import Bifurcations
 from neurodyn.analysis.continuation.bifurcation import bifurcation as follow
 from neurodyn.core.errors import InputError
-from neurodyn.core.parameters import axes_of
 from neurodyn.core.tables.reading import record_file
 from neurodyn.scenario.document import Scenario
 from neurodyn.studies.datasets import provenance
 from neurodyn.studies.execution import Place, Task
 from neurodyn.studies.fingerprint import study_of
+from neurodyn.studies.sweep.axes import axes_of
 from neurodyn.studies.sweep.measures import Summaries, recorded
 from neurodyn.studies.sweep.sweep import Sweep, files_read, run_sweep
 

@@ -6,9 +6,11 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from neurodyn.core.affine import Affine
+from neurodyn.core.blocks import is_dense, to_dense
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import SolverError
-from neurodyn.core.form import Affine, Form, is_dense, to_dense
+from neurodyn.core.form import Form
 from neurodyn.core.resources import for_chunks, progress, thread_count
 from neurodyn.core.scales import Scales
 from neurodyn.core.structure import passive_states

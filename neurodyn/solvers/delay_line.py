@@ -8,9 +8,11 @@ import numpy as np
 from numpy.polynomial import legendre
 from scipy import sparse
 
+from neurodyn.core.affine import Affine
+from neurodyn.core.blocks import compact, to_sparse
 from neurodyn.core.bounds import derived_bounds
 from neurodyn.core.checks import Array
-from neurodyn.core.form import Affine, Form, compact, to_sparse
+from neurodyn.core.form import Form
 from neurodyn.core.scales import Scales
 from neurodyn.core.systems import Flow, RealSystem
 

@@ -9,9 +9,11 @@ from math import gcd, lcm
 import numpy as np
 from scipy import sparse
 
+from neurodyn.core.affine import Affine
+from neurodyn.core.blocks import compact, to_sparse
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError, SolverError
-from neurodyn.core.form import Affine, Form, compact, to_sparse
+from neurodyn.core.form import Form
 from neurodyn.core.resources import progress
 from neurodyn.core.scales import Scales, scales_of
 from neurodyn.core.signals import Pulse, Signal, Sine

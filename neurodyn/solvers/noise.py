@@ -9,9 +9,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from neurodyn.core.blocks import apply
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import apply
 from neurodyn.core.resources import progress
 from neurodyn.core.scales import scales_of
 from neurodyn.core.systems import Flow

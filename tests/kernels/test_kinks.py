@@ -6,7 +6,8 @@ from scipy.integrate import solve_ivp
 
 import neurodyn as nd
 from neurodyn.analysis.attractors import Outcome
-from neurodyn.core.form import Affine, Form
+from neurodyn.core.affine import Affine
+from neurodyn.core.form import Form
 from neurodyn.core.scales import Scales
 from neurodyn.solvers.batch import ARRIVED, BatchSolver
 

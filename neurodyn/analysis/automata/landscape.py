@@ -6,31 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from neurodyn.analysis.attractors import CYCLE, FIXED_POINT, Attractors, Basins
-from neurodyn.analysis.automata.successors import successors_of, tables_of
+from neurodyn.analysis.attractors import CYCLE, FIXED_POINT, Attractors
+from neurodyn.analysis.basin_result import Basins
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array
 from neurodyn.core.resources import for_chunks, in_chunks, progress, require_memory, thread_count
 from neurodyn.kernels.automata import landscape as kernels
-from neurodyn.solvers.automaton_runs import record
+from neurodyn.solvers.automata.runs import cycle_states
+from neurodyn.solvers.automata.successors import bits_of, successors_of, tables_of
 
 MOST_NEURONS = 30
 MOST_LABELLED = 20  # neurons, up to which the result keeps a label for every state
 _MOST_TALLIES = 4  # each takes a byte for every state
 _CHUNK = 2**18
 _INSTEAD = 'use method = "sample"'
-
-
-def bits_of(states: Array, size: int) -> Array:
-    """States held as integers, as rows of bits."""
-    octets = np.ascontiguousarray(states, dtype="<u4").view(np.uint8).reshape(-1, 4)
-    return np.unpackbits(octets, axis=1, count=size, bitorder="little")
-
-
-def cycle_states(automaton: Automaton, bits: Array, period: int) -> Array:
-    """The states of a cycle in order, or its first ones if they would not fit in 10 MB."""
-    steps = np.arange(min(period, max(100, 10**7 // automaton.size)))
-    return automaton.from_bits(record(automaton, bits, steps) if period > 1 else bits[None])
 
 
 def _count_arrivals(tables: kernels.Tables, total: int) -> tuple[Array, Array]:

@@ -6,21 +6,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from neurodyn.analysis.attractors import (
-    CLOSED_SET,
-    CYCLE,
-    FIXED_POINT,
-    Attractors,
-    Basins,
-    Outcome,
-    rank,
-)
-from neurodyn.analysis.automata.landscape import cycle_states
-from neurodyn.analysis.automata.markov import closed_components
+from neurodyn.analysis.attractors import CLOSED_SET, CYCLE, FIXED_POINT, Attractors, Outcome, rank
+from neurodyn.analysis.basin_result import Basins
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array
 from neurodyn.core.resources import in_chunks, progress, require_memory
-from neurodyn.solvers import automaton_runs
+from neurodyn.solvers.automata import runs
+from neurodyn.solvers.automata.markov import closed_components
+from neurodyn.solvers.automata.runs import cycle_states
 
 _DEFAULT_STEPS = 100_000
 _DEFAULT_SWEEPS = 10_000  # under random update
@@ -88,7 +81,7 @@ def sample(
     total = samples if given is None else len(given)
     require_memory(total * (n / 2 + 200), "samples", f"= {total:,} of {n:,} neurons", "use fewer")
     rule = automaton.rule()
-    flips = automaton_runs.UNLIMITED
+    flips = runs.UNLIMITED
     by_default = until is None
     if until is None:
         per_flip = len(rule.values) / n * (10 if len(rule.targets) else 1) + 30
@@ -103,8 +96,8 @@ def sample(
         bits = (
             generator.integers(0, 2, (count, n), np.uint8) if given is None else given[chunk].copy()
         )
-        seeds = automaton_runs.draw_seeds(generator, count)
-        periods, times = automaton_runs.settle(automaton, bits, seeds, steps, flips, stop)
+        seeds = runs.draw_seeds(generator, count)
+        periods, times = runs.settle(automaton, bits, seeds, steps, flips, stop)
         return np.packbits(bits, axis=1), periods, times
 
     size = int(np.clip(2**20 // (len(rule.values) + n), 1, 64))

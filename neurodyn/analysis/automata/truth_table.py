@@ -12,8 +12,9 @@ from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.resources import progress
-from neurodyn.core.results import Columns, Result, Whole, counted, listed
+from neurodyn.core.results import Columns, Result, Whole
 from neurodyn.core.systems import system_of
+from neurodyn.core.wording import counted, listed
 
 MOST_INPUTS = 12
 _STEPS = 1000

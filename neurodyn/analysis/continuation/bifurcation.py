@@ -17,7 +17,9 @@ from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.parameters import assigned
 from neurodyn.core.resources import one_blas_thread, progress
-from neurodyn.core.results import Columns, Result, counted, listed, measured, state_text, time_unit
+from neurodyn.core.results import Columns, Result, time_unit
+from neurodyn.core.state_text import state_text
+from neurodyn.core.wording import counted, listed, measured
 
 
 @dataclass(frozen=True, eq=False)

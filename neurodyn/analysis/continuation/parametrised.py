@@ -8,9 +8,11 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from neurodyn.analysis.flows.preparation import changing_input, prepare, real_system_of
+from neurodyn.core.affine import Affine
+from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import Affine, Form, to_dense
+from neurodyn.core.form import Form
 from neurodyn.core.systems import RealSystem
 from neurodyn.solvers.batch import BatchSolver
 

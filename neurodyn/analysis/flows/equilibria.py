@@ -16,10 +16,12 @@ from neurodyn.analysis.flows.root_search import is_bounded, locate, widened
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.resources import one_blas_thread
-from neurodyn.core.results import Columns, Result, counted, listed, measured, state_texts, time_unit
+from neurodyn.core.results import Columns, Result, time_unit
 from neurodyn.core.scales import scales_of
+from neurodyn.core.state_text import state_texts
 from neurodyn.core.systems import Flow, RealSystem
-from neurodyn.solvers import newton
+from neurodyn.core.wording import counted, listed, measured
+from neurodyn.solvers import newton, stability
 from neurodyn.solvers.batch import BatchSolver
 from neurodyn.solvers.delay_line import line_lengths
 from neurodyn.solvers.single.delay import critical_delay
@@ -95,7 +97,7 @@ class Equilibria(Result):
         )
         neutral = 0.0 if self.solver.is_flow else 1.0
         gaps = np.array([np.abs(p.eigenvalues - neutral).min() for p in self.points])
-        if (flat := int(np.sum(gaps * self.solver.scales.slow < newton.MARGINAL))) >= 10:
+        if (flat := int(np.sum(gaps * self.solver.scales.slow < stability.MARGINAL))) >= 10:
             said.append(f"{flat:,} of them are only samples of a line or surface of equilibria.")
         delays = [
             p.details["critical_delay"]
@@ -165,7 +167,7 @@ def _with_delay(
     for sections in line_lengths(flow, scales_of(flow).slow, MOST_STATES):
         line = lines(sections)
         x = line.system.completed(state)
-        values = newton.spectrum(line.system, x, line.scales.at(x))[: 2 * len(state)]
+        values = stability.spectrum(line.system, x, line.scales.at(x))[: 2 * len(state)]
         if earlier is not None:
             moved = np.abs(values[:, None] - earlier).min(axis=1)
             # The line has modes of its own, which die within a fraction of the delay.
@@ -208,14 +210,14 @@ def equilibria(
     with one_blas_thread():
         states, why_not = locate(solver, samples, checks.count("seed", seed, 0), guessed)
         for state in states[np.lexsort(states.T[::-1].round(9))]:
-            judge, plain = solver, newton.spectrum(held, state, solver.scales.at(state))
+            judge, plain = solver, stability.spectrum(held, state, solver.scales.at(state))
             eigenvalues = plain
             if isinstance(system, Flow) and delay:
                 judge, eigenvalues = _with_delay(system, lines, state)
             x = judge.system.completed(state)
-            verdict = newton.stability(judge.system, eigenvalues, judge.scales.slow)
+            verdict = stability.verdict(judge.system, eigenvalues, judge.scales.slow)
             details: dict[str, Any] = {"delayed": True} if delay else {}
-            if kinked := newton.on_kink(held, state, solver.scales.at(state)):
+            if kinked := stability.on_kink(held, state, solver.scales.at(state)):
                 details["on_kink"] = True
             if verdict != "marginal" and (kinked or (held.form and held.form.jumps)):
                 verdict = fixed_points.examine(judge, x).stability

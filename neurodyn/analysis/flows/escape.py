@@ -13,14 +13,16 @@ from neurodyn.analysis.attractors import FIXED_POINT
 from neurodyn.analysis.basins import basins
 from neurodyn.analysis.flows.preparation import real_system_of
 from neurodyn.core import checks
+from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError, SolverError
-from neurodyn.core.form import to_dense
 from neurodyn.core.resources import progress, require_memory
-from neurodyn.core.results import Result, counted, measured, state_texts, time_unit
+from neurodyn.core.results import Result, time_unit
 from neurodyn.core.scales import scales_of
+from neurodyn.core.state_text import state_texts
 from neurodyn.core.structure import components, restricted
 from neurodyn.core.systems import Flow
+from neurodyn.core.wording import counted, measured
 from neurodyn.solvers.noise import MOST_STEPS, NoisyRuns, noise_step
 
 _MOST_POINTS = 8

@@ -15,9 +15,10 @@ from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError, SolverError
 from neurodyn.core.resources import one_blas_thread
-from neurodyn.core.results import Columns, Result, listed, measured, time_unit
+from neurodyn.core.results import Columns, Result, time_unit
 from neurodyn.core.systems import Flow, Map, RealSystem
-from neurodyn.solvers import newton
+from neurodyn.core.wording import listed, measured
+from neurodyn.solvers import newton, stability
 
 _MEANINGS = {
     "chaotic": "The largest is positive, so the motion is chaotic.",
@@ -144,7 +145,7 @@ def _measured(survey: Survey, count: int, until: float | None, period: float) ->
     if found and found.kind == HETEROCLINIC:  # its averages swing for ever between the saddles'
         return Exponents(np.array([duration]), np.full((1, count), np.nan), np.zeros(count))
     at_rest = found is not None and found.kind == FIXED_POINT
-    kinked = at_rest and newton.on_kink(system, x, size)
+    kinked = at_rest and stability.on_kink(system, x, size)
     if (
         kinked and label == Outcome.BOUNDARY
     ):  # it attracts only on the side from which the run comes
@@ -152,7 +153,7 @@ def _measured(survey: Survey, count: int, until: float | None, period: float) ->
         solver.advance(batch, duration, 1e-9, rest=1e-5)
         x, kinked = batch.states[0], False
     if at_rest and not kinked:
-        rates = newton.growth_rates(system, newton.spectrum(system, x, size))[:count]
+        rates = newton.growth_rates(system, stability.spectrum(system, x, size))[:count]
         rates = np.where(solver.is_flow or rates > np.log(1e-300), rates, np.nan)
         return Exponents(np.array([duration / 500, duration]), np.tile(rates, (2, 1)), 0 * rates)
     if until is None and found and found.period:  # whole laps, and no more than it takes

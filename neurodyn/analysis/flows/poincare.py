@@ -16,8 +16,9 @@ from neurodyn.analysis.flows.preparation import (
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import SolverError
-from neurodyn.core.results import Columns, Result, counted
+from neurodyn.core.results import Columns, Result
 from neurodyn.core.systems import Flow, Map, RealSystem
+from neurodyn.core.wording import counted
 from neurodyn.solvers.batch import ARRIVED, OUT_OF_STEPS
 
 

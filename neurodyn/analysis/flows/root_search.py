@@ -10,7 +10,7 @@ from neurodyn.core.activations import ACTIVATIONS
 from neurodyn.core.bounds import random_starts
 from neurodyn.core.checks import Array
 from neurodyn.core.resources import progress
-from neurodyn.solvers import newton
+from neurodyn.solvers import newton, stability
 from neurodyn.solvers.batch import BatchSolver
 
 _SAME = 1e-5  # in scales: a degenerate root is only located to a root of the rounding error
@@ -45,7 +45,7 @@ def _distinct(solver: BatchSolver, points: Array, radius: float) -> Array:
 
 def _is_isolated(solver: BatchSolver, point: Array) -> bool:
     values = np.linalg.eigvals(solver.jacobian(point)) - (not solver.is_flow)
-    return bool(np.abs(values).min() * solver.scales.slow > newton.MARGINAL)
+    return bool(np.abs(values).min() * solver.scales.slow > stability.MARGINAL)
 
 
 class _Search:
@@ -107,8 +107,8 @@ class _Search:
     def on_boundaries(self) -> Array:
         """Starts on the boundaries between stable points, found by bisection. They pass by saddles."""
         solver, scales = self.solver, self.solver.scales
-        spectra = [newton.spectrum(solver.system, x, scales.at(x)) for x in self.points[:200]]
-        is_stable = [newton.stability(solver.system, s, scales.slow) == "stable" for s in spectra]
+        spectra = [stability.spectrum(solver.system, x, scales.at(x)) for x in self.points[:200]]
+        is_stable = [stability.verdict(solver.system, s, scales.slow) == "stable" for s in spectra]
         stable = self.points[:200][np.array(is_stable, dtype=bool)]
         enough = (
             len(is_stable) >= 2 * len(stable) - 1

@@ -14,13 +14,13 @@ from neurodyn.analysis.flows.judge.survey import Effort
 from neurodyn.analysis.flows.limit_sets.invariant_sets import ON_SET
 from neurodyn.analysis.flows.runs import run_flow, run_map
 from neurodyn.analysis.trajectory import Trajectory
+from neurodyn.core.blocks import Block
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import Block
 from neurodyn.core.scales import time_constants
 from neurodyn.core.signals import Signal, Sine
 from neurodyn.core.systems import Flow, Map, RealSystem
-from neurodyn.solvers import newton
+from neurodyn.solvers import newton, stability
 from neurodyn.solvers.single.integrate import steps
 
 _WORK = 20_000_000  # about the multiplications in one round's evaluations of the rule
@@ -66,7 +66,7 @@ def _runs_away_while_driven(run: Trajectory, system: RealSystem) -> bool:
         return False
     if isinstance(system, Flow) and not form.where(lambda kind: kind.high == np.inf).any():
         leak = Flow(replace(form, rate=replace(form.rate, on_a=None)))
-        if newton.spectrum(leak, run.final, run.final)[0].real < 0:
+        if stability.spectrum(leak, run.final, run.final)[0].real < 0:
             return False
     found = _asked(system, run.all_states[0], Question(effort=_effort(system)))
     return found is not None and found.verdict() == "diverged"
@@ -98,7 +98,7 @@ def _stable_rest_of_large(held: RealSystem, x: Array, scale: Array) -> Array | N
         stable = isinstance(held, Flow) and _leak_dominates(held.jacobian(0.0, rest, scale))
     else:
         slow = time_constants(held, rest[None], scale)[0]
-        stable = newton.stability(held, newton.spectrum(held, rest, scale), slow) == "stable"
+        stable = stability.verdict(held, stability.spectrum(held, rest, scale), slow) == "stable"
     linear = held.form is not None and held.form.is_linear
     return rest if stable and (linear or np.abs((x - rest) / scale).max() < 0.02) else None
 
@@ -164,7 +164,7 @@ def _with_fate(run: Trajectory, held: RealSystem, scale: Array) -> Trajectory:
             np.abs((run.all_states[0] - run.final) / scale)[states].max() > 2 * ON_SET
         ):  # error picks its side
             rest = newton.polish(held, run.final, scale)
-            one_sided = rest is not None and newton.on_kink(held, rest, scale)
+            one_sided = rest is not None and stability.on_kink(held, rest, scale)
             return replace(run, verdict="unstable", destination=rest if one_sided else None)
     run = replace(run, verdict=verdict, diverged=verdict == "diverged")
     if found.labels[0] < 0:

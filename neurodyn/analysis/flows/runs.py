@@ -6,7 +6,7 @@ from neurodyn.analysis.trajectory import Trajectory
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import SolverError
 from neurodyn.core.resources import progress, require_memory
-from neurodyn.core.results import state_text
+from neurodyn.core.state_text import state_text
 from neurodyn.core.systems import Flow, Map
 
 _MANY_PERIODS = 200  # of an input, from which a run takes the compiled path

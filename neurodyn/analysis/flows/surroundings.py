@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from neurodyn.analysis.attractors import CONTINUUM, KINDS, Beyond, Outcome
+from neurodyn.analysis.attractors import CONTINUUM, KINDS, Outcome
+from neurodyn.analysis.basin_result import Beyond
 from neurodyn.analysis.flows.judge.fates import Fates, Subsystem
 from neurodyn.analysis.flows.judge.survey import Survey
 from neurodyn.core.checks import Array

@@ -17,11 +17,13 @@ from neurodyn.circuit.nodal import elimination
 from neurodyn.circuit.nodal.topology import Forest, forest_of, is_short, terms_within
 from neurodyn.circuit.spice.expressions import Sum, Unit, voltage
 from neurodyn.circuit.spice.parts import CAPACITOR, RESISTOR, Part
+from neurodyn.core.affine import Affine
+from neurodyn.core.blocks import compact
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import Affine, Form, compact
-from neurodyn.core.results import listed
+from neurodyn.core.form import Form
 from neurodyn.core.signals import Signal
+from neurodyn.core.wording import listed
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from neurodyn.circuit.spice.expressions import Sum, Unit
 from neurodyn.circuit.spice.parts import CAPACITOR, CURRENT, VOLTAGE, Part
 from neurodyn.core.errors import InputError
-from neurodyn.core.results import listed
+from neurodyn.core.wording import listed
 
 _MOST_PATHS = 20_000_000
 

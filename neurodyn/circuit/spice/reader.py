@@ -28,8 +28,8 @@ from neurodyn.circuit.spice.sources import read_source, words
 from neurodyn.circuit.spice.steps import read_step, stepped_parameters
 from neurodyn.core import checks
 from neurodyn.core.errors import InputError
-from neurodyn.core.results import listed
 from neurodyn.core.signals import Constant
+from neurodyn.core.wording import listed
 
 MOST_PARTS = 500_000  # after subcircuits are expanded
 

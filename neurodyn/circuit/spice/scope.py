@@ -13,7 +13,7 @@ from neurodyn.circuit.spice.expressions import Sum
 from neurodyn.core import checks
 from neurodyn.core.errors import InputError
 from neurodyn.core.quantities import parse_spice_number
-from neurodyn.core.results import listed
+from neurodyn.core.wording import listed
 
 T = TypeVar("T")
 

@@ -17,13 +17,16 @@ from neurodyn.circuit.spice.writer import Netlist
 from neurodyn.circuit.synthesis.builder import Choices, Design, Item
 from neurodyn.circuit.synthesis.comparison import Comparison, compare
 from neurodyn.circuit.synthesis.power import power_figures
+from neurodyn.core.affine import Affine
 from neurodyn.core.automaton import Automaton
+from neurodyn.core.blocks import compact, to_dense, to_sparse
 from neurodyn.core.bounds import derived_bounds
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import Affine, Form, compact, to_dense, to_sparse
-from neurodyn.core.results import Columns, Result, counted, listed, measured, percent
+from neurodyn.core.form import Form
+from neurodyn.core.results import Columns, Result
 from neurodyn.core.systems import Flow
+from neurodyn.core.wording import counted, listed, measured, percent
 from neurodyn.networks.continuous import Continuous
 
 if TYPE_CHECKING:

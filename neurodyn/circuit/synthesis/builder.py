@@ -19,11 +19,11 @@ from neurodyn.circuit.spice.writer import Netlist
 from neurodyn.circuit.synthesis import preferred
 from neurodyn.circuit.synthesis.resistors import Stock
 from neurodyn.core.activations import NEURON_ACTIVATIONS
+from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import to_dense
-from neurodyn.core.results import measured
 from neurodyn.core.signals import Constant, split_inputs
+from neurodyn.core.wording import measured
 from neurodyn.networks.continuous import Continuous
 
 _IDEAL_GAIN = 1e8

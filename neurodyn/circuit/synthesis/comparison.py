@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from neurodyn.analysis.attractors import Attractor, Basins, Outcome
+from neurodyn.analysis.attractors import Attractor, Outcome
+from neurodyn.analysis.basin_result import Basins
 from neurodyn.analysis.basins import basins
 from neurodyn.core.activations import NEURON_ACTIVATIONS
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.bounds import derived_bounds
 from neurodyn.core.checks import Array
-from neurodyn.core.results import Result, counted, listed, percent
+from neurodyn.core.results import Result
 from neurodyn.core.systems import Flow
+from neurodyn.core.wording import counted, listed, percent
 from neurodyn.networks.continuous import Continuous
 from neurodyn.networks.limits import threshold_limit
 

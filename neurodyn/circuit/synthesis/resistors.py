@@ -7,7 +7,7 @@ import numpy as np
 from neurodyn.circuit.synthesis import preferred
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
-from neurodyn.core.results import measured
+from neurodyn.core.wording import measured
 
 _USUAL_LOWEST = 1e4  # ohms, where no range is given
 

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from neurodyn.core.affine import Affine
+from neurodyn.core.blocks import compact, to_dense
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import Affine, Form, compact, to_dense
+from neurodyn.core.form import Form
 from neurodyn.core.scales import Scales
 from neurodyn.core.systems import Flow
 from neurodyn.learning.nets import Layered, net_within

@@ -9,7 +9,6 @@ from scipy import sparse
 from neurodyn.core import checks
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
-from neurodyn.core.results import counted, listed
 from neurodyn.core.tables.edge_ends import ends_of, side_of
 from neurodyn.core.tables.edge_signs import TRUTHS, sign_of, signs_of
 from neurodyn.core.tables.labelled import Labelled, fold, only_count
@@ -23,6 +22,7 @@ from neurodyn.core.tables.sheet import (
     without_numbers,
     words_of,
 )
+from neurodyn.core.wording import counted, listed
 
 Edge = tuple[object, object, Mapping[str, object]]
 

@@ -8,10 +8,10 @@ import numpy as np
 from neurodyn.core import checks
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
-from neurodyn.core.results import listed
 from neurodyn.core.tables.labelled import fold
 from neurodyn.core.tables.layout import Layout
 from neurodyn.core.tables.sheet import Sheet, is_number, words_of
+from neurodyn.core.wording import listed
 
 _MARKS = dict.fromkeys(
     ["+", "->", "-->", "<-", "<--", "<->", "--", "→", "pos", "exc", "act", "plus"], 1.0

@@ -13,9 +13,9 @@ from neurodyn.core import checks
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
 from neurodyn.core.quantities import parse_quantity
-from neurodyn.core.results import counted, listed
 from neurodyn.core.tables.labelled import fold
 from neurodyn.core.tables.layout import Column, Layout, positions, several
+from neurodyn.core.wording import counted, listed
 
 MISSING = {"", "na", "n/a", "#n/a", "null", "none", "?", "-"}
 _NUMERIC = re.compile(r"[-+−]?(\.?\d[\d.,]*([eE][-+−]?\d+)?|inf(inity)?|nan)", re.IGNORECASE)

@@ -13,7 +13,7 @@ from neurodyn.core.errors import InputError
 from neurodyn.core.resources import for_chunks, require_memory, thread_count
 from neurodyn.files.patterns import in_order_of, read_patterns
 from neurodyn.networks.memories.memory import Memory
-from neurodyn.solvers import automaton_runs
+from neurodyn.solvers.automata import runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ def run_cues(network: Any, starts: Array, seed: int, wanted: Array | None = None
             np.sign(rows.round(9))[found.labels], found.settling_times, resting[found.labels]
         )
     count, sweep = len(starts), n if system.update == "random" else 1
-    seeds = automaton_runs.draw_seeds(np.random.default_rng(seed), count)
+    seeds = runs.draw_seeds(np.random.default_rng(seed), count)
     order = np.arange(count) if wanted is None else np.argsort(wanted, kind="stable")
     signs, (periods, times) = np.empty((count, n), np.int8), np.zeros((2, count), np.int64)
     system.rule()
@@ -50,7 +50,7 @@ def run_cues(network: Any, starts: Array, seed: int, wanted: Array | None = None
     def work(chunk: slice, stop: Array) -> None:
         own = order[chunk]
         bits = np.ascontiguousarray(starts[own] > 0).view(np.uint8)
-        periods[own], times[own] = automaton_runs.settle(
+        periods[own], times[own] = runs.settle(
             system, bits, seeds[own], 2000 * sweep, 200 * n, stop
         )
         signs[own] = 2 * bits.view(np.int8) - 1

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from neurodyn.analysis.flows.kicks import hamming_radii
+from neurodyn.analysis.automata.radii import hamming_radii
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, File, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.results import Columns, Result, Whole, counted, listed, percent
+from neurodyn.core.results import Columns, Result, Whole
+from neurodyn.core.wording import counted, listed, percent
 from neurodyn.networks.memories.cues import Ends, completed, cues_for, noisy, run_cues
 from neurodyn.networks.memories.memory import Memory
 from neurodyn.networks.memories.recording import RULES

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from neurodyn.core import checks
+from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import to_dense
-from neurodyn.core.results import listed
 from neurodyn.core.tables.edge_ends import named_ends
 from neurodyn.core.tables.labelled import names_along, numbered_order, order_of
 from neurodyn.core.tables.sheet import is_id, words_of
 from neurodyn.core.tables.weights import rows_are_sources, weights_and_names
+from neurodyn.core.wording import listed
 
 _EARTH = 6371.0  # km, the mean radius
 

@@ -9,8 +9,9 @@ from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.resources import in_chunks, progress, require_memory
-from neurodyn.core.results import Columns, Result, counted, percent
+from neurodyn.core.results import Columns, Result
 from neurodyn.core.scales import Scales
+from neurodyn.core.wording import counted, percent
 from neurodyn.networks.continuous import Continuous
 from neurodyn.networks.optimisation.problems import Problem, Tour
 from neurodyn.solvers.batch import BatchSolver

@@ -9,9 +9,9 @@ import numpy as np
 
 from neurodyn.core import checks
 from neurodyn.core.automaton import Automaton
+from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array, Values, Weights
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import to_dense
 from neurodyn.core.systems import Model
 from neurodyn.core.tables.labelled import per_neuron
 from neurodyn.core.tables.weights import weights_and_names

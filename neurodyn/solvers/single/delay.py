@@ -7,9 +7,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import Form, to_dense
+from neurodyn.core.form import Form
 from neurodyn.core.resources import progress
 from neurodyn.core.systems import Flow
 from neurodyn.solvers.single.bends import BendWatch

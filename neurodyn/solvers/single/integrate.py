@@ -9,9 +9,10 @@ from itertools import pairwise
 import numpy as np
 from scipy.integrate import BDF, LSODA, OdeSolver, Radau
 
+from neurodyn.core.blocks import Block
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import SolverError
-from neurodyn.core.form import SMALL, Block
+from neurodyn.core.form import SMALL
 from neurodyn.core.resources import progress
 from neurodyn.core.scales import bend_scales
 from neurodyn.core.signals import Signal, Sine

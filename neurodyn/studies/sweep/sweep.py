@@ -19,14 +19,16 @@ from neurodyn.analysis.attractors import confidence_interval
 from neurodyn.core import checks
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError, SolverError
-from neurodyn.core.parameters import assigned, axes_of
+from neurodyn.core.parameters import assigned
 from neurodyn.core.resources import progress
-from neurodyn.core.results import Columns, Result, counted, listed, percent
+from neurodyn.core.results import Columns, Result
 from neurodyn.core.tables.reading import recording
+from neurodyn.core.wording import counted, listed, percent
 from neurodyn.studies.datasets import provenance, write_netcdf
 from neurodyn.studies.execution import Place, Task, run_tasks
 from neurodyn.studies.fingerprint import Study, study_of
 from neurodyn.studies.sweep import identity
+from neurodyn.studies.sweep.axes import axes_of
 from neurodyn.studies.sweep.measures import headlines, leaves, recorded
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from scipy.stats import binom
 
 from neurodyn.analysis.attractors import confidence_interval
 from neurodyn.core.checks import Array
-from neurodyn.core.results import listed, percent
+from neurodyn.core.wording import listed, percent
 from neurodyn.studies.tolerance.variation import Variation
 
 FEWEST_TRIALS, MOST_TRIALS = 2000, 50_000  # for each try, unless the study itself has more

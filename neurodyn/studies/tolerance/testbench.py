@@ -17,7 +17,7 @@ from neurodyn.core.scales import bend_scales, time_constants
 from neurodyn.core.starts import default_end, spelt, start_of
 from neurodyn.core.structure import components, restricted
 from neurodyn.core.systems import Flow
-from neurodyn.solvers import newton
+from neurodyn.solvers import stability
 from neurodyn.solvers.single.integrate import integrate
 from neurodyn.studies.tolerance.trials import Stimulus
 
@@ -149,7 +149,7 @@ def _time_constants(flow: Flow, states: Array, until: float) -> tuple[float, flo
     slow, fast = time_constants(flow, np.zeros((1, flow.size)), np.ones(flow.size))
     if slow > until:
         some = states[:: len(states) // 5 + 1]
-        rates = [np.abs(newton.spectrum(flow, x, x)).min() for x in some]
+        rates = [np.abs(stability.spectrum(flow, x, x)).min() for x in some]
         slow = min(slow, max(1 / (float(np.median(rates)) + 1e-300), until / 20))
     return min(slow, 100 * until), fast
 
@@ -202,7 +202,7 @@ class Piece:
     def is_poised(self) -> bool:
         """Whether every trial would sit on an unstable point for ever, as no real circuit does."""
         start = self.bench.start[self.states]
-        return self.is_at_rest and newton.spectrum(self._flow, start, start).real.max() > 0
+        return self.is_at_rest and stability.spectrum(self._flow, start, start).real.max() > 0
 
 
 def testbench_of(model: Any, start: Values, until: Any) -> Testbench:

@@ -14,8 +14,9 @@ from neurodyn.circuit.opamps import instances
 from neurodyn.core import checks
 from neurodyn.core.checks import Array
 from neurodyn.core.resources import in_chunks, one_blas_thread
-from neurodyn.core.results import Columns, Result, counted, listed, measured, percent
+from neurodyn.core.results import Columns, Result
 from neurodyn.core.signals import Constant
+from neurodyn.core.wording import counted, listed, measured, percent
 from neurodyn.studies.datasets import provenance, write_netcdf
 from neurodyn.studies.tolerance.advice import advise, in_words
 from neurodyn.studies.tolerance.evaluation import (

@@ -9,7 +9,8 @@ import pytest
 from scipy import sparse
 
 import neurodyn as nd
-from neurodyn.analysis.automata import landscape, markov, successors
+from neurodyn.analysis.automata import landscape
+from neurodyn.solvers.automata import markov, successors
 
 TIES = ("keep", "high", "low")
 

@@ -15,7 +15,7 @@ from neurodyn.analysis.flows.limit_sets import fixed_points
 from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet, distance_to_path
 from neurodyn.core.checks import Array
 from neurodyn.core.systems import Flow
-from neurodyn.solvers import newton
+from neurodyn.solvers import newton, stability
 from neurodyn.solvers.batch import BatchSolver
 from neurodyn.solvers.single.integrate import keeps_sign
 
@@ -53,7 +53,7 @@ def _attracts(solver: BatchSolver, saddles: list[InvariantSet]) -> bool:
     ratio = 1.0
     for saddle in saddles:
         point = saddle.states[0]
-        values = newton.spectrum(solver.system, point, solver.scales.at(point))
+        values = stability.spectrum(solver.system, point, solver.scales.at(point))
         rates = newton.growth_rates(solver.system, values)
         if np.sum(rates >= 0) != 1 or len(rates) < 2:
             return False
@@ -146,7 +146,7 @@ def check(survey: Survey) -> None:
         for index in np.unique(survey.ended_on[on_boundary])
         for point in [survey.sets[index].states[0]]
         if survey.sets[index].kind != FIXED_POINT
-        or not newton.on_kink(solver.system, point, solver.scales.at(point))
+        or not stability.on_kink(solver.system, point, solver.scales.at(point))
     ]
     if not doubted:
         return

@@ -22,8 +22,10 @@ from neurodyn.analysis.flows.limit_sets import (
 )
 from neurodyn.analysis.flows.limit_sets.invariant_sets import ON_SET, InvariantSet, on_jumps
 from neurodyn.core.checks import Array
-from neurodyn.core.results import measured, state_text, time_unit
-from neurodyn.solvers import newton
+from neurodyn.core.results import time_unit
+from neurodyn.core.state_text import state_text
+from neurodyn.core.wording import measured
+from neurodyn.solvers import newton, stability
 from neurodyn.solvers.batch import (
     ARRIVED,
     CAUGHT,
@@ -147,7 +149,9 @@ class Survey:
         solver, escaped = self.solver, self.batch.status == ESCAPED
         system, states = solver.system, self.batch.states[escaped][:3]
         if system.form and solver.escape < _FARTHEST and np.isfinite(states).all():
-            rates = [newton.growth_rates(system, newton.spectrum(system, x, x))[0] for x in states]
+            rates = [
+                newton.growth_rates(system, stability.spectrum(system, x, x))[0] for x in states
+            ]
             if min(rates, default=0) < -1e-6 / solver.scales.slow:
                 self.solver = replace(solver, escape=_FARTHEST)
                 return

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from neurodyn.analysis.attractors import CONTINUUM
 from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet
 from neurodyn.core.checks import Array
-from neurodyn.solvers import newton
+from neurodyn.solvers import newton, stability
 from neurodyn.solvers.batch import BatchSolver
 
 _STRIDE = 0.02  # in scales
@@ -80,7 +80,7 @@ def examine(solver: BatchSolver, point: Array) -> InvariantSet | None:
         values, vectors = np.linalg.eig(
             solver.jacobian(point + offset * scale) - (not solver.is_flow) * np.eye(len(point))
         )
-        flat = np.abs(values) * slow < (newton.MARGINAL if np.isscalar(offset) else 1e-2)
+        flat = np.abs(values) * slow < (stability.MARGINAL if np.isscalar(offset) else 1e-2)
         for direction in (*vectors[:, flat].real.T, *-vectors[:, flat].real.T):
             aim = point + _STRIDE * direction / (np.linalg.norm(direction / scale) or 1)
             other = newton.polish(system, aim, scale)
@@ -90,12 +90,12 @@ def examine(solver: BatchSolver, point: Array) -> InvariantSet | None:
                 or not patch.walk(point, other)
             ):
                 continue
-            eigenvalues = newton.spectrum(system, other, scale)
+            eigenvalues = stability.spectrum(system, other, scale)
             along = np.abs(eigenvalues - (not solver.is_flow)) * slow < 1e-5
             across = newton.growth_rates(system, eigenvalues[~along])
             if (
                 along.any()
-                and np.all(across * slow < -newton.MARGINAL)
+                and np.all(across * slow < -stability.MARGINAL)
                 and (len(across) or len(point) == 1)
             ):
                 patch.points = np.array([point, other])

@@ -16,7 +16,7 @@ from neurodyn.analysis.flows.limit_sets.invariant_sets import (
     pairs,
 )
 from neurodyn.core.checks import Array
-from neurodyn.solvers import newton
+from neurodyn.solvers import newton, stability
 from neurodyn.solvers.batch import ARRIVED, BatchSolver
 
 _KICK = 1e-4  # in scales
@@ -121,7 +121,7 @@ def _trapped(solver: BatchSolver, point: Array, sides: Array, box: Array) -> Inv
         lambda states: np.linalg.norm(states - point, axis=1),
         -1 / solver.scales.slow,
         details=lambda: {
-            "eigenvalues": pairs(newton.spectrum(solver.system, point, solver.scales.at(point)))
+            "eigenvalues": pairs(stability.spectrum(solver.system, point, solver.scales.at(point)))
         },
         trap=box,
     )
@@ -160,13 +160,13 @@ def examine(solver: BatchSolver, point: Array) -> InvariantSet:
         sides = trapping_regions.contracting(balance, point[None], scale[None])[0]
         if not np.isnan(sides[0]):
             return _trapped(solver, point, sides, np.array([point, sides]))
-    eigenvalues = newton.spectrum(system, point, scale)
-    verdict = newton.stability(system, eigenvalues, solver.scales.slow)
+    eigenvalues = stability.spectrum(system, point, scale)
+    verdict = stability.verdict(system, eigenvalues, solver.scales.slow)
     growth = float(newton.growth_rates(system, eigenvalues)[0])
     holds = _lyapunov_region(solver, point, scale) if verdict == "stable" else None
     if holds is None and system.form and system.form.jumps:
         verdict = "marginal"  # on a threshold, where the side taken is a matter of rounding
-    elif holds is None and (verdict == "stable" or newton.on_kink(system, point, scale)):
+    elif holds is None and (verdict == "stable" or stability.on_kink(system, point, scale)):
         kicked = _response_to_kicks(solver, point, scale, growth)
         if (kicked, verdict) == ("unstable", "stable") and on_jumps(solver, point[None]):
             kicked = "marginal"

@@ -3,8 +3,8 @@
 import numpy as np
 
 from neurodyn.core.automaton import Automaton
+from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array
-from neurodyn.core.form import to_dense
 from neurodyn.kernels.automata import landscape as kernels
 
 
@@ -43,3 +43,9 @@ def successors_of(tables: kernels.Tables, first: int, last: int) -> Array:
     states = np.arange(first, last, dtype=np.uint32)
     kernels.successors(tables, states)
     return states
+
+
+def bits_of(states: Array, size: int) -> Array:
+    """States held as integers, as rows of bits."""
+    octets = np.ascontiguousarray(states, dtype="<u4").view(np.uint8).reshape(-1, 4)
+    return np.unpackbits(octets, axis=1, count=size, bitorder="little")

@@ -37,6 +37,12 @@ def record(automaton: Automaton, bits: Array, steps: Array, seed: int = 0) -> Ar
     return out[np.searchsorted(times, steps)]
 
 
+def cycle_states(automaton: Automaton, bits: Array, period: int) -> Array:
+    """The states of a cycle in order, or its first ones if they would not fit in 10 MB."""
+    steps = np.arange(min(period, max(100, 10**7 // automaton.size)))
+    return automaton.from_bits(record(automaton, bits, steps) if period > 1 else bits[None])
+
+
 def settle(
     automaton: Automaton, bits: Array, seeds: Array, until: int, flips: int, stop: Array
 ) -> tuple[Array, Array]:
@@ -45,11 +51,11 @@ def settle(
     Returns periods and settling times. A period of 0 marks a run cut short by `until` steps or by
     `flips` changes of a neuron. Under random update only fixed points are recognised.
     """
-    from neurodyn.kernels.automata import runs
+    from neurodyn.kernels.automata import runs as kernels
 
     periods, times = np.zeros((2, len(bits)), dtype=np.int64)
     history = np.empty(1 if automaton.update == "random" else until + 1, dtype=np.uint64)
     rule = automaton.rule()
     workspace = automaton.workspace(rule)
-    runs.settle(rule, workspace, bits, seeds, until, flips, history, periods, times, stop)
+    kernels.settle(rule, workspace, bits, seeds, until, flips, history, periods, times, stop)
     return periods, times

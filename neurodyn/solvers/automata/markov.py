@@ -1,4 +1,4 @@
-"""Exact answers for an automaton under random update, which is a Markov chain on its states."""
+"""An automaton under random update, which is a Markov chain on its states."""
 
 from functools import cached_property
 from typing import Any
@@ -8,18 +8,17 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, gcrotmk, splu
 
-from neurodyn.analysis.attractors import CLOSED_SET, FIXED_POINT, Attractors, Basins
-from neurodyn.analysis.automata.landscape import bits_of
-from neurodyn.analysis.automata.successors import successors_of, tables_of
 from neurodyn.core import checks
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import SolverError
 from neurodyn.core.resources import progress, require_memory
 from neurodyn.kernels.automata.markov import sweep
+from neurodyn.solvers.automata.successors import bits_of, successors_of, tables_of
 
-MOST_NEURONS = 20
 _MOST_DIRECT = 4096  # transient states that are solved by factorisation
+
+
 _ACCURACY = 1e-10
 
 
@@ -140,31 +139,3 @@ class Chain:
     def first_states(self) -> Array:
         states, firsts = self._by_attractor
         return np.asarray(states[firsts[:-1]])
-
-
-def absorption(automaton: Automaton, starts: Values = None) -> Basins:
-    """Exact probabilities from a uniform start, or from one of `starts` chosen at random."""
-    chain, n = Chain(automaton), automaton.size
-    total = 2**n if starts is None else len(starts)
-    uniform = np.full(2**n, 1 / 2**n)
-    shares, steps = chain.absorb(uniform if starts is None else chain.distribution_of(starts))
-    order = np.argsort(-shares.round(12), kind="stable")
-    chain.renumber(order)
-    order = order[: np.count_nonzero(shares)]
-    sizes = np.bincount(chain.member_of[chain.member_of >= 0])[: len(order)]
-
-    def describe(index: int) -> tuple[Array, dict[str, Any]]:
-        states = automaton.from_bits(bits_of(chain.states_of(index), n))
-        return states, {"state_count": len(states)}
-
-    attractors = Attractors(
-        np.where(sizes == 1, FIXED_POINT, CLOSED_SET),
-        np.zeros(len(order), dtype=int),
-        shares[order] * total,
-        total,
-        False,
-        describe,
-        lambda: automaton.from_bits(bits_of(chain.first_states()[: len(order)], n)),
-    )
-    method = "exhaustive" if starts is None else "starts"
-    return Basins(automaton, method, attractors, chain=chain, expected_settling_time=steps)

@@ -1,0 +1,42 @@
+"""Exact basins of an automaton under random update, as absorption probabilities of its chain."""
+
+from typing import Any
+
+import numpy as np
+
+from neurodyn.analysis.attractors import CLOSED_SET, FIXED_POINT, Attractors
+from neurodyn.analysis.basin_result import Basins
+from neurodyn.core.automaton import Automaton
+from neurodyn.core.checks import Array, Values
+from neurodyn.solvers.automata.markov import Chain
+from neurodyn.solvers.automata.successors import bits_of
+
+MOST_NEURONS = 20
+
+
+def absorption(automaton: Automaton, starts: Values = None) -> Basins:
+    """Exact probabilities from a uniform start, or from one of `starts` chosen at random."""
+    chain, n = Chain(automaton), automaton.size
+    total = 2**n if starts is None else len(starts)
+    uniform = np.full(2**n, 1 / 2**n)
+    shares, steps = chain.absorb(uniform if starts is None else chain.distribution_of(starts))
+    order = np.argsort(-shares.round(12), kind="stable")
+    chain.renumber(order)
+    order = order[: np.count_nonzero(shares)]
+    sizes = np.bincount(chain.member_of[chain.member_of >= 0])[: len(order)]
+
+    def describe(index: int) -> tuple[Array, dict[str, Any]]:
+        states = automaton.from_bits(bits_of(chain.states_of(index), n))
+        return states, {"state_count": len(states)}
+
+    attractors = Attractors(
+        np.where(sizes == 1, FIXED_POINT, CLOSED_SET),
+        np.zeros(len(order), dtype=int),
+        shares[order] * total,
+        total,
+        False,
+        describe,
+        lambda: automaton.from_bits(bits_of(chain.first_states()[: len(order)], n)),
+    )
+    method = "exhaustive" if starts is None else "starts"
+    return Basins(automaton, method, attractors, chain=chain, expected_settling_time=steps)
