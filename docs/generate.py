@@ -23,7 +23,7 @@ def _row(name: str, entry: str, skip: int) -> str:
             keys.append(f"**`{key}`**")
         elif key not in RUNNERS_OWN:
             shown = f"{usual:g}" if isinstance(usual, float) else str(usual).lower()
-            keys.append(f"`{key}`" + f" ({shown})" * (usual is not None))
+            keys.append(f"`{key}`" + ("" if usual in (None, ()) else f" ({shown})"))
     return f"| `{name}` | `{entry.split(':')[1]}` | {', '.join(keys)} |\n"
 
 
@@ -32,7 +32,7 @@ def reference() -> str:
     opening = (DOCS / "scenarios.md").read_text(encoding="utf-8").split("## Models")[0]
     head = "| Python | Keys (default) |\n|---|---|---|\n"
     models = "".join(_row(name, entry, 0) for name, entry in MODELS.items())
-    tables = "".join(_row(f"[{name}]", entry, 1) for name, entry in TABLES.items())
+    tables = "".join(_row(f"[{name}]", table.function, 1) for name, table in TABLES.items())
     return f"{opening}## Models\n\n| `kind` {head}{models}\n## Tables\n\n| Table {head}{tables}"
 
 

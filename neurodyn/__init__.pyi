@@ -14,9 +14,9 @@ from .circuit import library as library
 from .circuit.codes import codes as codes
 from .circuit.model import Circuit as Circuit
 from .circuit.opamps import OpAmp as OpAmp
+from .circuit.operating_point import operating_point as operating_point
 from .circuit.resistor_network import ResistorNetwork as ResistorNetwork
-from .circuit.small_signal import operating_point as operating_point
-from .circuit.small_signal import response as response
+from .circuit.response import response as response
 from .circuit.spice.writer import Netlist as Netlist
 from .circuit.synthesis.board import Board as Board
 from .circuit.synthesis.hardware import hardware as hardware
@@ -46,7 +46,7 @@ from .learning.estimators import MLPRegressor as MLPRegressor
 from .learning.estimators import Perceptron as Perceptron
 from .learning.estimators import RBFClassifier as RBFClassifier
 from .learning.estimators import RBFRegressor as RBFRegressor
-from .learning.learners.layer import Discriminant as Discriminant
+from .learning.learners.discriminants import Discriminant as Discriminant
 from .learning.models import MLP as MLP
 from .learning.models import RBF as RBF
 from .learning.models import HyperRBF as HyperRBF

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, overload
+from typing import overload
 
 import numpy as np
 from scipy.special import betaincinv
 
 from neurodyn.core.checks import Array
-from neurodyn.core.results import LONGEST_LIST
+from neurodyn.core.model import Identity
+from neurodyn.core.results import LONGEST_LIST, Summary
 from neurodyn.core.wording import counted
 
 KINDS = ("fixed_point", "cycle", "closed_set", "torus", "chaotic", "continuum", "heteroclinic")
@@ -31,6 +32,27 @@ def confidence_interval(hits: int, trials: int) -> tuple[float, float]:
     return float(low), float(high)
 
 
+class Details(Identity, total=False):
+    """What is known of an attractor besides its states. Each kind has a few of these."""
+
+    eigenvalues: Array  # as rows of real and imaginary part
+    multipliers: Array  # Floquet's, in the same form
+    exponents: Array  # Lyapunov's
+    exponent_errors: Array
+    held_for: float  # how long chaos was seen to last
+    dimension: int  # of a continuum
+    saddles: Array  # of a heteroclinic loop
+    scale: Array  # what differences in each state are measured against
+    kick: Array | None  # the smallest found that leaves the basin
+    edge_distance: float | None  # its length
+    state_count: int
+    longest_transient: int
+
+
+def kick_details(kick: Array | None) -> Details:
+    return {"kick": kick, "edge_distance": None if kick is None else float(np.linalg.norm(kick))}
+
+
 @dataclass(frozen=True, eq=False)
 class Attractor:
     """`states` has one row for a fixed point, and a sample of the rows if there are very many."""
@@ -41,9 +63,9 @@ class Attractor:
     period: float | None = None
     size: int | None = None  # the starts that reach it, when they were not drawn at random
     interval: tuple[float, float] | None = None  # 95%, when they were
-    details: dict[str, Any] = field(default_factory=dict)
+    details: Details = field(default_factory=lambda: Details())
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         shown = np.linspace(
             0, len(self.states), min(len(self.states), LONGEST_LIST), endpoint=False
         )
@@ -66,7 +88,7 @@ class Attractors(Sequence[Attractor]):
     counts: Array  # starts; whole numbers unless they are probabilities
     total: int
     sampled: bool
-    describe: Callable[[int], tuple[Array, dict[str, Any]]]  # states and details
+    describe: Callable[[int], tuple[Array, Details]]  # states and details
     members: Callable[[], Array]  # one state of each, as rows
 
     @property

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.special import entr
@@ -12,9 +11,9 @@ from scipy.special import entr
 from neurodyn.analysis.attractors import CYCLE, KINDS, Attractors, Outcome, confidence_interval
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array
-from neurodyn.core.results import LONGEST_LIST, Columns, Result, time_unit
+from neurodyn.core.model import System
+from neurodyn.core.results import LONGEST_LIST, Columns, Deferred, Result, Summary
 from neurodyn.core.state_text import state_text, state_texts
-from neurodyn.core.systems import System
 from neurodyn.core.wording import counted, duration, listed, measured, percent
 from neurodyn.solvers.automata.markov import Chain
 from neurodyn.solvers.batch import BatchSolver
@@ -59,6 +58,8 @@ class Basins(Result):
     up to 20 neurons. `transients[k]` counts the starts that take k steps to their attractor.
     """
 
+    key = "basins"
+
     system: System
     method: str  # exhaustive, sample, grid or starts
     attractors: Attractors
@@ -70,26 +71,26 @@ class Basins(Result):
     chain: Chain | None = None  # exact answers under random update
     solver: BatchSolver | None = None
     distance_to: Callable[[int, Array], Array] | None = None  # from states to an attractor
-    measure_settling: Callable[[], Array] | None = None
+    measure_settling: Deferred[Array] | None = None
     expected_settling_time: float | None = None
     reasons: Counter[str] = field(default_factory=Counter)  # why starts are undecided
     beyond: list[Beyond] | None = None  # if the bounds are a guess
     sensitive: float = 0.0  # the share of starts whose label depends on their last digits
 
-    def _count(self, outcome: Outcome) -> int:
+    def count(self, outcome: Outcome) -> int:
         return 0 if self.labels is None else int(np.count_nonzero(self.labels == outcome))
 
     @property
     def boundary(self) -> int:
-        return self._count(Outcome.BOUNDARY)
+        return self.count(Outcome.BOUNDARY)
 
     @property
     def diverged(self) -> int:
-        return self._count(Outcome.DIVERGED)
+        return self.count(Outcome.DIVERGED)
 
     @property
     def undecided(self) -> int:
-        return self._count(Outcome.UNDECIDED)
+        return self.count(Outcome.UNDECIDED)
 
     @property
     def bounds(self) -> Array | None:
@@ -101,7 +102,7 @@ class Basins(Result):
         counts = self.attractors.counts
         return float(entr(counts / max(counts.sum(), 1e-300)).sum() / np.log(2))
 
-    @cached_property
+    @property
     def settling_times(self) -> Array | None:
         """For each start, and NaN where it is not known. Real states are followed again for it."""
         return self.measure_settling() if self.measure_settling else None
@@ -127,7 +128,7 @@ class Basins(Result):
         if "name" in found.details:
             return f"A{index + 1}: {found.details['name']}"
         if found.period is not None:
-            period = measured(found.period, time_unit(self.system).replace("steps", ""), 5)
+            period = measured(found.period, self.system.time_unit.replace("steps", ""), 5)
             return f"A{index + 1}: cycle, period {period}"
         if found.kind == "fixed_point":
             return f"A{index + 1}: {self._label(index)}"
@@ -175,7 +176,7 @@ class Basins(Result):
         ]
         if held:
             said.append(
-                f"The chaos was seen to last for {duration(min(held), time_unit(self.system))}; "
+                f"The chaos was seen to last for {duration(min(held), self.system.time_unit)}; "
                 "a transient much longer than that would look the same."
             )
         return said
@@ -184,7 +185,7 @@ class Basins(Result):
         return state_text(self.system, state, self._scale)
 
     def findings(self) -> list[str]:
-        said, unit = [self._opening()], time_unit(self.system)
+        said, unit = [self._opening()], self.system.time_unit
         if len(self.attractors):
             first = self.attractors[0]
             what = f"the {_NOUNS[KINDS.index(first.kind)][0]} "
@@ -224,7 +225,7 @@ class Basins(Result):
         kicks = [a.details.get("edge_distance") for a in self.attractors[:_TABLE_ROWS]]
         if sizes := listed(f"{size:.3g} for A{i}" for i, size in enumerate(kicks, 1) if size):
             said.append(f"The smallest kick found that changes the outcome is {sizes}.")
-        return [*said, *getattr(self.system, "notes", ())]
+        return [*said, *self.system.notes]
 
     def table(self) -> list[list[str]]:
         shown = self.attractors[:_TABLE_ROWS]
@@ -239,7 +240,7 @@ class Basins(Result):
                     f"A{i}",
                     found.details.get("name") or found.kind.replace("_", " "),
                     self._label(i - 1),
-                    measured(found.period, time_unit(self.system), 6) if found.period else "",
+                    measured(found.period, self.system.time_unit, 6) if found.period else "",
                     percent(found.fraction),
                     spread or ("" if found.size is None else f"{found.size:,}"),
                 ]
@@ -250,8 +251,8 @@ class Basins(Result):
         used = [i for i in range(6) if any(row[i] for row in rows[1:])]
         return [[row[i] for i in used] for row in rows]
 
-    def summary(self) -> dict[str, Any]:
-        shown = self.system.size - getattr(self.system, "hidden", 0)
+    def summary(self) -> Summary:
+        shown = len(self.system.given_names)
         extras = {
             "bounds": None if self.bounds is None else self.bounds[:shown],
             "transients": self.transients,
@@ -277,7 +278,7 @@ class Basins(Result):
         }
 
     def data(self) -> dict[str, Columns]:
-        found, names = self.attractors, getattr(self.system, "given_names", self.system.names)
+        found, names = self.attractors, self.system.given_names
         files: dict[str, Columns] = {
             "attractors": [
                 ("attractor", np.arange(1, len(found) + 1)),
@@ -287,7 +288,7 @@ class Basins(Result):
                 *zip(names, found.members().T, strict=False),
             ]
         }
-        if self.starts is not None and self.labels is not None:
+        if self.starts is not None and self.labels is not None and self.settling_times is not None:
             words = [f"A{i + 1}" for i in range(len(found))]
             words += [outcome.name.lower() for outcome in sorted(Outcome)]
             files["starts"] = [

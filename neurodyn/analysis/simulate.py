@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from neurodyn.analysis.automata.single_run import run_automaton
 from neurodyn.analysis.flows.run_end import with_verdict
 from neurodyn.analysis.flows.runs import run_flow, run_map
 from neurodyn.analysis.trajectory import Trajectory
@@ -12,17 +13,16 @@ from neurodyn.core import checks
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.resources import in_chunks
+from neurodyn.core.model import Model
 from neurodyn.core.starts import default_end, spelt, start_of
 from neurodyn.core.systems import Flow, Map, RealSystem, stepped, system_of
 from neurodyn.solvers import stability
-from neurodyn.solvers.automata import runs
 
 MOST_MAP_STEPS = 10_000_000
 
 
 def simulate(
-    model: object,
+    model: Model,
     start: Values = None,
     *,
     until: float | None = None,
@@ -60,11 +60,10 @@ def simulate(
     end = _checked_end(system, x, until, asked)
 
     if isinstance(system, Automaton):
-        run = _run_automaton(system, x, int(end), asked, seed)
+        run = run_automaton(system, x, int(end), asked, seed)
     elif isinstance(system, Map):
         run = with_verdict(run_map(system, x, int(end)), band)
     else:
-        assert isinstance(system, Flow)
         run = with_verdict(run_flow(system, x, end, asked, seed), band)
     run = replace(run, chosen=signals)
     if asked is not None:
@@ -78,7 +77,7 @@ def _checked_end(
     if until is not None:
         end = checks.number("until", until, least=0)
     else:
-        own = None if isinstance(system, Automaton) else system.until
+        own = system.until
         end = max(own or 0, asked.max()) if asked is not None else own or default_end(system, x)
     if asked is not None and len(outside := asked[(asked < 0) | (asked > end * (1 + 1e-12))]):
         raise InputError(
@@ -90,42 +89,6 @@ def _checked_end(
         if asked is not None and len(broken := asked[asked % 1 != 0]):
             raise InputError("times", f"counts steps, got {broken[0]:g}; use whole numbers.")
     return float(end if asked is None else max(end, asked.max()))
-
-
-def _run_automaton(
-    automaton: Automaton, x: Array, until: int, asked: Array | None, seed: int
-) -> Trajectory:
-    most = max(20, min(10_000, 50_000_000 // automaton.size))
-    quiet = min(automaton.last_input_step, until)
-    shown = np.linspace(0, until, min(until, most) + 1).round()
-    steps = np.unique([*shown, *range(quiet + 1), *([] if asked is None else asked)]).astype(
-        np.int64
-    )
-    seeds = runs.draw_seeds(np.random.default_rng(seed), 1)
-    bits = runs.record(automaton, automaton.to_bits("start", x), steps, seeds[0])
-    run = Trajectory(automaton, steps, automaton.from_bits(bits))
-    if automaton.last_input_step > until:
-        return run
-
-    at_random = automaton.update == "random"
-    # Brent's method may need three times the steps of a run that just closes its cycle.
-    horizon = until - quiet if at_random else min(3 * (until - quiet) + 3, 10**8)
-    last = bits[steps == quiet]
-
-    def work(_: slice, stop: Array) -> tuple[Array, Array]:
-        unlimited = runs.UNLIMITED
-        return runs.settle(automaton, last, seeds + quiet, horizon, unlimited, stop)
-
-    [([period], [entry])] = in_chunks("Stepping", work, 1, 1)
-    if not period or quiet + entry > until:
-        return run
-    final = automaton.replace(input=automaton.input[-1:]) if quiet else automaton
-    cycle = runs.record(final, last[0], np.arange(period))
-    settled = int(quiet + entry)
-    if period == 1 and entry == 0:  # it may have got there before the input stopped changing
-        away = steps[np.any(bits != cycle[0], axis=1)]
-        settled = int(steps[steps > away[-1]][0]) if len(away) else 0
-    return replace(run, settling_time=settled, attractor=automaton.from_bits(cycle))
 
 
 def _with_finite_steps(run: Trajectory, maps: list[Map], band: float) -> Trajectory:
@@ -145,7 +108,7 @@ def _with_finite_steps(run: Trajectory, maps: list[Map], band: float) -> Traject
         runs.append(coarse)
     limit = None
     if run.attractor is not None:
-        held = flow.holding(np.array([source.final for source in flow.inputs]))
+        held = flow.after_inputs()
         rates = stability.spectrum(
             held, run.attractor[0], np.abs(run.all_states).max(axis=0) + 1e-300
         )

@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from neurodyn.core import checks
-from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array
-from neurodyn.core.results import Columns, Result, Whole, time_unit
+from neurodyn.core.model import System
+from neurodyn.core.results import Columns, Result, Summary, Whole
 from neurodyn.core.state_text import state_text
-from neurodyn.core.systems import PYTHON_READINGS, Flow, Map, System
+from neurodyn.core.systems import PYTHON_READINGS, Flow, Map
 from neurodyn.core.wording import duration, listed, measured
 
 NEVER_SETTLES = {
@@ -33,6 +32,8 @@ class Trajectory(Result):
     For a flow or map, `verdict` is where it is going: a kind of attractor, "unstable", "diverged"
     or "undecided". `diverged` is true of a runaway even while its states are still finite.
     """
+
+    key = "simulate"
 
     system: System
     all_times: Array
@@ -64,10 +65,7 @@ class Trajectory(Result):
 
     def read(self, times: Array, states: Array) -> Array:
         """Every signal, a column each."""
-        system = self.system
-        if isinstance(system, Automaton):
-            return states
-        return system.read(times * system.step if isinstance(system, Map) else times, states)
+        return self.system.read(times, states)
 
     def columns(self, times: Array, states: Array) -> dict[str, Array]:
         """The chosen signals by name."""
@@ -86,16 +84,13 @@ class Trajectory(Result):
     @property
     def energy(self) -> Array | None:
         """The energy at `all_times`, if the model has one."""
-        system = self.system
-        if system.energy is None or (isinstance(system, Automaton) and not system.symmetric):
-            return None
-        return system.energy(self.all_states)
+        return self.system.energy_of(self.all_states)
 
     def _ahead(self) -> str:
         if self.destination is not None:
             return f", and goes on to settle at {self._text(self.destination)}"
         if self.period is not None:
-            period = measured(self.period, time_unit(self.system), 6)
+            period = measured(self.period, self.system.time_unit, 6)
             return f", and goes on to oscillate with a period of {period}"
         if self.verdict in NEVER_SETTLES:
             return f", and never settles: it {NEVER_SETTLES[self.verdict]}"
@@ -109,7 +104,7 @@ class Trajectory(Result):
         return state_text(self.system, state, np.abs(self.all_states).max(axis=0))
 
     def _outcome(self) -> str:
-        unit = time_unit(self.system)
+        unit = self.system.time_unit
         if self.diverged:
             return "diverges"
         if self.attractor is None or self.settling_time is None:
@@ -123,11 +118,11 @@ class Trajectory(Result):
         return f"settles to {self._text(self.attractor[0])} after {after}"
 
     def findings(self) -> list[str]:
-        said = [*self.notes, *getattr(self.system, "notes", ())]
+        said = [*self.notes, *self.system.notes]
         if self.system.size:
             start = state_text(self.system, self.all_states[0])
             named = ""
-            if getattr(self.system, "state_unit", ""):
+            if self.system.state_unit:
                 named = f" ({listed(self.system.names, 6)}, in volts)"
             said.insert(0, f"From {start} the state{named} {self._outcome()}.")
         else:
@@ -138,16 +133,16 @@ class Trajectory(Result):
                 "if it has briefer events, list their times in `edges`."
             )
         if self.largest_stable_step is not None:
-            limit = measured(self.largest_stable_step, time_unit(self.system))
+            limit = measured(self.largest_stable_step, self.system.time_unit)
             said.append(f"That equilibrium is stable for finite steps below {limit}.")
         for run in self.stepped:
             assert isinstance(run.system, Map)
-            step = measured(run.system.step, time_unit(self.system))
+            step = measured(run.system.step, self.system.time_unit)
             said.append(f"In steps of {step} the state {run._outcome()}.")
         return said
 
-    def summary(self) -> dict[str, Any]:
-        summary: dict[str, Any] = {"settling_time": self.settling_time, "diverged": self.diverged}
+    def summary(self) -> Summary:
+        summary: Summary = {"settling_time": self.settling_time, "diverged": self.diverged}
         shown = [-1] if self.asked is None else self.asked
         times, states = self.all_times[shown], self.all_states[shown]
         summary["times"] = Whole(times.tolist())

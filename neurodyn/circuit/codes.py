@@ -2,23 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from neurodyn.analysis.simulate import simulate
 from neurodyn.circuit.model import circuit_of
 from neurodyn.core import checks
-from neurodyn.core.checks import Array, Values
+from neurodyn.core.checks import Array, Quantity, Values
 from neurodyn.core.errors import InputError
+from neurodyn.core.model import Model
 from neurodyn.core.resources import progress
-from neurodyn.core.results import Columns, Result, Whole
+from neurodyn.core.results import Columns, Result, Summary, Whole
 from neurodyn.core.wording import listed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Codes(Result):
     """The code at each value: from the netlist's start, and with no reset going up and coming down."""
+
+    key = "codes"
 
     source: str
     values: Array
@@ -45,7 +47,7 @@ class Codes(Result):
     def _columns(self) -> dict[str, Array]:
         return {"values": self.values, "wanted": self.wanted, **self.runs}
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         return {name: Whole(column.tolist()) for name, column in self._columns().items()}
 
     def data(self) -> dict[str, Columns]:
@@ -53,14 +55,14 @@ class Codes(Result):
 
 
 def codes(
-    model: object,
+    model: Model,
     *,
     source: str,
     bits: Sequence[str],
     values: Values,
     wanted: Values = None,
     threshold: float = 0.5,
-    until: Any = None,
+    until: Quantity | None = None,
 ) -> Codes:
     """Hold `source` at each of `values` until `until` (.tran), and read `bits`, lowest first.
 
@@ -76,13 +78,14 @@ def codes(
         raise InputError("bits", f"must list 1 to 32 nodes, got {checks.shown(bits)}.")
     nodes = [checks.position("bits", str(bit).lower(), circuit.reduction.nodes) for bit in bits]
     threshold = checks.number("threshold", threshold)
+    end = None if until is None else checks.number("until", until, least=0)
     held = [circuit.replace(parts={**circuit.changes, source: value}) for value in levels]
     runs = {name: np.zeros(len(levels), dtype=int) for name in ("reset", "rising", "falling")}
     order, state = np.argsort(levels), None
     turns = [(way, k) for way in runs for k in (order[::-1] if way == "falling" else order)]
     for done, (name, i) in enumerate(turns):
         progress.get()("Reading codes", done / (3 * len(levels)))
-        run = simulate(held[i], state, until=until)
+        run = simulate(held[i], state, until=end)
         state = None if name == "reset" else run.final
         high = run.read(run.all_times[-1], run.final)[nodes] > threshold
         runs[name][i] = high @ (1 << np.arange(len(nodes)))

@@ -1,19 +1,22 @@
 """The classic circuits, as builders. The bundled netlists are what these give by default."""
 
-from typing import Any
-
 import numpy as np
 
 from neurodyn.circuit.model import Circuit
+from neurodyn.circuit.opamps import OpAmpChoice
 from neurodyn.circuit.resistor_network import ResistorNetwork
 from neurodyn.circuit.spice.writer import Netlist
 from neurodyn.core import checks
-from neurodyn.core.checks import Values
-from neurodyn.core.signals import Pulse, Sine
+from neurodyn.core.checks import Array, Quantity, Values
+from neurodyn.core.signals import Pulse, Sine, Waveform
 
 
 def lag_chain(
-    stages: int = 4, r: Any = "10k", c: Any = "100n", source: Any = 1.0, buffered: bool = False
+    stages: int = 4,
+    r: Quantity = "10k",
+    c: Quantity = "100n",
+    source: Waveform = 1.0,
+    buffered: bool = False,
 ) -> Circuit:
     """RC stages from node in to node out. Without buffers each stage loads the one before."""
     stages, tau = checks.count("stages", stages), checks.number("r", r) * checks.number("c", c)
@@ -30,14 +33,14 @@ def lag_chain(
     )
 
 
-def lag(r: Any = "10k", c: Any = "100n", source: Any = None) -> Circuit:
+def lag(r: Quantity = "10k", c: Quantity = "100n", source: Waveform | None = None) -> Circuit:
     """One RC stage, by default under a pulse of 2.5 time constants."""
     tau = checks.number("r", r) * checks.number("c", c)
     pulse = Pulse(start=tau / 2, width=2.5 * tau, rise=tau / 100, fall=tau / 100)
     return lag_chain(1, r, c, pulse if source is None else source)
 
 
-def lag_damped_sine(r: Any = "10k", c: Any = "100n") -> Circuit:
+def lag_damped_sine(r: Quantity = "10k", c: Quantity = "100n") -> Circuit:
     tau = checks.number("r", r) * checks.number("c", c)
     text = lag(r, c, Sine(frequency=0.6 / tau, damping=0.5 / tau, start=tau / 2)).text
     return Circuit("Lag element under a damped sine\n" + text.split("\n", 1)[1])
@@ -46,8 +49,8 @@ def lag_damped_sine(r: Any = "10k", c: Any = "100n") -> Circuit:
 def synapse(
     inputs: Values = (1.0, 0.5),
     resistances: Values = ("10k", "-20k"),
-    c: Any = "100n",
-    gain: Any = 4,
+    c: Quantity = "100n",
+    gain: Quantity = 4,
 ) -> Circuit:
     """One neuron: input voltages through weight resistors into its capacitor, then its amplifier."""
     ohms = checks.series("resistances", checks.quantity("resistances", resistances))
@@ -63,19 +66,21 @@ def synapse(
     return Circuit(netlist.transient(8 * checks.number("c", c) / np.abs(1 / ohms).sum()))
 
 
-def _inhibiting(pattern: Any, r: Any) -> Any:
+def _inhibiting(pattern: Array, r: Quantity) -> Array:
     return np.where(pattern, -checks.number("r", r, positive=True), np.inf)
 
 
 def flip_flop(
-    r: Any = "10k", c: Any = "100n", gain: Any = 5, start: Values = (0.03, 0.02)
+    r: Quantity = "10k", c: Quantity = "100n", gain: Quantity = 5, start: Values = (0.03, 0.02)
 ) -> Circuit:
     """Two neurons that inhibit each other. It holds a bit above a gain of 2."""
     network = ResistorNetwork(_inhibiting(1 - np.eye(2), r), c, r, gain=gain)
     return Circuit(network.netlist(start, title="Flip-flop of two inhibiting neurons"))
 
 
-def ring_oscillator(stages: int = 3, r: Any = "10k", c: Any = "100n", gain: Any = 3) -> Circuit:
+def ring_oscillator(
+    stages: int = 3, r: Quantity = "10k", c: Quantity = "100n", gain: Quantity = 3
+) -> Circuit:
     """A ring of inverters. An odd ring oscillates above a gain of 1/cos(π/stages)."""
     ring = np.roll(np.eye(checks.count("stages", stages, 1, 2000)), 1, axis=0)
     network = ResistorNetwork(_inhibiting(ring, r), c, gain=gain)
@@ -86,9 +91,9 @@ def ring_oscillator(stages: int = 3, r: Any = "10k", c: Any = "100n", gain: Any 
 
 def winner_take_all(
     currents: Values = ("45u", "60u", "50u", "30u"),
-    r: Any = "10k",
-    c: Any = "100n",
-    gain: Any = 100,
+    r: Quantity = "10k",
+    c: Quantity = "100n",
+    gain: Quantity = 100,
 ) -> Circuit:
     """Neurons with outputs from 0 to 1 V that all inhibit one another. The largest current wins."""
     amperes = checks.series("currents", checks.quantity("currents", currents))
@@ -101,12 +106,12 @@ def winner_take_all(
 
 
 def converter(
-    input: Any = 6.0,
+    input: Waveform = 6.0,
     bits: int = 4,
-    r: Any = "1meg",
-    c: Any = "1n",
-    gain: Any = 400,
-    until: Any = "1ms",
+    r: Quantity = "1meg",
+    c: Quantity = "1n",
+    gain: Quantity = 400,
+    until: Quantity = "1ms",
 ) -> Circuit:
     """Tank and Hopfield's A/D converter, at one volt a step; node bit0 is the lowest bit.
 
@@ -129,7 +134,11 @@ def converter(
 
 
 def crossbar(
-    resistances: Values, inputs: Values, wire: Any = 2, load: Any = "100", c: Any = None
+    resistances: Values,
+    inputs: Values,
+    wire: Quantity = 2,
+    load: Quantity = "100",
+    c: Quantity | None = None,
 ) -> Circuit:
     """Row i is driven from the left; column j ends in `load` at node out<j>. `c` is at every crossing."""
     ohms = np.atleast_2d(
@@ -158,7 +167,7 @@ def crossbar(
 def opamp_memory(
     patterns: Values = ((1, 1, 1, -1, -1, -1), (1, -1, 1, 1, -1, 1)),
     start: Values = None,
-    amplifier: Any = "TL072",
+    amplifier: OpAmpChoice = "TL072",
 ) -> Circuit:
     """A Hebbian memory of op-amps and E24 parts, started from its first pattern with a bit flipped."""
     from neurodyn.circuit.synthesis.hardware import hardware

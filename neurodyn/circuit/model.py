@@ -5,26 +5,27 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from neurodyn.circuit.nodal.reduction import Reduction, reduce
-from neurodyn.circuit.nodal.topology import is_short, refuse_floating
+from neurodyn.circuit.nodal.start import starting_voltages
+from neurodyn.circuit.nodal.topology import refuse_floating
 from neurodyn.circuit.spice.cards import MOST_BYTES
-from neurodyn.circuit.spice.parts import CAPACITOR, CURRENT, VOLTAGE, Deck, Part
+from neurodyn.circuit.spice.parts import CAPACITOR, CURRENT, VOLTAGE, Deck, Part, is_short
 from neurodyn.circuit.spice.reader import read_deck
 from neurodyn.circuit.spice.steps import PARAMETER
 from neurodyn.circuit.spice.writer import Netlist
 from neurodyn.core import checks
-from neurodyn.core.blocks import apply
+from neurodyn.core.blocks import absolute, apply
 from neurodyn.core.checks import Array, File
 from neurodyn.core.errors import InputError, SolverError
 from neurodyn.core.form import Form
+from neurodyn.core.model import Model
 from neurodyn.core.scales import time_constants
-from neurodyn.core.signals import Constant, Signal, signal
-from neurodyn.core.systems import Flow, Model
+from neurodyn.core.signals import Constant, Signal, Waveform, signal
+from neurodyn.core.systems import Flow
 from neurodyn.core.tables.reading import record_findings
 from neurodyn.core.wording import counted
 from neurodyn.files.text import read_text
@@ -38,8 +39,20 @@ def _read(text: str, path: Path | None, values: tuple[tuple[str, float], ...], _
     return read_deck(text, path, dict(values))
 
 
+class CircuitModel(Model):
+    """A model that is a circuit, or can be written as one."""
+
+    def circuit(self) -> "Circuit":
+        raise NotImplementedError
+
+    @property
+    def node_aliases(self) -> dict[str, str]:
+        """The circuit's node for each of the model's own names that is not one already."""
+        return {}
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Circuit(Model):
+class Circuit(CircuitModel):
     """A circuit of resistors, capacitors, sources and amplifiers, in volts and seconds.
 
     `netlist` is a file, a netlist's text or a `Netlist`. `parts` changes values by name: a part's
@@ -51,7 +64,7 @@ class Circuit(Model):
     """
 
     netlist: File
-    parts: Mapping[str, Any] | None = None
+    parts: Mapping[str, Waveform] | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.netlist, Netlist):
@@ -68,7 +81,7 @@ class Circuit(Model):
             record_findings(f"{self.path.name} gave {sizes} and ground.", *self.deck.notes)
 
     @cached_property
-    def changes(self) -> dict[str, Any]:
+    def changes(self) -> dict[str, object]:
         """`parts` by flat names in lower case. TOML reads X1.R2 as a table within a table."""
         return {
             key.lower(): value for key, value in checks.dotted(self.parts or {}, ["kind"]).items()
@@ -139,9 +152,7 @@ class Circuit(Model):
             for p in self.reduction.stamps.sources
             if p.kind == VOLTAGE and isinstance(p.law, Signal)
         ]
-        reach = apply(
-            None if form.drive.on_x is None else abs(form.drive.on_x), np.ones(len(form.rate))
-        )
+        reach = apply(absolute(form.drive.on_x), np.ones(form.size))
         clamps = (form.drive.offset / np.where(reach > 0, reach, np.inf))[
             np.array(form.activations) == "relu"
         ]
@@ -163,26 +174,30 @@ class Circuit(Model):
             notes=self.deck.notes,
         )
 
-    def _states_from(self, nodes: Array, use_initial: bool = False) -> Array:
-        across = self.reduction.part_voltages(nodes)
-        for i, part in enumerate(self.deck.parts):
-            if use_initial and part.initial is not None:
-                across[i] = part.initial
-        return np.asarray(self.reduction.from_capacitors @ across)
+    def _states_from(self, nodes: Array) -> Array:
+        return np.asarray(self.reduction.from_capacitors @ self.reduction.part_voltages(nodes))
+
+    def node_voltages(self, x: Array) -> dict[str, float]:
+        """At these states, with the sources as they are just before time 0."""
+        voltages = self.reduction.form.read(BEFORE, x)
+        return dict(zip(self.reduction.nodes, voltages.tolist(), strict=True))
+
+    def _held_point(self) -> dict[str, float]:
+        if (found := self.rest(self.deck.held)) is None:
+            raise SolverError(
+                "No operating point was found to start from; add uic to the .tran card."
+            )
+        return self.node_voltages(found)
 
     @cached_property
     def start(self) -> Array:
         """The state at time 0, by SPICE's rules for uic, .ic and IC=."""
-        deck, nodes = self.deck, self.reduction.nodes
-        if deck.uic:
-            first = deck.first_voltages
-            return self._states_from(np.array([first.get(node, 0.0) for node in nodes]), True)
-        found = self.rest(deck.held)
-        if found is None:
-            raise SolverError(
-                "No operating point was found to start from; add uic to the .tran card."
-            )
-        return found
+        voltages, across = (
+            starting_voltages(self.deck, self._held_point),
+            np.zeros(len(self.deck.parts)),
+        )
+        across[list(voltages)] = list(voltages.values())
+        return np.asarray(self.reduction.from_capacitors @ across)
 
     def clamps(self, held: Mapping[str, float]) -> list[Part]:
         """Sources that force the `held` nodes, but for those that a source drives already."""
@@ -244,8 +259,7 @@ def _equilibrium(form: Form, guess: Array, volts: float) -> Array | None:
     return found
 
 
-def circuit_of(model: Any) -> Circuit:
-    if not hasattr(model, "circuit"):
+def circuit_of(model: Model) -> Circuit:
+    if not isinstance(model, CircuitModel):
         raise InputError("", "This needs a circuit: a netlist, a resistor network, or [hardware].")
-    circuit: Circuit = model.circuit()
-    return circuit
+    return model.circuit()

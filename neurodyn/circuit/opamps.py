@@ -3,22 +3,17 @@
 import math
 import re
 import tomllib
-from collections import defaultdict
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from types import NoneType
-from typing import Any
+from typing import TypeAlias
 
 from neurodyn.bundled import bundled_folder
-from neurodyn.circuit.nodal.topology import terms_within
-from neurodyn.circuit.spice.expressions import Sum, Unit
-from neurodyn.circuit.spice.parts import CAPACITOR, CURRENT, VOLTAGE, Part
 from neurodyn.core import checks
+from neurodyn.core.checks import Document
 from neurodyn.core.errors import InputError
+from neurodyn.core.model import Model
 from neurodyn.core.quantities import spice_number
-from neurodyn.core.signals import Signal
-from neurodyn.core.systems import Model
 from neurodyn.files.text import read_text
 
 _TRANSCONDUCTANCE = 1e-3
@@ -84,51 +79,14 @@ class OpAmp(Model):
         return label, "\n".join([*lines, ".ends"])
 
 
-@dataclass(frozen=True)
-class Instance:
-    """One op-amp in a flat list of parts, as indices into that list."""
-
-    members: tuple[int, ...]
-    input_stage: int
-    offset_source: int
-    offset: float
-
-
-def _instance(parts: list[Part], members: list[int]) -> Instance | None:
-    def reads(k: int) -> set[str]:
-        return {term for term in terms_within(parts[k].law) if isinstance(term, str)}
-
-    def own(kind: str, law: type) -> list[int]:
-        return [k for k in members if parts[k].kind == kind and isinstance(parts[k].law, law)]
-
-    poles, offsets = own(CAPACITOR, NoneType), own(VOLTAGE, Signal)
-    currents, buffers = own(CURRENT, Sum), own(VOLTAGE, Sum)
-    if [*map(len, (poles, offsets, currents, buffers))] != [1, 1, 2, 1]:
-        return None
-    pole, source = parts[poles[0]].plus, parts[offsets[0]]
-    stage, rails = sorted(currents, key=lambda k: reads(k) == {pole})
-    wired = reads(rails) == reads(buffers[0]) == {pole} and source.plus in reads(stage)
-    limited = all(any(isinstance(t, Unit) for t in terms_within(parts[k].law)) for k in currents)
-    assert isinstance(source.law, Signal)
-    if not (wired and limited) or source.law.steady_from > 0:
-        return None
-    return Instance(tuple(members), stage, offsets[0], float(source.value * source.law(0.0)))
-
-
-def instances(parts: list[Part]) -> list[Instance]:
-    """The subcircuits that are wired as `OpAmp.subcircuit` is, whatever they and their parts are called."""
-    by_path: dict[str, list[int]] = defaultdict(list)
-    for k, part in enumerate(parts):
-        by_path[part.name.rpartition(".")[0]].append(k)
-    found = (_instance(parts, own) for path, own in by_path.items() if path and len(own) in (6, 7))
-    return [one for one in found if one]
+OpAmpChoice: TypeAlias = OpAmp | str | PathLike[str] | Document
 
 
 def bundled_opamps() -> dict[str, Path]:
     return {path.stem.upper(): path for path in sorted(bundled_folder("circuits").glob("*.toml"))}
 
 
-def opamp_of(part: Any) -> OpAmp:
+def opamp_of(part: OpAmpChoice) -> OpAmp:
     """An op-amp from a bundled name, a part file, or a table that may change a `part`."""
     if isinstance(part, OpAmp):
         return part

@@ -2,24 +2,24 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from neurodyn.circuit.model import Circuit
+from neurodyn.circuit.model import Circuit, CircuitModel
 from neurodyn.circuit.spice.writer import Netlist
 from neurodyn.core import checks
-from neurodyn.core.checks import Array, Values, Weights
+from neurodyn.core.checks import Array, Names, Quantity, Values, Weights
 from neurodyn.core.errors import InputError
 from neurodyn.core.signals import split_inputs
-from neurodyn.core.systems import Flow, Model
+from neurodyn.core.systems import Flow
 from neurodyn.core.tables.labelled import by_name, per_neuron
 from neurodyn.core.tables.weights import weights_and_names
 from neurodyn.networks.continuous import Continuous
+from neurodyn.networks.network import NetworkModel
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ResistorNetwork(Model):
+class ResistorNetwork(NetworkModel, CircuitModel):
     """C_i u_i' = Σ_j (±o_j − u_i)/|R_ij| − u_i/R_i + I_i, with o = f(gain·u) in volts.
 
     resistances[i][j] runs from amplifier j to the capacitor of neuron i. A negative one takes the
@@ -37,7 +37,7 @@ class ResistorNetwork(Model):
     current: Values = 0.0
     activation: str = "tanh"
     gain: Values = 1.0
-    names: Any = None
+    names: Names = ()
 
     def __post_init__(self) -> None:
         typed = checks.quantity("resistances", self.resistances)
@@ -84,12 +84,12 @@ class ResistorNetwork(Model):
     def system(self) -> Flow:
         conductances = 1 / self.resistances
         symmetric = np.allclose(conductances, conductances.T, rtol=1e-12, atol=0)
-        steady = isinstance(self.network.input, np.ndarray) and np.all(self.gain > 0)
+        steady = not self.network.is_driven and np.all(self.gain > 0)
         energy = (lambda u: self.network.energy(u, self.leak)) if symmetric and steady else None
         return replace(self.network.system(), energy=energy, time_unit="s", state_unit="V")
 
     def netlist(
-        self, start: Values = 0.0, until: Any = None, title: str = "Resistor network"
+        self, start: Values = 0.0, until: Quantity | None = None, title: str = "Resistor network"
     ) -> Netlist:
         """Node u1 is the first capacitor, out1 its amplifier's output and inv1 the inverted one."""
         netlist = Netlist(title)
@@ -109,3 +109,7 @@ class ResistorNetwork(Model):
 
     def circuit(self) -> Circuit:
         return Circuit(self.netlist())
+
+    @property
+    def node_aliases(self) -> dict[str, str]:
+        return {name: f"u{i}" for i, name in enumerate(self.names, 1)}

@@ -1,34 +1,30 @@
-"""Threshold networks, and the one integer rule by which every code path updates them."""
+"""Threshold networks. They are stepped in whole numbers, by `core/integer_core.py`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
 
 from neurodyn.core import checks
-from neurodyn.core.affine import Affine
-from neurodyn.core.blocks import scale_rows
-from neurodyn.core.checks import Array, Values, Weights
+from neurodyn.core.checks import Array, Names, Values, Weights
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import Form
-from neurodyn.core.resources import require_memory
-from neurodyn.core.systems import Model
+from neurodyn.core.integer_core import IntegerCore
+from neurodyn.core.model import System
 from neurodyn.core.tables.labelled import by_name, names_along, order_of, per_neuron
 from neurodyn.core.tables.weights import weights_and_names
 
 if TYPE_CHECKING:
-    from neurodyn.kernels.automata.step import IntegerRule, Workspace
+    from neurodyn.kernels.automata.step import IntegerRule
 
-TIE_WIDTH = 1e-12
-_NARROW_FROM = 100  # neurons, from which narrow integers repay a second set of kernels
-_ROW_BITS = 58  # leaves room for the doubling that turns ±1 states into bits
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, list | tuple | range | np.ndarray)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Automaton(Model):
+class Automaton(System):
     """A network of threshold units: x ← high if net > 0, low if net < 0.
 
         net = weights·x + input_weights·input − thresholds
@@ -53,8 +49,8 @@ class Automaton(Model):
     blocks: Sequence[Sequence[int | str]] | None = None
     input_weights: Values = None
     input: Values = None
-    names: Any = None
-    input_names: Any = None
+    names: Names = ()
+    input_names: Names = ()
 
     def __post_init__(self) -> None:
         weights, names = weights_and_names("weights", self.weights, self.names)
@@ -92,7 +88,10 @@ class Automaton(Model):
         width = fan_in.shape[1]
         own = names_along(self.input_weights, "columns")
         names = checks.names(
-            "input_names", own if self.input_names is None else self.input_names, width, "u"
+            "input_names",
+            own if checks.is_absent(self.input_names) else self.input_names,
+            width,
+            "u",
         )
         if own and (order := order_of(names, own)) is not None:
             fan_in = checks.array("input_weights", fan_in[:, order])
@@ -105,9 +104,8 @@ class Automaton(Model):
             input_weights=fan_in, input=checks.rows("input", given, width), input_names=names
         )
 
-    def _checked_blocks(self, blocks: Any) -> tuple[tuple[int, ...], ...]:
-        lists: Any = (list, tuple, range, np.ndarray)
-        if not isinstance(blocks, lists) or not all(isinstance(b, lists) for b in blocks):
+    def _checked_blocks(self, blocks: Values) -> tuple[tuple[int, ...], ...]:
+        if not _is_list(blocks) or not all(map(_is_list, blocks)):
             raise InputError(
                 "blocks", f'must be lists like [["x1", "x2"], ["x3"]], got {checks.shown(blocks)}.'
             )
@@ -126,16 +124,9 @@ class Automaton(Model):
     def __repr__(self) -> str:
         return f"Automaton({self.size} {self.states} neurons, {self.update} update)"
 
-    def system(self) -> "Automaton":
-        return self
-
     @property
     def size(self) -> int:
         return int(self.weights.shape[0])
-
-    @property
-    def signals(self) -> tuple[str, ...]:
-        return tuple(self.names)
 
     @property
     def low(self) -> int:
@@ -156,13 +147,6 @@ class Automaton(Model):
         row = self.input[min(step, len(self.input) - 1)]
         return np.asarray(self.input_weights @ row - self.thresholds)
 
-    @property
-    def form(self) -> Form:
-        """One synchronous step under the final input, apart from ties."""
-        unit = "sign" if self.states == "bipolar" else "step"
-        following = Affine(np.zeros(self.size), on_a=np.ones(self.size))
-        return Form(Affine(self.bias(), on_x=self.weights), (unit,) * self.size, following)
-
     @cached_property
     def symmetric(self) -> bool:
         return bool(abs(self.weights - self.weights.T).max() <= 1e-12 * abs(self.weights).max())
@@ -176,6 +160,12 @@ class Automaton(Model):
         x = np.asarray(states, dtype=float)
         return np.asarray(-0.5 * np.sum(x * (self.weights @ x.T).T, axis=-1) - x @ self.bias())
 
+    def energy_of(self, states: Array) -> Array | None:
+        return self.energy(states) if self.symmetric else None
+
+    def usual_start(self) -> Array:
+        return np.full(self.size, float(self.low))
+
     def to_bits(self, key: str, states: Array) -> Array:
         if len(wrong := states[(states != 1) & (states != self.low)]):
             raise InputError(
@@ -188,123 +178,37 @@ class Automaton(Model):
     def from_bits(self, bits: Array) -> Array:
         return np.where(bits, np.int8(1), np.int8(self.low))
 
+    @property
+    def at_random(self) -> bool:
+        return self.update == "random"
+
+    @property
+    def sweep_length(self) -> int:
+        """The steps in which each neuron has one turn, on average."""
+        return self.size if self.at_random else 1
+
     @cached_property
-    def _totals(self) -> Array:
-        """Each row's sum of absolute terms."""
-        total = abs(self.weights).sum(axis=1) + np.abs(self.thresholds)
+    def integers(self) -> IntegerCore:
+        """The network in whole numbers, as every kernel takes it."""
+        totals = abs(self.weights).sum(axis=1) + np.abs(self.thresholds)
         if self.input is not None:
-            total = total + np.abs(self.input_weights) @ np.abs(self.input).max(axis=0)
-        if not np.all((total == 0) | ((total > 1e-280) & (total < 1e280))):
+            totals = totals + np.abs(self.input_weights) @ np.abs(self.input).max(axis=0)
+        if not np.all((totals == 0) | ((totals > 1e-280) & (totals < 1e280))):
             raise InputError("weights", "are beyond 1e±280 in size; scale them towards 1.")
-        return np.asarray(total)
+        return IntegerCore(self.weights, np.asarray(totals), self.low)
 
-    @property
-    def _padded_size(self) -> int:
-        return self.size + -self.size % 64
-
-    def _small_multiples(self) -> tuple[float, Array] | None:
-        """A unit and the weights as small multiples of it, if they are, as Hebb's rule makes them."""
-        from neurodyn.kernels.simd import aligned_zeros
-
-        if (
-            sparse.issparse(self.weights)
-            or self.size < _NARROW_FROM
-            or not (row := np.abs(self.weights[:8])).any()
-        ):
-            return None
-        unit = float(row[row > 0].min())
-        table = aligned_zeros((self._padded_size // 64, self.size, 64), np.int16)
-        for first in range(0, self.size, 64):
-            exact = self.weights[first : first + 64] / unit
-            whole = np.rint(exact)
-            if np.abs(whole).max() >= 2**14 or np.any(
-                np.abs(exact - whole) > 1e-15 * np.abs(whole)
-            ):
-                return None
-            table[first // 64, :, : len(whole)] = whole.T
-        if np.abs(table).max() < 2**6 and self._totals.max() < 2**13 * unit:
-            small = aligned_zeros(table.shape, np.int8)
-            small[:] = table
-            return unit, small
-        return (unit, table) if self._totals.max() < 2**29 * unit else None
-
-    @cached_property
-    def _columns(self) -> tuple[Array, Array, Array, Array, Array]:
-        """Each row's factor, the whole-number weights on bits by source, and the all-low sums."""
-        from neurodyn.kernels.simd import aligned_zeros
-
-        n = self.size
-        factor = np.ldexp(1.0, _ROW_BITS - np.frexp(self._totals)[1])
-        if sparse.issparse(self.weights) or np.count_nonzero(self.weights) < n * n / 8:
-            matrix = sparse.csc_array(scale_rows(sparse.csr_array(self.weights), factor))
-            matrix.data = np.rint(matrix.data).astype(np.int64)
-            pointers, targets, values = matrix.indptr, matrix.indices, matrix.data
-            sums = matrix.sum(axis=1)
-        else:
-            if narrow := self._small_multiples():
-                factor, table = np.full(n, 1 / narrow[0]), narrow[1]
-            else:
-                require_memory(8 * n * n, "weights", f"of {n:,} neurons", "give a sparse matrix")
-                table = aligned_zeros((self._padded_size // 64, n, 64), np.int64)
-                for first in range(0, n, 64):
-                    whole = np.rint(self.weights[first : first + 64].T * factor[first : first + 64])
-                    table[first // 64, :, : whole.shape[1]] = whole
-            pointers, targets, values = np.empty(0), np.empty(0), table.ravel()
-            sums = table.sum(axis=1, dtype=np.int64).ravel()[:n]
-        values *= 1 - self.low
-        return factor, pointers.astype(np.int64), targets.astype(np.int32), values, self.low * sums
-
-    @property
-    def _field_type(self) -> type:
-        return {1: np.int16, 2: np.int32, 8: np.int64}[self._columns[3].itemsize]
-
-    def rule(self, step: int = -1) -> "IntegerRule":
-        """The update in whole numbers, under the input of a step or else the final input.
-
-        Integer sums do not depend on their order, so tables, incremental updates and reordered
-        neurons all agree on every tie. The tie rule shifts the field, and keeping the state on a
-        tie is a self-weight as wide as the tie band.
-        """
-        from neurodyn.kernels.automata.step import IntegerRule
-
-        n = self.size
-        factor, pointers, targets, values, all_low = self._columns
-        bias, band = self.bias(step) * factor, TIE_WIDTH * self._totals * factor
-        # The least whole sum of weights that is not below the band, and the least that is above it.
-        level, above = (
-            np.ceil(-bias - band).astype(np.int64),
-            np.floor(band - bias).astype(np.int64) + 1,
-        )
-        offset = (all_low - (level if self.tie == "high" else above)).astype(self._field_type)
-        hold = ((above - level) * (self.tie == "keep")).astype(self._field_type)
-        order, ends = np.arange(n), np.arange(1, n + 1)
+    def _update_order(self) -> tuple[Array, Array]:
+        """The neurons in turn, and where each block of them ends. Random update has no blocks."""
         if self.blocks is not None:
             order = np.array([i for block in self.blocks for i in block])
-            ends = np.cumsum([len(block) for block in self.blocks])
-        elif self.update != "sequential":
-            ends = ends[-1:] if self.update == "synchronous" else ends[:0]
-        sweeps = self.update == "sequential" and len(values) > len(targets)
-        return IntegerRule(pointers, targets, values, hold, offset, order, ends, sweeps)
+            return order, np.cumsum([len(block) for block in self.blocks])
+        ends = np.arange(1, self.size + 1)
+        by_update = {"sequential": ends, "synchronous": ends[-1:], "random": ends[:0]}
+        return np.arange(self.size), by_update[self.update]
 
-    def workspace(self, rule: "IntegerRule") -> "Workspace":
-        """With every neuron off."""
-        from neurodyn.kernels.automata.step import Workspace
-        from neurodyn.kernels.simd import aligned_zeros
-
-        size = self._padded_size
-        state, counted, mark = aligned_zeros((3, size), np.uint8)
-        fields, hold, trial = aligned_zeros((3, size), self._field_type)
-        pending, cuts = np.zeros((2, size), np.int64)
-        owed, changed = np.zeros((2, size, 2), np.int64)
-        fields[:] = -1
-        fields[: self.size], hold[: self.size] = rule.offset, rule.hold
-        return Workspace(state, fields, hold, counted, pending, mark, owed, changed, cuts, trial)
-
-    def bit_weights(self) -> Any:
-        """`rule()` as one matrix W: neuron i wants to be on when (W·bits + offset)[i] >= 0."""
-        rule, n = self.rule(), self.size
-        if len(rule.values) and not len(rule.targets):
-            by_target = rule.values.reshape(-1, n, 64).transpose(0, 2, 1).reshape(-1, n)
-            return by_target[:n] + np.diag(rule.hold)
-        matrix = sparse.csc_array((rule.values, rule.targets, rule.pointers), shape=(n, n))
-        return matrix + sparse.diags_array(rule.hold, dtype=np.int64)
+    def rule(self, step: int = -1) -> "IntegerRule":
+        """The update in whole numbers, under the input of a step or else the final input."""
+        order, ends = self._update_order()
+        return self.integers.rule(
+            self.bias(step), self.tie, order, ends, self.update == "sequential"
+        )

@@ -8,7 +8,7 @@ from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
 from neurodyn.core.form import Form
 from neurodyn.core.structure import components
-from neurodyn.core.systems import Map, RealSystem
+from neurodyn.core.systems import RealSystem
 
 ENDLESS = 1e100  # stands for infinity, which a zero weight would turn into NaN
 
@@ -43,7 +43,7 @@ def _unit_range(form: Form, x: Array, u: Array) -> Array:
         for _ in range(form.depth):
             low, high = affine_range(form.drive, x, a, u).T
             # Every activation is monotone on either side of zero.
-            values = form.each("value", np.array([low, high, np.clip(0, low, high)]))
+            values = form.values(np.array([low, high, np.clip(0, low, high)]))
             a = np.column_stack([values.min(axis=0), values.max(axis=0)]).clip(-ENDLESS, ENDLESS)
     return a
 
@@ -52,10 +52,8 @@ def leak_of(system: RealSystem, form: Form) -> Array:
     """A, or A − I for a map: its diagonal alone if that is all there is."""
     block = form.rate.on_x
     if block is None or block.ndim == 1:
-        return np.asarray(
-            (0 if block is None else block) - np.full(system.size, 1.0 * isinstance(system, Map))
-        )
-    return to_dense(block, ()) - isinstance(system, Map) * np.eye(system.size)
+        return np.asarray((0 if block is None else block) - np.full(system.size, system.neutral))
+    return to_dense(block) - system.neutral * np.eye(system.size)
 
 
 def resting_state(system: RealSystem, form: Form) -> Affine:
@@ -65,8 +63,8 @@ def resting_state(system: RealSystem, form: Form) -> Affine:
     if leak.ndim == 1:
         return rate.scaled(np.divide(-1, leak, out=np.full(len(leak), ENDLESS), where=leak != 0))
     inverse = -np.linalg.pinv(leak)
-    blocks = (None if b is None else inverse @ to_dense(b, ()) for b in (rate.on_a, rate.on_u))
-    return Affine(inverse @ rate.offset, None, *blocks)
+    blocks = (None if block is None else inverse @ to_dense(block) for block in rate.blocks)
+    return Affine(inverse @ rate.offset, *blocks)
 
 
 def own_box(system: RealSystem, form: Form) -> tuple[Array, Array, Array]:

@@ -16,6 +16,17 @@ from neurodyn.core.errors import InputError
 from neurodyn.core.quantities import parse_quantity
 
 Array: TypeAlias = NDArray[Any]
+Sparse: TypeAlias = sparse.csr_array
+Matrix: TypeAlias = Array | Sparse
+Quantity: TypeAlias = float | str
+"""A number, or text such as "10k" or "5%"."""
+Names: TypeAlias = Sequence[str]
+"""One for each neuron. Where there are none, they are x1, x2, …"""
+Document: TypeAlias = dict[str, Any]
+"""A table of TOML or JSON as it was parsed, which may hold anything."""
+
+# A model's field holds whatever was typed until the model has checked it, and the checked value from
+# then on. No one type covers both.
 Values: TypeAlias = Annotated[Any, "array"]
 """Numbers in any array-like shape. In a scenario, a key of this type may name a data file."""
 Weights: TypeAlias = Annotated[Any, "weights"]
@@ -50,8 +61,8 @@ def choice(key: str, value: object, options: Collection[str]) -> str:
 
 
 def keywords(
-    function: Callable[..., Any],
-    given: Mapping[str, Any],
+    function: Callable[..., object],
+    given: Mapping[str, object],
     skip: int = 0,
     hidden: Collection[str] = (),
 ) -> None:
@@ -70,7 +81,7 @@ def keywords(
             raise InputError(key, "is missing; add it.")
 
 
-def keys_of_type(function: Callable[..., Any], *annotations: object) -> set[str]:
+def keys_of_type(function: Callable[..., object], *annotations: object) -> set[str]:
     parameters = inspect.signature(function).parameters
     return {key for key, parameter in parameters.items() if parameter.annotation in annotations}
 
@@ -79,7 +90,7 @@ def _entry(key: str, index: Iterable[int]) -> str:
     return key + "".join(f"[{i}]" for i in index)
 
 
-def _first_fault(key: str, value: Any) -> InputError:
+def _first_fault(key: str, value: object) -> InputError:
     """Find the entry that stops `value` from being an array of real numbers."""
     if isinstance(value, np.ndarray):
         value = value.tolist()
@@ -102,7 +113,7 @@ def _first_fault(key: str, value: Any) -> InputError:
     )
 
 
-def _real(value: Any) -> Array | None:
+def _real(value: object) -> Array | None:
     try:
         converted = np.asarray(value)
     except ValueError:
@@ -136,7 +147,7 @@ def array(key: str, value: Values, *, positive: bool = False, infinite: bool = F
     return converted
 
 
-def number(key: str, value: Any, *, positive: bool = False, least: float = -np.inf) -> float:
+def number(key: str, value: object, *, positive: bool = False, least: float = -np.inf) -> float:
     converted = array(key, quantity(key, value), positive=positive)
     if converted.ndim or isinstance(value, bool):
         raise InputError(key, f"must be one number, got {shown(value)}; replace it.")
@@ -145,7 +156,11 @@ def number(key: str, value: Any, *, positive: bool = False, least: float = -np.i
     return float(converted)
 
 
-def quantity(key: str, value: Any) -> Any:
+def optional_positive(key: str, value: object) -> float | None:
+    return None if value is None else number(key, value, positive=True)
+
+
+def quantity(key: str, value: Values) -> Values:
     """`value` with any text in it, such as "10k" or "1ms", turned into numbers."""
     if isinstance(value, list | tuple):
         return [quantity(f"{key}[{i}]", item) for i, item in enumerate(value)]
@@ -157,18 +172,22 @@ def quantity(key: str, value: Any) -> Any:
         ) from None
 
 
-def count(key: str, value: Any, least: int = 1, most: int = 2**62) -> int:
+def count(key: str, value: object, least: int = 1, most: int = 2**62) -> int:
     converted = number(key, value)
     if converted != int(converted) or not least <= converted <= most:
         span = f"from {least} to {most:,}" if most < 2**62 else f"of at least {least}"
         raise InputError(key, f"must be a whole number {span}, got {value}; change it.")
-    return int(converted if isinstance(value, str) else value)
+    return int(
+        value if isinstance(value, int | np.integer) else converted
+    )  # a float rounds past 2**53
 
 
-def share(key: str, value: Any, ends: bool = False) -> float:
+def share(key: str, value: object, ends: bool = False) -> float:
     """A part of a whole, as 0.05 or "5%". It may be 0 or 1 only if `ends` is set."""
-    in_percent = isinstance(value, str) and value.strip().endswith("%")
-    part = number(key, value.strip()[:-1]) / 100 if in_percent else number(key, value)
+    if isinstance(value, str) and value.strip().endswith("%"):
+        part = number(key, value.strip()[:-1]) / 100
+    else:
+        part = number(key, value)
     if not (0 <= part <= 1 if ends else 0 < part < 1):
         raise InputError(
             key, f"must be between 0 and 1, got {shown(value)}; write 5% as '5%' or 0.05."
@@ -176,7 +195,7 @@ def share(key: str, value: Any, ends: bool = False) -> float:
     return part
 
 
-def flag(key: str, value: Any) -> bool:
+def flag(key: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InputError(key, f"must be true or false, got {shown(value)}; replace it.")
     return bool(value)
@@ -216,7 +235,7 @@ def rows(key: str, value: Values, width: int) -> Array:
     return table
 
 
-def square(key: str, value: Values, **limits: bool) -> Any:
+def square(key: str, value: Values, **limits: bool) -> Matrix:
     """A square matrix, dense or CSR as it was given."""
     if sparse.issparse(value):
         matrix = sparse.csr_array(value, copy=True)
@@ -236,8 +255,12 @@ def square(key: str, value: Values, **limits: bool) -> Any:
     return matrix
 
 
-def names(key: str, value: Any, size: int, prefix: str = "x") -> tuple[str, ...]:
-    if value is None:
+def is_absent(names: object) -> bool:
+    return names is None or (isinstance(names, tuple) and not names)
+
+
+def names(key: str, value: object, size: int, prefix: str = "x") -> tuple[str, ...]:
+    if is_absent(value):
         return tuple(f"{prefix}{i + 1}" for i in range(size))
     listed = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else []
     if len(listed) != size or not all(isinstance(name, str) and name for name in listed):
@@ -248,7 +271,7 @@ def names(key: str, value: Any, size: int, prefix: str = "x") -> tuple[str, ...]
     return tuple(map(str, listed))
 
 
-def position(key: str, value: Any, known: Sequence[str]) -> int:
+def position(key: str, value: object, known: Sequence[str]) -> int:
     """The index of a neuron that is given by name, or by index from 0."""
     if isinstance(value, str):
         return known.index(choice(key, value, known))
@@ -268,10 +291,21 @@ def bounds(key: str, value: Values, size: int) -> Array:
     return box
 
 
-def dotted(table: Mapping[str, Any], marks: Collection[str], prefix: str = "") -> dict[str, Any]:
+def dotted(
+    table: Mapping[str, object], marks: Collection[str], prefix: str = ""
+) -> dict[str, object]:
     """Tables within tables under dotted keys. A table that has one of the keys `marks` is a value."""
-    found: dict[str, Any] = {}
+    found: dict[str, object] = {}
     for key, value in table.items():
-        nested = isinstance(value, Mapping) and not any(mark in value for mark in marks)
-        found |= dotted(value, marks, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+        if isinstance(value, Mapping) and not any(mark in value for mark in marks):
+            found |= dotted(value, marks, f"{prefix}{key}.")
+        else:
+            found[f"{prefix}{key}"] = value
     return found
+
+
+def refuse_given(options: Mapping[str, object], problem: str) -> None:
+    """Refuse the first of these keys that has a value."""
+    for key, value in options.items():
+        if value is not None:
+            raise InputError(key, f"= {shown(value)} {problem}")

@@ -3,17 +3,18 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass, replace
-from typing import Any
+from typing import cast
 
 import numpy as np
 from scipy import sparse
 
 from neurodyn.core import checks
+from neurodyn.core.checks import Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.tables.labelled import Labelled
 
 
-def _scaled(key: str, node: Any, factor: float) -> Any:
+def _scaled(key: str, node: Values, factor: float) -> Values:
     if isinstance(node, Labelled):
         return replace(node, values=node.values * factor)
     if node is None or isinstance(node, Mapping):
@@ -25,28 +26,31 @@ def _scaled(key: str, node: Any, factor: float) -> Any:
     )
 
 
-def _entry_set(key: str, node: Any, steps: list[Any], value: Any) -> Any:
+def _entry_set(key: str, node: Values, steps: list[str | int], value: Values) -> Values:
     matrix = (
         sparse.lil_array(node, dtype=float)
         if sparse.issparse(node)
         else np.array(node, dtype=float)
     )
     matrix = matrix.reshape(-1) if len(steps) == 1 and 1 in matrix.shape else matrix
-    index = tuple(steps)
+    index = cast(tuple[int, ...], tuple(steps))
     matrix[index] = checks.number(key, value) * (matrix[index] if key.endswith("*") else 1)
     return matrix
 
 
 def assigned(
-    root: Any, key: str, value: Any, load: Callable[[str, Any], Any] = lambda _, node: node
-) -> Any:
+    root: Values,
+    key: str,
+    value: Values,
+    load: Callable[[str, Values], Values] = lambda _, node: node,
+) -> Values:
     """A copy of a model or of nested tables with one value replaced, or multiplied if the key ends in *.
 
     `load(name, node)` may turn a file's name into its contents.
     """
     # What follows the name of a table of parts is one name or pattern, dots and stars included.
     if named := re.fullmatch(r"((?:\w+\.)?(?:parts|drift|opens|shorts))\.(.+)", key):
-        table: Any = root
+        table: Values = root
         for name in named[1].split("."):
             table = (
                 table.get(name) if isinstance(table, Mapping) else getattr(table, name, None)
@@ -55,7 +59,7 @@ def assigned(
     if not re.fullmatch(r"[^.\[\]*]+(\.[^.\[\]*]+|\[\d+\])*\*?", key):
         raise InputError(checks.shown(key), "is not a key; write it like model.weights[0][1].")
 
-    def descend(node: Any, steps: list[Any], name: str) -> Any:
+    def descend(node: Values, steps: list[str | int], name: str) -> Values:
         if not steps:
             return (
                 _scaled(key, load(name, node), checks.number(key, value))

@@ -13,9 +13,11 @@ from neurodyn.core.bounds import ENDLESS, leak_of, no_bounds, own_box, random_st
 from neurodyn.core.checks import Array
 from neurodyn.core.form import Form
 from neurodyn.core.structure import felt_units
-from neurodyn.core.systems import Map, RealSystem
+from neurodyn.core.systems import RealSystem
 
 _BEND = 8.0  # the drive that takes a sigmoid from one level to the other
+
+_MOST_EIGENVALUES = 2000  # states of a sparse leak, beyond which its spectrum is only bounded
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +89,7 @@ def _passed_back(system: RealSystem, form: Form, size: Array) -> Array:
     n, m = system.size, len(form.drive)
     straight = sparse.diags_array(1.0 * form.where(lambda kind: not kind.bends))
     out_of, into = to_sparse(form.rate.on_a, (n, m)), to_sparse(form.drive.on_x, (m, n))
-    leak = to_sparse(form.rate.on_x, (n, n)) - isinstance(system, Map) * sparse.eye_array(n)
+    leak = to_sparse(form.rate.on_x, (n, n)) - system.neutral * sparse.eye_array(n)
     rows, columns, values = _entries(leak + out_of @ straight @ into)
     ratios = np.abs(leak.diagonal()[rows] / values)
     ratios[ratios == 0] = np.inf  # an integrator has no balance to be moved
@@ -131,33 +133,35 @@ def _rates(eigenvalues: Array, noise: float = 0.0) -> tuple[float, float]:
     return (float(sizes.min()), float(sizes.max())) if len(sizes) else (np.nan, np.nan)
 
 
+def _rates_of_leak(system: RealSystem, form: Form) -> tuple[float, float]:
+    block = form.rate.on_x
+    if block is None or isinstance(block, np.ndarray) or system.size <= _MOST_EIGENVALUES:
+        leak = leak_of(system, form)
+        return _rates(leak if leak.ndim == 1 else np.linalg.eigvals(leak))
+    slowest, fastest = _rates(block.diagonal() - system.neutral)
+    if system.is_flow:  # the Elmore delay bounds the slowest time constant of an RC network
+        with warnings.catch_warnings(action="ignore"):
+            delay = np.abs(spsolve(sparse.csc_array(block), np.ones(system.size))).max()
+        slowest = np.fmin(slowest, 1 / delay)
+    return slowest, fastest
+
+
+def _rates_of_jacobians(system: RealSystem, points: Array, size: Array) -> tuple[float, float]:
+    with np.errstate(all="ignore"):
+        jacobians = [to_dense(system.jacobian(0.0, x, size)) for x in points]
+    spectra = [np.linalg.eigvals(j) - system.neutral for j in jacobians if np.isfinite(j).all()]
+    # A map's rates are what is left of its eigenvalues after 1, to the accuracy of differences.
+    rates = [_rates(spectrum, 1e-8 * system.neutral) for spectrum in spectra]
+    known = np.array([r for r in rates if not np.isnan(r[0])] or [(1.0, 1.0)])
+    return np.median(known[:, 0]), known[:, 1].max()
+
+
 def time_constants(system: RealSystem, points: Array, size: Array) -> tuple[float, float]:
     """The slowest and fastest: of the leak if there is one, else of the Jacobian at `points`."""
-    slowest = fastest = np.nan
-    if system.form and sparse.issparse(system.form.rate.on_x) and system.size > 2000:
-        slowest, fastest = _rates(system.form.rate.on_x.diagonal() - isinstance(system, Map))
-        with warnings.catch_warnings(action="ignore"):
-            # The Elmore delay, which bounds the slowest time constant of an RC network.
-            delay = np.abs(
-                spsolve(sparse.csc_array(system.form.rate.on_x), np.ones(system.size))
-            ).max()
-        slowest = slowest if isinstance(system, Map) else np.fmin(slowest, 1 / delay)
-    elif system.form:
-        leak = leak_of(system, system.form)
-        slowest, fastest = _rates(leak if leak.ndim == 1 else np.linalg.eigvals(leak))
+    slowest, fastest = _rates_of_leak(system, system.form) if system.form else (np.nan, np.nan)
     if np.isnan(slowest):
-        with np.errstate(all="ignore"):
-            jacobians = [to_dense(system.jacobian(0.0, x, size), ()) for x in points]
-        spectra = [
-            np.linalg.eigvals(j) - isinstance(system, Map)
-            for j in jacobians
-            if np.isfinite(j).all()
-        ]
-        # A map's rates are what is left of its eigenvalues after 1, to the accuracy of differences.
-        rates = [_rates(spectrum, 1e-8 * isinstance(system, Map)) for spectrum in spectra]
-        known = np.array([r for r in rates if not np.isnan(r[0])] or [(1.0, 1.0)])
-        slowest, fastest = np.median(known[:, 0]), known[:, 1].max()
-    return max(1 / slowest, isinstance(system, Map)), 1 / fastest
+        slowest, fastest = _rates_of_jacobians(system, points, size)
+    return 1 / slowest if system.is_flow else max(1 / slowest, 1.0), 1 / fastest
 
 
 def _given_box(bounds: Array | None, starts: Array | None) -> Array | None:

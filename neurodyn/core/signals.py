@@ -2,26 +2,35 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import TypeAlias, overload
 
 import numpy as np
 
 from neurodyn.core import checks
-from neurodyn.core.checks import Array, Values
+from neurodyn.core.checks import Array, Quantity, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.tables.labelled import refuse_doubt
 
 MOST_BREAKPOINTS = 1_000_000
 
+Times: TypeAlias = float | Array
+
 
 class Signal(ABC):
     """A signal is continuous from the right, and smooth between its breakpoints."""
 
-    @abstractmethod
-    def __call__(self, time: Any) -> Any:
+    @overload
+    def __call__(self, time: float) -> float: ...
+    @overload
+    def __call__(self, time: Array) -> Array: ...
+    def __call__(self, time: Times) -> Times:
         """The value at one time or at an array of times."""
+        return self._at(time)
+
+    @abstractmethod
+    def _at(self, time: Times) -> Times: ...
 
     @abstractmethod
     def breakpoints(self, until: float) -> Array:
@@ -40,6 +49,16 @@ class Signal(ABC):
     @property
     def period(self) -> float | None:
         return None
+
+    @property
+    def periodic_from(self) -> float:
+        """The time from which one that has a period repeats exactly."""
+        return 0.0
+
+    @property
+    def changes(self) -> bool:
+        """Whether it changes after time 0."""
+        return self.steady_from > 0
 
     @property
     def final(self) -> float | None:
@@ -89,7 +108,7 @@ class Step(Signal):
     def __post_init__(self) -> None:
         self._check_numbers()
 
-    def __call__(self, time: Any) -> Any:
+    def _at(self, time: Times) -> Times:
         return self.offset + self.amplitude * (time >= self.start)
 
     def breakpoints(self, until: float) -> Array:
@@ -141,7 +160,7 @@ class Pulse(Signal):
     def _pulses(self) -> float:
         return 1 if self.every is None else self.count or math.inf
 
-    def __call__(self, time: Any) -> Any:
+    def _at(self, time: Times) -> Times:
         since = time - self.start
         if self.every is not None:
             since = since - self.every * np.clip(since // self.every, 0, self._pulses - 1)
@@ -178,6 +197,10 @@ class Pulse(Signal):
         return self.every
 
     @property
+    def periodic_from(self) -> float:
+        return self.start + min(self.rise + self.width + self.fall - (self.every or 0), 0)
+
+    @property
     def final(self) -> float | None:
         return self.offset if self.steady_from < math.inf else None
 
@@ -199,7 +222,7 @@ class Sine(Signal):
     def __post_init__(self) -> None:
         self._check_numbers("frequency", least_zero=("damping",))
 
-    def __call__(self, time: Any) -> Any:
+    def _at(self, time: Times) -> Times:
         since = np.maximum(time - self.start, 0)
         wave = np.sin(2 * np.pi * self.frequency * since + math.radians(self.phase))
         return self.offset + self.amplitude * np.exp(-self.damping * since) * wave
@@ -221,6 +244,10 @@ class Sine(Signal):
     @property
     def period(self) -> float | None:
         return 1 / self.frequency
+
+    @property
+    def periodic_from(self) -> float:
+        return self.start
 
 
 def DampedSine(
@@ -267,12 +294,13 @@ class PiecewiseLinear(Signal):
         object.__setattr__(self, "times", times)
         object.__setattr__(self, "values", values)
 
-    def __call__(self, time: Any) -> Any:
+    def _at(self, time: Times) -> Times:
         passed = self.times.searchsorted(time, side="right")
         left, right = np.maximum(passed - 1, 0), np.minimum(passed, len(self.times) - 1)
         span = self.times[right] - self.times[left]
         share = (time - self.times[left]) / (span + (span == 0))
-        return self.values[left] + share * (self.values[right] - self.values[left])
+        value: Times = self.values[left] + share * (self.values[right] - self.values[left])
+        return value
 
     def breakpoints(self, until: float) -> Array:
         return np.asarray(self.times)
@@ -300,7 +328,7 @@ def Sampled(
     return PiecewiseLinear(times, samples)
 
 
-KINDS: dict[str, Any] = {
+KINDS: dict[str, Callable[..., Signal]] = {
     "constant": Constant,
     "step": Step,
     "pulse": Pulse,
@@ -310,8 +338,11 @@ KINDS: dict[str, Any] = {
     "sampled": Sampled,
 }
 
+Waveform: TypeAlias = Quantity | Signal | Mapping[str, object]
+"""What `signal` takes."""
 
-def signal(key: str, value: Any) -> Signal:
+
+def signal(key: str, value: object) -> Signal:
     """A signal from a number, a signal, or a table such as {kind = "step", start = 1}."""
     if isinstance(value, Signal):
         return value
@@ -321,13 +352,13 @@ def signal(key: str, value: Any) -> Signal:
     build = KINDS[checks.choice(f"{key}.kind", options.pop("kind", None), KINDS)]
     try:
         checks.keywords(build, options)
-        built: Signal = build(**options)
+        built = build(**options)
     except InputError as error:
         raise InputError(f"{key}.{error.key}", error.problem) from None
     return built
 
 
-def split_inputs(key: str, value: Any, size: int) -> tuple[Array, dict[int, Signal]]:
+def split_inputs(key: str, value: object, size: int) -> tuple[Array, dict[int, Signal]]:
     """Per-neuron inputs, as their constant values and the signals that change, by neuron."""
     changing = (Signal, Mapping)
     if isinstance(value, changing):
@@ -339,5 +370,11 @@ def split_inputs(key: str, value: Any, size: int) -> tuple[Array, dict[int, Sign
             key, f"needs {size} entries, got {len(value)}; give one for each neuron, 0 for none."
         )
     signals = [signal(f"{key}[{i}]", item) for i, item in enumerate(value)]
-    constant = np.array([item(0.0) if item.steady_from <= 0 else 0.0 for item in signals])
-    return constant, {i: item for i, item in enumerate(signals) if item.steady_from > 0}
+    constant = np.array([item(0.0) if not item.changes else 0.0 for item in signals])
+    return constant, {i: item for i, item in enumerate(signals) if item.changes}
+
+
+def breakpoints_between(inputs: tuple[Signal, ...], begin: float, end: float) -> Array:
+    """`begin`, every breakpoint of these signals up to `end`, and `end`."""
+    breakpoints = np.concatenate([[], *(source.breakpoints(end) for source in inputs)])
+    return np.unique([begin, *breakpoints[(breakpoints > begin) & (breakpoints < end)], end])

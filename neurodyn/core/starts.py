@@ -1,13 +1,15 @@
 """Where a single run starts, and how long it lasts unless told."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 
 import numpy as np
 
 from neurodyn.core import checks
 from neurodyn.core.automaton import Automaton
+from neurodyn.core.bounds import derived_bounds, no_bounds, random_starts
 from neurodyn.core.checks import Array, Values
+from neurodyn.core.model import System
 from neurodyn.core.scales import time_constants
 from neurodyn.core.systems import Map, RealSystem
 from neurodyn.core.tables.labelled import per_neuron
@@ -19,26 +21,33 @@ def spelt(name: object, known: Sequence[str]) -> object:
     return node if name not in known and node in known else name
 
 
-def start_of(system: Automaton | RealSystem, start: Values) -> Array:
+def start_of(system: System, start: Values) -> Array:
     """A start from a list, or from a table of names whose other states keep their usual values."""
     if start is None or isinstance(start, Mapping):
-        x = (
-            np.full(system.size, float(system.low))
-            if isinstance(system, Automaton)
-            else system.usual_start()
-        )
+        x = system.usual_start()
         for name, value in (start or {}).items():
             x[checks.position("start", name, system.names)] = checks.number(f"start.{name}", value)
         return x
-    if isinstance(system, Automaton) or (hasattr(start, "__len__") and len(start) == system.size):
-        return per_neuron("start", start, system.names)
-    return system.completed(per_neuron("start", start, system.given_names))
+    is_whole = system.hidden and isinstance(start, Sized) and len(start) == system.size
+    names = system.names if is_whole else system.given_names
+    return system.completed(per_neuron("start", start, names))
+
+
+def start_or_random(system: RealSystem, start: Values, seed: int) -> Array:
+    """The given start, or the model's own, or else a random one. Hidden states are left out."""
+    given = len(system.given_names)
+    if start is not None or system.start is not None:
+        return start_of(system, start)[:given]
+    if (box := derived_bounds(system)) is None:
+        raise no_bounds()
+    generator = np.random.default_rng(checks.count("seed", seed, 0))
+    return random_starts(box[:given], 1, generator).ravel()
 
 
 def default_end(system: Automaton | RealSystem, x: Array) -> float:
     if isinstance(system, Automaton):
         steps = 0 if system.input is None else len(system.input)
-        return steps + 20 * (system.size if system.update == "random" else 1)
+        return steps + 20 * system.sweep_length
     slow = time_constants(system, x[None], np.abs(x) + 1)[0] if system.size else 5e-5
     changing = [
         source.steady_from
@@ -48,4 +57,4 @@ def default_end(system: Automaton | RealSystem, x: Array) -> float:
     ]
     if isinstance(system, Map):
         return float(np.ceil(max([0, *changing]) / system.step + 100 * slow))
-    return max([0, *changing]) + 20 * (slow + getattr(system, "delay", 0))
+    return max([0, *changing]) + 20 * (slow + system.delay)

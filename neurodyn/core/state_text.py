@@ -6,7 +6,7 @@ import numpy as np
 
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array
-from neurodyn.core.systems import System
+from neurodyn.core.model import System
 
 _MOST_VALUES, _MOST_SIGNS = 6, 40  # in the text of a state
 

@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from neurodyn.core.affine import Affine
-from neurodyn.core.blocks import Block, compact, to_sparse
+from neurodyn.core.blocks import to_sparse
 from neurodyn.core.checks import Array
 from neurodyn.core.form import Form
 
@@ -47,18 +47,3 @@ def passive_states(form: Form, is_map: bool) -> Array:
     while not np.array_equal(grown := leaks & (~passive @ feeds == 0), passive):
         passive = grown
     return np.asarray(passive[:n])
-
-
-def restricted(form: Form, states: Array, units: Array) -> Form:
-    """The form of these states and units alone, with no read-out."""
-    n, m, p = len(form.rate), len(form.drive), len(form.inputs)
-
-    def part(affine: Affine, rows: Array) -> Affine:
-        def cut(block: Block, width: int, columns: Array) -> Block:
-            return compact(to_sparse(block, (len(affine), width))[rows][:, columns])
-
-        blocks = (affine.on_x, n, states), (affine.on_a, m, units), (affine.on_u, p, np.arange(p))
-        return Affine(affine.offset[rows], *(cut(*block) for block in blocks))
-
-    kinds = tuple(form.activations[k] for k in units)
-    return Form(part(form.drive, units), kinds, part(form.rate, states), form.inputs)

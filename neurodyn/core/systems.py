@@ -1,108 +1,81 @@
 """Flows and maps: a rule, with the names, units and defaults that go with it."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from functools import cached_property
+from typing import ClassVar, Self
 
 import numpy as np
-from scipy import sparse
+from numpy.typing import ArrayLike
 
 from neurodyn.core import checks
-from neurodyn.core.blocks import compact, to_sparse
-from neurodyn.core.checks import Array, Values
+from neurodyn.core.affine import Affine
+from neurodyn.core.automaton import Automaton
+from neurodyn.core.blocks import Block, apply
+from neurodyn.core.checks import Array, Matrix, Names, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.form import Form
-from neurodyn.core.signals import Signal
+from neurodyn.core.model import Model, System
+from neurodyn.core.rules import PythonRule, Rule
+from neurodyn.core.signals import Signal, Times
 
-if TYPE_CHECKING:
-    from neurodyn.core.automaton import Automaton
-
-System: TypeAlias = "Automaton | RealSystem"
 PYTHON_READINGS = 500  # the fewest steps in a run of a Python rule, which may hide events
 
 
-class Model:
-    """A frozen description in the user's terms. Every analysis starts from its `system()`."""
-
-    def system(self) -> "System | Feedforward":
-        raise NotImplementedError
-
-    def replace(self, **changes: Any) -> Self:
-        """A copy with some values changed."""
-        return dataclasses.replace(self, **changes)  # type: ignore[type-var]
-
-    def _keep(self, **checked: Any) -> None:
-        for key, value in checked.items():
-            object.__setattr__(self, key, value)
-
-
 @dataclass(frozen=True, eq=False)
-class Feedforward:
+class Feedforward(System):
     """A form with no state: its read-out is a function of its inputs alone."""
 
     form: Form
 
-    def system(self) -> "Feedforward":
-        return self
+    @property
+    def size(self) -> int:
+        return 0
+
+    @property
+    def names(self) -> Names:
+        return ()
+
+    @property
+    def readout(self) -> Affine:
+        assert self.form.readout
+        return self.form.readout
 
     def __call__(self, inputs: Array) -> Array:
-        assert self.form.readout
         nothing = np.zeros((*inputs.shape[:-1], 0))
-        return self.form.readout(nothing, self.form.units(nothing, inputs)[1], inputs)
-
-
-def differences(ahead: Array, here: Array, behind: Array) -> Array:
-    """Central differences, or the smaller side's where the other spans a jump, as `x % 1` has."""
-    forward, backward = ahead - here, here - behind
-    smaller = np.where(np.abs(forward) < np.abs(backward), forward, backward)
-    jumps = np.abs(forward - backward) > 1e3 * np.abs(smaller).max()
-    return np.where(jumps, smaller, (forward + backward) / 2)
-
-
-def system_of(model: object) -> System:
-    if not hasattr(model, "system"):
-        raise InputError(
-            "model",
-            f"must be a model or a system, got {checks.shown(model)}; wrap weights in "
-            "Automaton or Continuous, and a function in Flow or Map.",
-        )
-    system: System | Feedforward = model.system()
-    if isinstance(system, Feedforward):
-        raise InputError(
-            "",
-            "A feedforward net has no state to follow; give it `feedback` or a `lag`, or predict.",
-        )
-    return system
+        return self.readout(nothing, self.form.units(nothing, inputs)[1], inputs)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RealSystem(Model):
+class RealSystem(System):
     """What flows and maps, whose states are real numbers, have in common.
 
     `rule` is a Form or a Python function. Give `size` or `names`. `bounds` is where its starts are
     drawn from, and `start` and `until` are the defaults of a single run.
     """
 
-    rule: Any
+    rule: Rule | Callable[..., ArrayLike]
     size: int = 0
-    names: Sequence[str] = ()
+    names: Names = ()
     bounds: Values = None
     start: Values = None
     until: float | None = None
-    signals: Sequence[str] = ()  # the names of the form's read-outs
+    signals: Names = ()  # the names of the form's read-outs
     energy: Callable[[Array], Array] | None = None
     time_unit: str = ""
     state_unit: str = ""
     hidden: int = 0  # last states that starts may leave out, such as amplifiers' poles; they are 0
-    hidden_start: Any = None  # or else a matrix that gives them from the other states
+    hidden_start: Block = None  # or else a matrix that gives them from the other states
     notes: Sequence[str] = ()
+
+    is_flow: ClassVar[bool]
+    neutral: ClassVar[float]  # the eigenvalue of a mode that neither grows nor decays
 
     def __post_init__(self) -> None:
         if not callable(self.rule):
             raise InputError("rule", f"must be a function, got {checks.shown(self.rule)}.")
-        if self.form:
-            size = len(self.form.rate)
+        if isinstance(self.rule, Rule):
+            size = self.rule.size
         elif self.size or len(self.names):
             size = checks.count("size", self.size or len(self.names))
         else:
@@ -117,61 +90,79 @@ class RealSystem(Model):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.size} states)"
 
+    @cached_property
+    def dynamics(self) -> Rule:
+        """`rule` behind the interface that forms and Python functions share."""
+        if isinstance(self.rule, Rule):
+            return self.rule
+        return PythonRule(self.rule, self.size, takes_time=self.is_flow)
+
     @property
     def form(self) -> Form | None:
+        """For methods that need to see inside the rule."""
         return self.rule if isinstance(self.rule, Form) else None
 
     @property
     def inputs(self) -> tuple[Signal, ...]:
-        return self.form.inputs if self.form else ()
+        return self.dynamics.inputs
 
     @property
-    def given_names(self) -> Sequence[str]:
-        """The states that a start gives."""
-        return self.names[: self.size - self.hidden]
+    def is_driven(self) -> bool:
+        """Whether some input changes with time."""
+        return any(source.changes for source in self.inputs)
+
+    # Only a flow can have these three.
+    @property
+    def edges(self) -> Sequence[float]:
+        return ()
+
+    @property
+    def delay(self) -> float:
+        return 0.0
+
+    @property
+    def noise(self) -> Array | None:
+        return None
 
     def completed(self, starts: Array) -> Array:
-        """Starts with their hidden states added."""
         if starts.shape[-1] == self.size:
             return starts
         if self.hidden_start is not None:
-            return np.concatenate([starts, (self.hidden_start @ starts.T).T], axis=-1)
+            return np.concatenate([starts, apply(self.hidden_start, starts)], axis=-1)
         return np.pad(starts, [(0, 0)] * (starts.ndim - 1) + [(0, self.size - starts.shape[-1])])
 
     def usual_start(self) -> Array:
         start = self.start() if callable(self.start) else self.start
         return np.zeros(self.size) if start is None else np.array(start)
 
-    def _call_python(self, time: float, x: Array) -> Any:
+    def __call__(self, time: Times, x: Array) -> Array:
+        """The derivative or the next state, at one state or at each row of x."""
+        return self.dynamics(time, x)
+
+    def jacobian(self, time: float, x: Array, scale: Array) -> Matrix:
+        """Analytic for a form. For a Python rule, central differences at a share of `scale`."""
+        return self.dynamics.jacobian(time, x, scale)
+
+    def motion(self, x: Array) -> Array:
+        """What vanishes at rest: the derivative, or the move that a map makes."""
         raise NotImplementedError
 
-    def __call__(self, time: Any, x: Array) -> Array:
-        """The derivative or the next state, at one state or at each row of x."""
-        if self.form:
-            return self.form(time, x)
-        if getattr(self, "takes_rows", False):
-            return np.asarray(self.rule(np.atleast_2d(x))).reshape(x.shape)
-        if x.ndim == 2:
-            return np.array([self(time, row) for row in x]).reshape(x.shape)
-        result = np.array(self._call_python(time, x.copy()), dtype=float)
-        if result.size != self.size:
-            raise InputError(
-                "rule",
-                f"returned {result.size} values for {self.size} states; return one for each.",
-            )
-        return result.reshape(self.size)
+    def growth_rates(self, eigenvalues: Array) -> Array:
+        """How fast each mode grows, per unit of time or per step."""
+        raise NotImplementedError
 
-    def jacobian(self, time: float, x: Array, scale: Array) -> Any:
-        """Analytic for a form. For a Python rule, central differences at a share of `scale`."""
-        if self.form:
-            return self.form.jacobian(time, x)
-        nudge = 1e-6 * scale + 1e-9 * np.abs(x)
-        ahead, behind = self(time, x + np.diag(nudge)), self(time, x - np.diag(nudge))
-        return differences(ahead, self(time, x), behind).T / nudge
+    def input_time(self, times: Times) -> Times:
+        """When the inputs are read, at these times of a run."""
+        return times
 
-    def read(self, times: Any, states: Array) -> Array:
-        """The named signals at the given times and states."""
-        return self.form.read(times, states) if self.form else states
+    def read(self, times: Times, states: Array) -> Array:
+        return self.dynamics.read(self.input_time(times), states)
+
+    def energy_of(self, states: Array) -> Array | None:
+        return self.energy(states) if self.energy else None
+
+    def _with_rule(self, rule: Rule) -> Self:
+        return self if rule is self.dynamics else self.replace(rule=rule)
 
     def forgiving(self) -> Self:
         """The same system, with NaN wherever a Python rule raises, as it may outside its domain.
@@ -179,18 +170,15 @@ class RealSystem(Model):
         An analysis probes states that no run visits. It must have called the rule itself once, so
         that a rule that always fails still shows its error.
         """
+        return self._with_rule(self.dynamics.forgiving())
 
-        def rule(*arguments: float | Array) -> Values:
-            try:
-                return self.rule(*arguments)
-            except Exception:
-                return np.full(self.size, np.nan)
-
-        return self if self.form else self.replace(rule=rule)
-
-    def holding(self, u: Array) -> Self:
+    def holding(self, u: ArrayLike) -> Self:
         """The same system with its inputs fixed at u."""
-        return self.replace(rule=self.form.holding(u)) if self.form and self.inputs else self
+        return self._with_rule(self.dynamics.holding(np.asarray(u))) if self.inputs else self
+
+    def after_inputs(self) -> Self:
+        """The same system once its inputs are done. Each must tend to a value."""
+        return self.holding(np.array([source.final for source in self.inputs]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -205,11 +193,14 @@ class Flow(RealSystem):
     noise: Array | None = None  # the strength of the white noise on each derivative
     takes_delay: bool = False  # whether such a delay would mean anything: true of networks
 
-    def system(self) -> "Flow":
-        return self
+    is_flow = True
+    neutral = 0.0
 
-    def _call_python(self, time: float, x: Array) -> Any:
-        return self.rule(time, x)
+    def motion(self, x: Array) -> Array:
+        return self.dynamics(0.0, x)
+
+    def growth_rates(self, eigenvalues: Array) -> Array:
+        return np.asarray(eigenvalues.real)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -219,18 +210,62 @@ class Map(RealSystem):
     >>> logistic = Map(lambda x: 3.2 * x * (1 - x), size=1, bounds=[0, 1])
     """
 
+    time_unit: str = "steps"
     step: float = 1.0
-    takes_rows: bool = False  # whether a Python rule maps many states at once
 
-    def system(self) -> "Map":
-        return self
+    is_flow = False
+    neutral = 1.0
 
-    def _call_python(self, time: float, x: Array) -> Any:
-        return self.rule(x)
+    def motion(self, x: Array) -> Array:
+        return np.asarray(self.dynamics(0.0, x) - x)
+
+    def growth_rates(self, eigenvalues: Array) -> Array:
+        return np.asarray(np.log(np.maximum(np.abs(eigenvalues), 1e-300)))
+
+    def input_time(self, times: Times) -> Times:
+        return times * self.step
 
 
-def stepped(model: object, step: float) -> Map:
-    """The finite-step version of a flow, x[k+1] = x[k] + step·x'.
+def model_of(given: object) -> Model:
+    if not isinstance(given, Model):
+        raise InputError(
+            "model",
+            f"must be a model or a system, got {checks.shown(given)}; wrap weights in "
+            "Automaton or Continuous, and a function in Flow or Map.",
+        )
+    return given
+
+
+def system_of(model: Model) -> Automaton | Flow | Map:
+    """A model's system, which must have a state."""
+    system = model_of(model).system()
+    if not isinstance(system, Automaton | Flow | Map):
+        raise InputError(
+            "",
+            "A feedforward net has no state to follow; give it `feedback` or a `lag`, or predict.",
+        )
+    return system
+
+
+def real_system_of(model: Model) -> Flow | Map:
+    system = system_of(model)
+    if isinstance(system, Automaton):
+        raise InputError(
+            "", "This needs real-valued states, and an automaton has none; use basins."
+        )
+    return system
+
+
+def changing_input() -> InputError:
+    return InputError(
+        "",
+        "This is not defined while the input changes with time; "
+        "make the input constant, or simulate instead.",
+    )
+
+
+def stepped(model: Model, step: float) -> Map:
+    """The finite-step version of a flow by Euler's method, x[k+1] = x[k] + step·x'.
 
     It approaches the flow as the step shrinks, and goes unstable when the step is too large. A
     Python rule is taken not to depend on time.
@@ -243,19 +278,8 @@ def stepped(model: object, step: float) -> Map:
             "step", "applies to flows with no delay and no noise; remove one or the other."
         )
     step = checks.number("step", step, positive=True)
-    rule: Any
-    if flow.form:
-        n = flow.size
-        change = flow.form.rate.scaled(np.full(n, step))
-        on_x = compact(to_sparse(change.on_x, (n, n)) + sparse.eye_array(n))
-        rule = dataclasses.replace(flow.form, rate=dataclasses.replace(change, on_x=on_x))
-    else:
-
-        def rule(x: Array) -> Array:
-            return x + step * flow(0.0, x)
-
     return Map(
-        rule,
+        flow.dynamics.euler_step(step),
         names=flow.names,
         bounds=flow.bounds,
         start=flow.start,

@@ -39,6 +39,6 @@ def duration(time: float, unit: str) -> str:
 
 
 def short_values(values: Array) -> str:
-    return " ".join(
-        [f"{value + 0.0:.4g}" for value in values.ravel()[:6]] + ["…"] * (values.size > 6)
+    return " ".join(f"{value + 0.0:.4g}" for value in values.ravel()[:6]) + (
+        " …" if values.size > 6 else ""
     )

@@ -6,13 +6,12 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from neurodyn.core import checks
-from neurodyn.core.checks import Array
+from neurodyn.core.checks import Matrix
 from neurodyn.core.errors import InputError
 from neurodyn.core.resources import require_memory
 from neurodyn.core.wording import listed
@@ -21,8 +20,6 @@ from neurodyn.files.text import require_file
 BINARY_SUFFIXES = (".npy", ".npz", ".mat", ".mtx")
 MOST_BYTES = 8_000_000_000
 _MOST_SIDE = 100_000_000
-
-Matrix: TypeAlias = Array | sparse.sparray
 
 
 def _room(path: Path, size: float) -> None:

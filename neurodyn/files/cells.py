@@ -52,8 +52,8 @@ def rows_named(numbers: Sequence[int]) -> str:
             spans[-1][1:] = [number]
         else:
             spans.append([number])
-    texts = ["–".join(map(str, span)) for span in spans[:6]] + ["…"] * (len(spans) > 6)
-    return f"row{'s' * (len(numbers) > 1)} {', '.join(texts)}"
+    texts = ", ".join("–".join(map(str, span)) for span in spans[:6])
+    return f"{'rows' if len(numbers) > 1 else 'row'} {texts}{', …' if len(spans) > 6 else ''}"
 
 
 def stripped(rows: list[Row]) -> list[Row]:

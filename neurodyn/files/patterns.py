@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from neurodyn.core import checks
-from neurodyn.core.checks import Array
+from neurodyn.core.checks import Array, File, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.tables.labelled import Labelled, by_name, names_along
+from neurodyn.core.tables.labelled import Labelled, by_name, labels_along, names_along
 from neurodyn.core.tables.layout import refuse_keys
 from neurodyn.core.tables.reading import record_findings
 from neurodyn.core.tables.sheet import account
@@ -78,7 +77,9 @@ def _drawn(text: str, source: str, is_file: bool = False) -> Patterns:
     shape = len(drawings[0]), len(drawings[0][0])
     if is_file:
         what = f"{counted(len(names), 'drawing')} of {shape[0]}x{shape[1]}"
-        record_findings(*account(source, what, [f"{rows_named(remarks)} (text)"] * bool(remarks)))
+        record_findings(
+            *account(source, what, [f"{rows_named(remarks)} (text)"] if remarks else [])
+        )
     return Patterns(values, names, shape)
 
 
@@ -160,58 +161,59 @@ def _folder(key: str, path: Path) -> Patterns:
     return read_patterns(key, images)
 
 
-def read_patterns(key: str, value: Any) -> Patterns:
-    """From rows, a drawing, a file or {file, …}, a folder of images, a list of those, or {count, size}."""
-    if isinstance(value, Patterns):
-        return value
-    if isinstance(value, Mapping) and "file" not in value:
-        if not {"count", "size"} <= set(value) <= {"count", "size", "seed"}:
-            raise InputError(
-                key,
-                "as a table needs a file, or count and size for random patterns, with a seed or not.",
-            )
-        shape = [
-            checks.count(f"{key}.{name}", value[name], 1, MOST_SIZE) for name in ("count", "size")
-        ]
-        value = np.random.default_rng(checks.count(f"{key}.seed", value.get("seed", 0), 0)).choice(
-            [-1, 1], shape
+def _random(key: str, table: Mapping[str, object]) -> Array:
+    if not {"count", "size"} <= set(table) <= {"count", "size", "seed"}:
+        raise InputError(
+            key,
+            "as a table needs a file, or count and size for random patterns, with a seed or not.",
         )
-    if (
-        isinstance(value, list | tuple)
-        and value
-        and all(isinstance(v, str | PathLike | Mapping) for v in value)
-    ):
-        return _joined(key, [read_patterns(key, item) for item in value])
-    if isinstance(value, str) and ("\n" in value or _ROW.fullmatch(value)):
-        return _drawn(value, key)
-    if isinstance(value, str | PathLike | Mapping):
-        path, layout = file_and_layout(key, value)
-        is_folder = len(path.name) < 200 and path.is_dir()
-        if is_folder or path.suffix.lower() in _IMAGES:
-            refuse_keys(layout, layout, "images")
-            return _folder(key, path) if is_folder else _image(path)
-        if not layout and path.suffix.lower() not in NOT_TEXT:
-            text = read_text(path, 200_000_000)
-            if re.search(r"(?m)^[ \t]*[#.?][#.? ]*[#.?][ \t]*$", text) and not re.search(
-                r"(?m)^[-+\d.,; \t]*\d[,; \t]+[-+]?\d", text
-            ):
-                return _drawn(text, str(path), is_file=True)
-            _refuse_grids(path, text)
-        value = read_table(path, **layout)
+    shape = [checks.count(f"{key}.{name}", table[name], 1, MOST_SIZE) for name in ("count", "size")]
+    seed = checks.count(f"{key}.seed", table.get("seed", 0), 0)
+    return np.random.default_rng(seed).choice([-1, 1], shape)
+
+
+def _of_rows(key: str, value: Values) -> Patterns:
     rows = np.atleast_2d(checks.array(key, value))
     if rows.ndim > 3 or not rows.size:
         raise InputError(
             key, f"must have a row for each pattern, got {checks.describe(rows.shape)}."
         )
-    labels = getattr(value, "index", None)
-    names = (
-        [f"pattern {k + 1}" for k in range(len(rows))]
-        if labels is None or callable(labels)
-        else list(map(str, labels))
-    )
     return Patterns(
         rows.reshape(len(rows), -1),
-        names,
+        labels_along(value, "index") or [f"pattern {k + 1}" for k in range(len(rows))],
         rows.shape[1:] if rows.ndim == 3 else None,
         names_along(value, "columns"),
+    )
+
+
+def _in_file(key: str, file: object) -> Patterns:
+    path, layout = file_and_layout(key, file)
+    is_folder = len(path.name) < 200 and path.is_dir()
+    if is_folder or path.suffix.lower() in _IMAGES:
+        refuse_keys(layout, layout, "images")
+        return _folder(key, path) if is_folder else _image(path)
+    if not layout and path.suffix.lower() not in NOT_TEXT:
+        text = read_text(path, 200_000_000)
+        has_drawing = re.search(r"(?m)^[ \t]*[#.?][#.? ]*[#.?][ \t]*$", text)
+        if has_drawing and not re.search(r"(?m)^[-+\d.,; \t]*\d[,; \t]+[-+]?\d", text):
+            return _drawn(text, str(path), is_file=True)
+        _refuse_grids(path, text)
+    return _of_rows(key, read_table(path, **layout))
+
+
+def read_patterns(key: str, value: File) -> Patterns:
+    """From rows, a drawing, a file or {file, …}, a folder of images, a list of those, or {count, size}."""
+    if isinstance(value, Patterns):
+        return value
+    if isinstance(value, Mapping) and "file" not in value:
+        return _of_rows(key, _random(key, value))
+    is_list = isinstance(value, list | tuple) and len(value) > 0
+    if is_list and all(isinstance(item, str | PathLike | Mapping) for item in value):
+        return _joined(key, [read_patterns(key, item) for item in value])
+    if isinstance(value, str) and ("\n" in value or _ROW.fullmatch(value)):
+        return _drawn(value, key)
+    return (
+        _in_file(key, value)
+        if isinstance(value, str | PathLike | Mapping)
+        else _of_rows(key, value)
     )

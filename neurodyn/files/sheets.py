@@ -46,6 +46,16 @@ def _without_notes(cells: Cells) -> list[Row]:
     return rows[:end]
 
 
+def _refuse_ragged(source: str, rows: list[tuple[int, list[str]]], width: int) -> None:
+    for number, row in rows:
+        if len(row) < width or (len(row) > width and reach(row) > width):
+            raise InputError(
+                "",
+                f"{source}, row {number} has {reach(row)} cells where the table has {width}; "
+                "complete the row, or if it is no data give the table's rows = [first, last].",
+            )
+
+
 def sheet_of(cells: Cells, layout: Layout, units: bool = False, square: bool = False) -> Sheet:
     """`units` lets a value be typed like 10k, and `square` says that it should be a matrix."""
     has_end = has_last_row(layout)
@@ -64,13 +74,7 @@ def sheet_of(cells: Cells, layout: Layout, units: bool = False, square: bool = F
     )
     if not rows or (len(rows) == 1 and not header and heads_edges(rows[0][1])):
         raise InputError("", f"{cells.source} holds no table below its header; add the rows.")
-    for number, row in rows:
-        if len(row) < width or (len(row) > width and reach(row) > width):
-            raise InputError(
-                "",
-                f"{cells.source}, row {number} has {reach(row)} cells where the table has {width}; "
-                "complete the row, or if it is no data give the table's rows = [first, last].",
-            )
+    _refuse_ragged(cells.source, rows, width)
     if not header and layout.get("header") is None and cells.heading and not skipped["titles"]:
         number, words = cells.heading
         if reach(words) == width > 1 and all(map(is_word, words[1:width])) and ":" not in words[0]:

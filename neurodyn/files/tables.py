@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from scipy import sparse
 
@@ -21,7 +21,7 @@ from neurodyn.core.tables.edge_ends import (
 )
 from neurodyn.core.tables.edge_lists import both_ways, edge_list, heads_weights
 from neurodyn.core.tables.edge_signs import sign_of
-from neurodyn.core.tables.labelled import Labelled, fold, only_count, order_of
+from neurodyn.core.tables.labelled import Labelled, fold, is_table, only_count, order_of
 from neurodyn.core.tables.layout import (
     EDGE_KEYS,
     TEXT_KEYS,
@@ -43,6 +43,7 @@ from neurodyn.core.tables.sheet import (
 from neurodyn.core.tables.weights import (
     from_frame_of_edges,
     from_graph,
+    is_graph,
     rows_are_sources,
     weights_and_names,
 )
@@ -141,7 +142,7 @@ def _labelled(sheet: Sheet, layout: Layout, units: bool) -> tuple[Labelled, list
     corner = sheet.heading(0 if label is None else label) if label is not None or 0 in texts else ""
     headings = sheet.header and [sheet.header[k] for k in numeric]
     if layout.get("labels") is False:
-        return Labelled(values, corner=corner), left_out + ["the header"] * bool(headings)
+        return Labelled(values, corner=corner), [*left_out, "the header"] if headings else left_out
     index = None if label is None else sheet.cells[:, label].tolist()
     return Labelled(values, index, headings, corner, doubt=sheet.doubt), left_out
 
@@ -149,7 +150,8 @@ def _labelled(sheet: Sheet, layout: Layout, units: bool) -> tuple[Labelled, list
 def _of_binary(path: Path, layout: Layout, square: bool) -> tuple[Labelled, list[str], str]:
     refuse_keys(layout, ["sheet", "labels", *TEXT_KEYS, *EDGE_KEYS], f"a {path.suffix} file")
     values, name, others = read_binary(path, layout.get("variable"), square)
-    left_out = [f"the variable{'s' * (len(others) > 1)} {listed(others, 6)}"] if others else []
+    noun = "variables" if len(others) > 1 else "variable"
+    left_out = [f"the {noun} {listed(others, 6)}"] if others else []
     if "columns" in layout:
         width = values.shape[-1] if values.ndim else 0
         columns = positions("columns", layout["columns"], width)
@@ -173,7 +175,7 @@ def _finished(
         what += " with no labels"
     turned = direction == "from/to" or (not direction and rows_are_sources("", table.corner))
     if direction == "both":
-        matrix, names = weights_and_names(source, table, None)
+        matrix, names = weights_and_names(source, table, ())
         labels = list(names) if sides else None
         table = Labelled(both_ways(source, sparse.csr_array(matrix), names), labels, labels)
         what += ", whose weights run both ways"
@@ -315,7 +317,7 @@ def _weights_of(path: Path, layout: Layout, units: bool) -> Labelled:
 
 
 def read_weights(
-    path: "str | PathLike[str] | Graph[Any] | DataFrame",
+    path: "str | PathLike[str] | Graph | DataFrame",
     *,
     units: bool = False,
     **keys: Unpack[Layout],
@@ -335,9 +337,9 @@ def read_weights(
     """
     if isinstance(path, str | PathLike | Mapping):
         weights = _weights_of(*file_and_layout("path", {**_as_table(path), **keys}), units)
-    elif hasattr(path, "to_directed"):
+    elif is_graph(path):
         weights = from_graph(path, checked_layout(keys))
-    elif hasattr(path, "columns"):
+    elif is_table(path):
         weights = from_frame_of_edges(path, checked_layout(keys))
     else:
         raise InputError("path", f"must be a file, a graph or a frame, got {checks.shown(path)}.")

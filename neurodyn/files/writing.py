@@ -3,10 +3,10 @@
 import csv
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from neurodyn.core.checks import Array
 from neurodyn.core.results import Columns
 
 _ROWS_AT_ONCE = 20_000
@@ -17,7 +17,7 @@ def as_text(cell: str) -> str:
     return "'" + cell if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
-def _cells(column: Any) -> list[Any]:
+def _cells(column: Array) -> list[object]:
     if column.dtype.kind in "OU":
         return [as_text(cell) if isinstance(cell, str) else cell for cell in column.tolist()]
     if column.dtype.kind == "f" and np.isnan(column).any():

@@ -1,18 +1,34 @@
 """Processor instructions on bits and small integers that Numba has no name for."""
 
-from typing import Any
-
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+from neurodyn.kernels.llvm import (
+    Arguments,
+    Builder,
+    Intrinsic,
+    Signature,
+    Target,
+    Type,
+    Typing,
+    Value,
+)
 
 WORD = 64  # neurons whose bits make one integer
 _WORD = ir.IntType(WORD)
 _INT = ir.IntType(32)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, k: int, width: int) -> Any:
+def _address(
+    context: Target,
+    builder: Builder,
+    signature: Signature,
+    arguments: Arguments,
+    k: int,
+    width: int,
+) -> Value:
     """Of `width` entries of argument k, a contiguous array, from entry width × argument k + 1."""
     data = context.make_array(signature.args[k])(context, builder, arguments[k]).data
     row = context.cast(builder, arguments[k + 1], signature.args[k + 1], types.intp)
@@ -21,8 +37,10 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, k: int,
     return builder.bitcast(first, ir.VectorType(entry, width).as_pointer())
 
 
-def _not_below(_: Any, left: Any, i: Any, right: Any, j: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _not_below(_: Typing, left: Type, i: Type, right: Type, j: Type) -> Intrinsic:
+    def lower(
+        context: Target, builder: Builder, signature: Signature, arguments: Arguments
+    ) -> Value:
         a, b = (
             builder.load(_address(context, builder, signature, arguments, k, 32), align=1)
             for k in (0, 2)
@@ -32,20 +50,26 @@ def _not_below(_: Any, left: Any, i: Any, right: Any, j: Any) -> Any:
     return types.int64(left, i, right, j), lower
 
 
-def _word(context: Any, builder: Any, signature: Any, arguments: Any, k: int) -> Any:
+def _word(
+    context: Target, builder: Builder, signature: Signature, arguments: Arguments, k: int
+) -> Value:
     return builder.load(_address(context, builder, signature, arguments, k, WORD), align=1)
 
 
-def _on_bits(_: Any, state: Any, word: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _on_bits(_: Typing, state: Type, word: Type) -> Intrinsic:
+    def lower(
+        context: Target, builder: Builder, signature: Signature, arguments: Arguments
+    ) -> Value:
         on = _word(context, builder, signature, arguments, 0)
         return builder.bitcast(builder.icmp_signed("!=", on, on.type(None)), _WORD)
 
     return types.int64(state, word), lower
 
 
-def _wanting_bits(_: Any, fields: Any, i: Any, hold: Any, j: Any, on: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _wanting_bits(_: Typing, fields: Type, i: Type, hold: Type, j: Type, on: Type) -> Intrinsic:
+    def lower(
+        context: Target, builder: Builder, signature: Signature, arguments: Arguments
+    ) -> Value:
         field, extra = (_word(context, builder, signature, arguments, k) for k in (0, 2))
         flags = builder.bitcast(arguments[4], ir.VectorType(ir.IntType(1), WORD))
         zero = field.type(None)
@@ -56,18 +80,20 @@ def _wanting_bits(_: Any, fields: Any, i: Any, hold: Any, j: Any, on: Any) -> An
 
 
 def _add_words(
-    _: Any,
-    out: Any,
-    i: Any,
-    sums: Any,
-    j: Any,
-    table: Any,
-    word: Any,
-    rows: Any,
-    first: Any,
-    last: Any,
-) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    _: Typing,
+    out: Type,
+    i: Type,
+    sums: Type,
+    j: Type,
+    table: Type,
+    word: Type,
+    rows: Type,
+    first: Type,
+    last: Type,
+) -> Intrinsic:
+    def lower(
+        context: Target, builder: Builder, signature: Signature, arguments: Arguments
+    ) -> Value:
         total = cgutils.alloca_once_value(builder, _word(context, builder, signature, arguments, 2))
         column = _address(context, builder, signature, arguments, 4, WORD)
         entry = context.get_data_type(table.dtype)
@@ -89,8 +115,10 @@ def _add_words(
     return types.none(out, i, sums, j, table, word, rows, types.int64, types.int64), lower
 
 
-def _prefetch(_: Any, array: Any, index: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _prefetch(_: Typing, array: Type, index: Type) -> Intrinsic:
+    def lower(
+        context: Target, builder: Builder, signature: Signature, arguments: Arguments
+    ) -> Value:
         place = _address(context, builder, signature, arguments, 0, 1)
         shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
         function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
@@ -102,12 +130,12 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
     return types.none(array, index), lower
 
 
-def _count_bits(_: Any, word: Any) -> Any:
+def _count_bits(_: Typing, word: Type) -> Intrinsic:
     return types.int64(types.int64), lambda _, builder, __, given: builder.ctpop(given[0])
 
 
-def _lowest_bit(_: Any, word: Any) -> Any:
-    def lower(_: Any, builder: Any, __: Any, given: Any) -> Any:
+def _lowest_bit(_: Typing, word: Type) -> Intrinsic:
+    def lower(_: Target, builder: Builder, __: Signature, given: Arguments) -> Value:
         return builder.cttz(given[0], cgutils.false_bit)
 
     return types.int64(types.int64), lower

@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
 Array = NDArray[Any]
-widen: Any = np.int64  # in a kernel, int() leaves a narrow or unsigned integer as it is
-F = TypeVar("F", bound=Callable[..., Any])
+# In a kernel, int() leaves a narrow or unsigned integer as it is.
+widen = cast(Callable[[object], int], np.int64)
+F = TypeVar("F", bound=Callable[..., object])
 
 # Doubles in a vector: four registers' worth with AVX-512. Narrower processors would run out of
 # registers in the matrix product, which keeps four vectors of sums.

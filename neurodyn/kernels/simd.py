@@ -8,19 +8,31 @@ LLVM is to fuse multiply and add, which hides no NaN or infinity.
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.datamodel import DataModelManager
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike
 
 from neurodyn.kernels.compiler import LANES as LANES
 from neurodyn.kernels.compiler import Array
+from neurodyn.kernels.llvm import (
+    Arguments,
+    Builder,
+    Intrinsic,
+    Lowering,
+    Signature,
+    Target,
+    Type,
+    Typing,
+    Value,
+)
 
-Lanes = Any
+Lanes: TypeAlias = Any  # exists only inside compiled code, where it mixes with numbers
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(64), LANES)
 _ONE_AS_BITS = 1023 << 52
@@ -32,7 +44,7 @@ class _LanesType(types.Type):  # type: ignore[misc]
 
 
 class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, numba_type: Any) -> None:
+    def __init__(self, manager: DataModelManager, numba_type: Type) -> None:
         super().__init__(manager, numba_type, _DOUBLES)
 
 
@@ -52,7 +64,7 @@ def rows(count: int) -> Array:
     return aligned_zeros((count, LANES))
 
 
-def _widen(context: Any, builder: Any, value: Any, numba_type: Any) -> Any:
+def _widen(context: Target, builder: Builder, value: Value, numba_type: Type) -> Value:
     if numba_type == _lanes:
         return value
     scalar = context.cast(builder, value, numba_type, types.float64)
@@ -60,16 +72,18 @@ def _widen(context: Any, builder: Any, value: Any, numba_type: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
-def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _lowering(emit: Callable[..., Value]) -> Lowering:
+    def lower(
+        context: Target, builder: Builder, signature: Signature, arguments: Arguments
+    ) -> Value:
         pairs = zip(arguments, signature.args, strict=True)
         return emit(builder, *(_widen(context, builder, *pair) for pair in pairs))
 
     return lower
 
 
-def _define_operator(symbol: Any, instruction: str) -> None:
-    def typer(left: Any, right: Any) -> Any:
+def _define_operator(symbol: Callable[..., object], instruction: str) -> None:
+    def typer(left: Type, right: Type) -> Type | None:
         return _lanes if _lanes in (left, right) else None
 
     lower = _lowering(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
@@ -83,28 +97,34 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
     _define_operator(getattr(operator, "i" + _name), _instruction)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _address(
+    context: Target, builder: Builder, signature: Signature, arguments: Arguments
+) -> Value:
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
     row = context.cast(builder, arguments[1], signature.args[1], types.intp)
     first = builder.gep(data, [builder.mul(row, row.type(LANES))])
     return builder.bitcast(first, _DOUBLES.as_pointer())
 
 
-def _call(builder: Any, name: str, *arguments: Any) -> Any:
+def _call(builder: Builder, name: str, *arguments: Value) -> Value:
     shape = ir.FunctionType(_DOUBLES, [_DOUBLES] * len(arguments))
     function = cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.v{LANES}f64")
     return builder.call(function, arguments)
 
 
-def _load(_: Any, array: Any, row: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _load(_: Typing, array: Type, row: Type) -> Intrinsic:
+    def lower(
+        context: Target, builder: Builder, signature: Signature, arguments: Arguments
+    ) -> Value:
         return builder.load(_address(context, builder, signature, arguments), align=8)
 
     return _lanes(array, row), lower
 
 
-def _entry(_: Any, array: Any, index: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _entry(_: Typing, array: Type, index: Type) -> Intrinsic:
+    def lower(
+        context: Target, builder: Builder, signature: Signature, arguments: Arguments
+    ) -> Value:
         data = context.make_array(array)(context, builder, arguments[0]).data
         place = context.cast(builder, arguments[1], index, types.intp)
         return _widen(context, builder, builder.load(builder.gep(data, [place])), array.dtype)
@@ -112,8 +132,10 @@ def _entry(_: Any, array: Any, index: Any) -> Any:
     return _load(_, array, index) if array.ndim == 2 else (_lanes(array, index), lower)
 
 
-def _store(_: Any, array: Any, row: Any, value: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _store(_: Typing, array: Type, row: Type, value: Type) -> Intrinsic:
+    def lower(
+        context: Target, builder: Builder, signature: Signature, arguments: Arguments
+    ) -> Value:
         vector = _widen(context, builder, arguments[2], signature.args[2])
         builder.store(vector, _address(context, builder, signature, arguments), align=8)
         return context.get_dummy_value()
@@ -121,31 +143,31 @@ def _store(_: Any, array: Any, row: Any, value: Any) -> Any:
     return types.none(array, row, value), lower
 
 
-def _spread(_: Any, number: Any) -> Any:
+def _spread(_: Typing, number: Type) -> Intrinsic:
     return _lanes(number), _lowering(lambda builder, vector: vector)
 
 
-def _if_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
-    def emit(builder: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+def _if_less(_: Typing, left: Type, right: Type, then: Type, otherwise: Type) -> Intrinsic:
+    def emit(builder: Builder, a: Value, b: Value, yes: Value, no: Value) -> Value:
         return builder.select(builder.fcmp_ordered("<", a, b), yes, no)
 
     return _lanes(left, right, then, otherwise), _lowering(emit)
 
 
-def _magnitude(_: Any, value: Any) -> Any:
+def _magnitude(_: Typing, value: Type) -> Intrinsic:
     return _lanes(value), _lowering(lambda builder, x: _call(builder, "fabs", x))
 
 
-def _copy_sign(_: Any, value: Any, sign: Any) -> Any:
+def _copy_sign(_: Typing, value: Type, sign: Type) -> Intrinsic:
     return _lanes(value, sign), _lowering(lambda builder, x, s: _call(builder, "copysign", x, s))
 
 
-def _square_root(_: Any, value: Any) -> Any:
+def _square_root(_: Typing, value: Type) -> Intrinsic:
     return _lanes(value), _lowering(lambda builder, x: _call(builder, "sqrt", x))
 
 
-def _lane_sum(_: Any, value: Any) -> Any:
-    def emit(builder: Any, x: Any) -> Any:
+def _lane_sum(_: Typing, value: Type) -> Intrinsic:
+    def emit(builder: Builder, x: Value) -> Value:
         while (half := x.type.count // 2) >= 1:
             picks = (
                 ir.VectorType(ir.IntType(32), half)(list(range(k, k + half))) for k in (0, half)
@@ -156,8 +178,8 @@ def _lane_sum(_: Any, value: Any) -> Any:
     return types.float64(value), _lowering(emit)
 
 
-def _power_of_two(_: Any, exponent: Any) -> Any:
-    def emit(builder: Any, k: Any) -> Any:
+def _power_of_two(_: Typing, exponent: Type) -> Intrinsic:
+    def emit(builder: Builder, k: Value) -> Value:
         # Adding 2**52 leaves the biased exponent in the low bits, ready to be shifted up.
         low = builder.bitcast(builder.fadd(k, _DOUBLES([2.0**52 + 1023] * LANES)), _INTEGERS)
         return builder.bitcast(builder.shl(low, _INTEGERS([52] * LANES)), _DOUBLES)
@@ -165,8 +187,8 @@ def _power_of_two(_: Any, exponent: Any) -> Any:
     return _lanes(exponent), _lowering(emit)
 
 
-def _rough_power(_: Any, base: Any, exponent: Any) -> Any:
-    def emit(builder: Any, x: Any, p: Any) -> Any:
+def _rough_power(_: Typing, base: Type, exponent: Type) -> Intrinsic:
+    def emit(builder: Builder, x: Value, p: Value) -> Value:
         # A positive double's bits, read as an integer, are nearly linear in its logarithm.
         one = _INTEGERS([_ONE_AS_BITS] * LANES)
         logarithm = builder.sitofp(builder.sub(builder.bitcast(x, _INTEGERS), one), _DOUBLES)

@@ -1,15 +1,16 @@
 """Training examples, from arrays or from a table in a file."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from neurodyn.core import checks
-from neurodyn.core.checks import Array, Values
+from neurodyn.core.checks import Array, File, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.tables.labelled import Labelled, by_name, fold, refuse_doubt
-from neurodyn.core.tables.layout import EDGE_KEYS, Layout, positions, refuse_keys
+from neurodyn.core.tables.labelled import Labelled, by_name, fold, labels_along, refuse_doubt
+from neurodyn.core.tables.layout import EDGE_KEYS, Column, Layout, positions, refuse_keys
 from neurodyn.core.tables.reading import record_findings
 from neurodyn.core.tables.sheet import MISSING, Sheet, account
 from neurodyn.core.wording import counted, listed
@@ -17,6 +18,8 @@ from neurodyn.files.binary import BINARY_SUFFIXES
 from neurodyn.files.sheets import read_cells, sheet_of
 from neurodyn.files.tables import file_and_layout, label_column, read_table
 from neurodyn.files.totals import refuse_totals
+
+ColumnChoice: TypeAlias = Column | Sequence[Column] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +31,14 @@ class Examples:
     notes: tuple[str, ...] = ()
 
 
-def refuse_missing(key: str, table: Array, columns: Any = None) -> None:
+class _Read(NamedTuple):
+    inputs: Array
+    targets: Array | None
+    names: tuple[str, ...] | None  # of the inputs
+    notes: tuple[str, ...]
+
+
+def refuse_missing(key: str, table: Array, columns: Sequence[str] | None = None) -> None:
     """Name the first value that is missing or infinite, counting rows and columns from 1."""
     if table.dtype.kind == "f":
         bad = ~np.isfinite(table)
@@ -52,7 +62,7 @@ def _table(key: str, value: Values) -> Array:
         raw = np.asarray(value)
     except ValueError:
         raw = np.zeros(0)
-    refuse_missing(key, raw, getattr(value, "columns", None))
+    refuse_missing(key, raw, labels_along(value, "columns"))
     table = checks.array(key, value)
     if table.ndim not in (1, 2) or not table.size:
         raise InputError(
@@ -82,9 +92,7 @@ def _refuse_overlap(inputs: list[int], outputs: list[int]) -> None:
         )
 
 
-def _from_sheet(
-    sheet: Sheet, layout: Layout, target: Any, columns: Any
-) -> tuple[Array, Any, tuple[str, ...] | None, tuple[str, ...]]:
+def _from_sheet(sheet: Sheet, layout: Layout, target: ColumnChoice, columns: ColumnChoice) -> _Read:
     if sheet.doubt:
         raise InputError("", sheet.doubt)
     outputs = [] if target is None else sheet.find_all("target", target)
@@ -96,7 +104,7 @@ def _from_sheet(
     else:
         inputs = sheet.find_all("columns", columns)
     _refuse_overlap(inputs, outputs)
-    y: Any = None
+    y = None
     if len(outputs) == 1 and sheet.is_mostly_text(outputs[0]):
         for row, cell in enumerate(sheet.cells[:, outputs[0]]):
             if cell.lower() in MISSING - {"none", "-"}:
@@ -114,13 +122,10 @@ def _from_sheet(
     what = ", ".join([counted(len(x), "row"), *uses])
     notes = account(sheet.source, what, [*sheet.left_out, *unused])
     record_findings(*notes)
-    return x, y, tuple(map(sheet.heading, inputs)) if sheet.header else None, notes
+    return _Read(x, y, tuple(map(sheet.heading, inputs)) if sheet.header else None, notes)
 
 
-def _from_file(
-    file: object, target: Any, columns: Any
-) -> tuple[Array, Any, tuple[str, ...] | None, tuple[str, ...]]:
-    """Inputs, targets, the inputs' names, and the findings on the file."""
+def _from_file(file: object, target: ColumnChoice, columns: ColumnChoice) -> _Read:
     path, layout = file_and_layout("file", file)
     refuse_keys(layout, EDGE_KEYS, "a training table, whose target is a key beside `file`")
     if "columns" in layout and columns is not None:
@@ -136,23 +141,68 @@ def _from_file(
     others = [k for k in range(width) if k not in outputs]
     inputs = others if columns is None else positions("columns", columns, width)
     _refuse_overlap(inputs, outputs)
-    return table[:, inputs], table[:, outputs] if outputs else None, None, read.findings
+    return _Read(table[:, inputs], table[:, outputs] if outputs else None, None, read.findings)
+
+
+def _windows(series: Array, lags: int, notes: tuple[str, ...]) -> Examples:
+    if len(series) < lags + 2:
+        raise InputError(
+            "lags", f"= {lags} needs a series longer than {len(series)} rows; lower it."
+        )
+    windows = np.lib.stride_tricks.sliding_window_view(series[:-1], lags, axis=0)
+    return Examples(windows.mT.reshape(len(windows), -1), series[lags:], False, notes=notes)
+
+
+def _taught(untaught: Examples, targets: Values, task: str | None) -> Examples:
+    """The examples with their targets: as labels if they are text or `task` says so."""
+    raw, rows = np.array(targets, dtype=object), len(untaught.x)
+    is_column = raw.size > 0 and raw.size == len(np.atleast_1d(raw))
+    is_text = is_column and any(isinstance(item, str) for item in raw.flat)
+    if is_text and task == "regress":
+        raise InputError(
+            "task", "= 'regress' needs numbers, and the targets are text; use 'classify'."
+        )
+    if is_text:
+        refuse_missing("targets", raw)
+    y = _labels(raw.ravel()) if is_text else _table("targets", targets)
+    if len(y) != rows:
+        raise InputError("targets", f"has {len(y)} rows and inputs has {rows}; give one for each.")
+    if is_text:
+        return replace(untaught, y=y, classify=True)
+    if task == "classify":
+        if y.shape[1] > 1:
+            raise InputError(
+                "targets", f"has {y.shape[1]} columns; to classify, give one label a row."
+            )
+        return replace(untaught, y=_whole(y[:, 0]), classify=True)
+    like_classes = y.shape[1] == 1 and rows >= 30 and np.all(y % 1 == 0) and len(np.unique(y)) <= 10
+    if task is None and like_classes:
+        note = "The targets were taken as quantities. If they are classes, set task = 'classify'."
+        return replace(untaught, y=y, notes=(*untaught.notes, note))
+    return replace(untaught, y=y)
 
 
 def examples(
-    inputs: Values, targets: Any, file: Any, target: Any, columns: Any, task: str | None, lags: int
+    inputs: Values,
+    targets: Values,
+    *,
+    file: File,
+    target: ColumnChoice,
+    columns: ColumnChoice,
+    task: str | None,
+    lags: int,
 ) -> Examples:
     """With `lags`, the one series given becomes windows, each with the row that follows it."""
     if task is not None:
         checks.choice("task", task, ("classify", "regress"))
-    if (file is None) == (inputs is None and (targets is None or not lags)) or (
-        file is not None and targets is not None
-    ):
+    has_arrays = inputs is not None or (targets is not None and lags > 0)
+    if (file is not None) == has_arrays or (file is not None and targets is not None):
         raise InputError(
             "inputs", "with targets, or else file with target, must give the examples."
         )
     notes: tuple[str, ...] = ()
-    names = None if getattr(inputs, "columns", None) is None else tuple(map(str, inputs.columns))
+    headings = labels_along(inputs, "columns")
+    names = None if headings is None else tuple(headings)
     if file is not None:
         inputs, targets, names, notes = _from_file(file, target, columns)
     elif target is not None or columns is not None:
@@ -171,52 +221,13 @@ def examples(
             raise InputError(
                 "target", f"must say which of {listed(names)} make up the series; add it."
             )
-        series = _table("inputs", inputs if targets is None else targets)
-        if len(series) < lags + 2:
-            raise InputError(
-                "lags", f"= {lags} needs a series longer than {len(series)} rows; lower it."
-            )
-        windows = np.lib.stride_tricks.sliding_window_view(series[:-1], lags, axis=0)
-        return Examples(windows.mT.reshape(len(windows), -1), series[lags:], False, notes=notes)
+        return _windows(_table("inputs", inputs if targets is None else targets), lags, notes)
 
-    x = _table("inputs", inputs)
-    if targets is None:
-        return Examples(x, None, False, names, notes)
-    are_read = isinstance(inputs, Labelled) and isinstance(targets, Labelled)
-    if are_read and inputs.index != targets.index:
-        targets = by_name("targets", targets, inputs.index or (), "index")
-    raw = np.array(targets, dtype=object)
-    is_text = (
-        raw.size > 0
-        and raw.size == len(np.atleast_1d(raw))
-        and any(isinstance(item, str) for item in raw.flat)
-    )
-    if is_text and task == "regress":
-        raise InputError(
-            "task", "= 'regress' needs numbers, and the targets are text; use 'classify'."
-        )
-    if is_text:
-        refuse_missing("targets", raw)
-    y = _labels(raw.ravel()) if is_text else _table("targets", targets)
-    if len(y) != len(x):
-        raise InputError(
-            "targets", f"has {len(y)} rows and inputs has {len(x)}; give one for each."
-        )
+    untaught = Examples(_table("inputs", inputs), None, False, names, notes)
     if (
-        task is None
-        and not is_text
-        and y.shape[1] == 1
-        and len(y) >= 30
-        and np.all(y % 1 == 0)
-        and len(np.unique(y)) <= 10
+        isinstance(inputs, Labelled)
+        and isinstance(targets, Labelled)
+        and inputs.index != targets.index
     ):
-        notes += (
-            "The targets were taken as quantities. If they are classes, set task = 'classify'.",
-        )
-    if task == "classify" and not is_text:
-        if y.shape[1] > 1:
-            raise InputError(
-                "targets", f"has {y.shape[1]} columns; to classify, give one label a row."
-            )
-        y = _whole(y[:, 0])
-    return Examples(x, y, is_text or task == "classify", names, notes)
+        targets = by_name("targets", targets, inputs.index or (), "index")
+    return untaught if targets is None else _taught(untaught, targets, task)

@@ -1,78 +1,64 @@
 """A trained network fed back through a delay, or with a lag on each neuron."""
 
-from typing import Any
-
 import numpy as np
-from scipy import sparse
 
 from neurodyn.core import checks
-from neurodyn.core.affine import Affine
-from neurodyn.core.blocks import compact, to_sparse
+from neurodyn.core.affine import Affine, linear, stacked
+from neurodyn.core.blocks import picks
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.form import Form
+from neurodyn.core.model import Model
 from neurodyn.core.signals import split_inputs
 from neurodyn.core.systems import Flow, Map
 from neurodyn.learning.nets import Net, Radial, net_of
 
 
-def feedback(model: Any) -> Map:
+def feedback(model: Model) -> Map:
     """The map on a window of past values, oldest first, that appends the net's output each step.
 
     With as many outputs as inputs it is an auto-associator. It starts from the last window that the
     net was trained on, and its bounds are the data's range.
     """
     net = net_of(model)
-    form = net.system().form
-    assert form.readout
-    n, width = net.n_inputs, len(form.readout)
+    system = net.system()
+    n, width = net.n_inputs, len(system.readout)
     if n % width or net.coding:
         raise InputError(
             "feedback",
             f"needs a regression whose {n} inputs are a whole number of its {width} outputs; "
             "train with `lags`.",
         )
-    newest = sparse.eye_array(n, width, k=width - n, format="csr")
-    shift = sparse.eye_array(n, k=width, format="csr") if n > width else sparse.csr_array((n, n))
-    rule = Form(
-        Affine(form.drive.offset, form.drive.on_u, form.drive.on_a),
-        form.activations,
-        Affine(np.zeros(n), compact(shift), newest @ form.readout.on_a),
-    )
+    older = linear(on_x=picks(range(width, n), n))
+    drive = system.form.drive.substituted(u=linear(on_x=np.ones(n)))
+    rule = Form(drive, system.form.activations, stacked(older, system.readout))
     bounds = net.input_range
     if bounds is not None:
         bounds = bounds + np.where(np.ptp(bounds, axis=1, keepdims=True) > 0, 0, [-1, 1])
     return Map(rule, bounds=bounds, start=net.window)
 
 
-def lagged(model: Any, input: Values = None, tau: Values = 1.0) -> Flow:
+def lagged(model: Model, input: Values = None, tau: Values = 1.0) -> Flow:
     """tau x' = −x + (the neuron's usual output). It settles to the net's answer to `input`.
 
     States h1, h2, … are the hidden neurons and y1, y2, … the outputs. `input` defaults to the
     middle of the training data, and may hold signals.
     """
     net = net_of(model)
-    form = net.system().form
-    assert form.readout
+    system = net.system()
     if input is None:
         input = 0.0 if net.input_range is None else net.input_range.mean(axis=1)
     constant, changing = split_inputs("input", input, net.n_inputs)
-    m, width = len(form.drive), len(form.readout)
+    m, width = len(system.form.drive), len(system.readout)
     instant = net.centres.size if isinstance(net, Radial) else 0  # the squares inside radial units
-    n, links = m - instant, to_sparse(form.drive.on_a, (m, m))
-    fed = to_sparse(form.drive.on_u, (m, net.n_inputs))
-    within = links @ sparse.diags_array(1.0 * (np.arange(m) < instant))
+    n, lagging = m - instant, picks(range(instant, m), m)
+    a = linear(on_x=lagging.T, on_a=1.0 * (np.arange(m) < instant))
+    u = Affine(constant, on_u=picks(list(changing), net.n_inputs).T)
+    rate = linear(on_x=-np.ones(n), on_a=lagging)
     rule = Form(
-        Affine(
-            form.drive.offset + fed @ constant,
-            compact(links[:, instant:]),
-            within if instant else None,
-            compact(fed[:, list(changing)]),
-        ),
-        form.activations,
-        Affine(np.zeros(n), -np.ones(n), sparse.eye_array(n, m, k=instant, format="csr")).scaled(
-            1 / checks.vector("lag", tau, n, positive=True)
-        ),
+        system.form.drive.substituted(a=a, u=u),
+        system.form.activations,
+        rate.scaled(1 / checks.vector("lag", tau, n, positive=True)),
         tuple(changing.values()),
     )
     return Flow(

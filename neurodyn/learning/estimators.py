@@ -2,27 +2,31 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from neurodyn.core.checks import Array
 from neurodyn.core.systems import Feedforward
+from neurodyn.core.tables.labelled import labels_along
 from neurodyn.learning.data import refuse_missing
-from neurodyn.learning.learners.layer import Centroids, SingleLayer
+from neurodyn.learning.learners.discriminants import Centroids
+from neurodyn.learning.learners.layer import SingleLayer
 from neurodyn.learning.learners.learner import Learner
 from neurodyn.learning.learners.multilayer import Multilayer
 from neurodyn.learning.learners.radial import HyperBasis, RadialBasis
 from neurodyn.learning.learners.schedule import STATUSES, Schedule
-from neurodyn.learning.nets import Layered
+from neurodyn.learning.nets import Layered, Net, NetModel
 
 
-class _Estimator(Schedule, Learner, BaseEstimator):  # type: ignore[misc]
+class _Estimator(Schedule, Learner, NetModel, BaseEstimator):  # type: ignore[misc]
     """After `fit`, `net_` is the network and `fit_` the record of its training."""
 
     def _learn(self, x: Array, y: Array, classify: bool) -> None:
@@ -34,18 +38,22 @@ class _Estimator(Schedule, Learner, BaseEstimator):  # type: ignore[misc]
         if not self.converged_ and self.fit_.status != "finished":
             warnings.warn(STATUSES[self.fit_.status] + ".", ConvergenceWarning, stacklevel=3)
 
-    def _inputs(self, X: Any) -> Array:
+    def _inputs(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
         x: Array = validate_data(self, X, reset=False, dtype=float, ensure_all_finite=False)
-        refuse_missing("X", x, getattr(X, "columns", None))
+        refuse_missing("X", x, labels_along(X, "columns"))
         return x
 
-    def _examples(self, X: Any, y: Any, **options: bool) -> tuple[Array, Array]:
+    def _examples(self, X: ArrayLike, y: ArrayLike, **options: bool) -> tuple[Array, Array]:
         if y is not None and not sparse.issparse(y):
-            refuse_missing("y", np.asarray(y), getattr(y, "columns", None))
-        x, y = validate_data(self, X, y, dtype=float, ensure_all_finite=False, **options)
-        refuse_missing("X", x, getattr(X, "columns", None))
-        return x, y
+            refuse_missing("y", np.asarray(y), labels_along(y, "columns"))
+        x, targets = validate_data(self, X, y, dtype=float, ensure_all_finite=False, **options)
+        refuse_missing("X", x, labels_along(X, "columns"))
+        return x, targets
+
+    @property
+    def net(self) -> Net | None:
+        return self.net_ if hasattr(self, "net_") else None
 
     def system(self) -> Feedforward:
         check_is_fitted(self)
@@ -53,7 +61,7 @@ class _Estimator(Schedule, Learner, BaseEstimator):  # type: ignore[misc]
 
 
 class _Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         x, y = self._examples(X, y)
         if y.dtype.kind not in "biu":  # whole numbers are always classes
             check_classification_targets(y)
@@ -62,33 +70,33 @@ class _Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         self.classes_ = self.net_.coding.classes
         return self
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: ArrayLike) -> Array:
         x, net = self._inputs(X), self.net_
         assert net.coding
-        by_net = isinstance(net, Layered) and net.coding.by_maximum
-        scores = net.coding.scores(
-            net.last_net(x) if by_net and isinstance(net, Layered) else net.outputs(x)
-        )
+        if isinstance(net, Layered) and net.coding.by_maximum:
+            scores = net.coding.scores(net.last_net(x))
+        else:
+            scores = net.coding.scores(net.outputs(x))
         return np.asarray(scores[:, 1] - scores[:, 0]) if len(self.classes_) == 2 else scores
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike) -> Array:
         x = self._inputs(X)
         return self.net_.predict(x)
 
 
 class _Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         x, y = self._examples(X, y, multi_output=True, y_numeric=True)
         self._learn(x, y.reshape(len(y), -1), False)
         self.single_output_ = y.ndim == 1
         return self
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike) -> Array:
         x = self._inputs(X)
         outputs = self.net_.outputs(x)
         return outputs[:, 0] if self.single_output_ else outputs
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags

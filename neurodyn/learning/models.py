@@ -1,22 +1,23 @@
 """Learners as the models of a scenario: trained by `train`, and wired as maps or flows."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from neurodyn.core import checks
 from neurodyn.core.checks import File, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.systems import Model
+from neurodyn.core.model import System
 from neurodyn.learning import dynamics
-from neurodyn.learning.learners.layer import Centroids, SingleLayer
+from neurodyn.learning.learners.discriminants import Centroids
+from neurodyn.learning.learners.layer import SingleLayer
+from neurodyn.learning.learners.learner import Learner
 from neurodyn.learning.learners.multilayer import Multilayer
 from neurodyn.learning.learners.radial import HyperBasis, RadialBasis
-from neurodyn.learning.nets import Net, net_of
+from neurodyn.learning.nets import Net, NetModel, net_of
 from neurodyn.learning.storage import load
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Wiring(Model):
+class Wiring(NetModel):
     """`feedback` = "delay" makes the net a map; `lag` makes it a flow that is driven by `input`."""
 
     feedback: str | None = None
@@ -35,15 +36,14 @@ class Wiring(Model):
     @property
     def net(self) -> Net | None:
         """The network before any training, if its weights were given."""
-        given: Any = getattr(self, "given", None)
-        return given() if getattr(self, "weights", None) is not None else None
+        return self.given_net() if isinstance(self, Learner) else None
 
-    def wired(self, net: Net) -> Any:
+    def wired(self, net: Net) -> System:
         if self.feedback:
             return dynamics.feedback(net)
         return net.system() if self.lag is None else dynamics.lagged(net, self.input, self.lag)
 
-    def system(self) -> Any:
+    def system(self) -> System:
         return self.wired(net_of(self))
 
 

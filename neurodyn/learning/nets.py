@@ -1,7 +1,6 @@
 """Trained networks as plain arrays that act on raw inputs, and as systems of the core."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -10,11 +9,12 @@ from neurodyn.core import checks
 from neurodyn.core.activations import ACTIVATIONS, NEURON_ACTIVATIONS
 from neurodyn.core.affine import Affine
 from neurodyn.core.blocks import compact
-from neurodyn.core.checks import Array, Values
+from neurodyn.core.checks import Array, Matrix, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.form import Form
+from neurodyn.core.model import Model
 from neurodyn.core.signals import Constant
-from neurodyn.core.systems import Feedforward, Model
+from neurodyn.core.systems import Feedforward
 from neurodyn.core.tables.labelled import by_name
 from neurodyn.learning.coding import Coding
 
@@ -27,8 +27,16 @@ BASES = {
 _BLOCK = 2**21  # numbers in one intermediate array
 
 
+class NetModel(Model):
+    """A model that holds a trained network, or may come to."""
+
+    @property
+    def net(self) -> "Net | None":
+        raise NotImplementedError
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Net(Model):
+class Net(NetModel):
     """What every trained network knows besides its weights."""
 
     coding: Coding | None = None  # of a classifier
@@ -36,6 +44,10 @@ class Net(Model):
     input_range: Array | None = None  # (low, high) rows, from the training data
     output_range: Array | None = None
     window: Array | None = None  # the input that follows the last training row, when fed back
+
+    @property
+    def net(self) -> "Net":
+        return self
 
     @property
     def n_inputs(self) -> int:
@@ -48,7 +60,7 @@ class Net(Model):
         """The inputs' images in the first hidden layer."""
         raise NotImplementedError
 
-    def stages(self) -> list[tuple[Any, Array, str]]:
+    def stages(self) -> list[tuple[Matrix, Array, str]]:
         """Each layer as (weights on the layer before, offsets, activation)."""
         raise NotImplementedError
 
@@ -152,7 +164,7 @@ class Layered(Net):
             return self.coding.decode(self.last_net(inputs))
         return super().predict(inputs)
 
-    def stages(self) -> list[tuple[Any, Array, str]]:
+    def stages(self) -> list[tuple[Matrix, Array, str]]:
         layers = zip(self.weights, self.biases, self.activations, strict=True)
         return [(self.gain * w, self.gain * b, kind) for w, b, kind in layers]
 
@@ -255,7 +267,7 @@ class Radial(Net):
         sums = [self._hidden(x[block]) @ self.weights.T for block in self.blocks(len(x))]
         return np.asarray(np.concatenate(sums) + self.biases)
 
-    def stages(self) -> list[tuple[Any, Array, str]]:
+    def stages(self) -> list[tuple[Matrix, Array, str]]:
         (count, d), (kind, offset, factor), q = self.centres.shape, BASES[self.basis], self.metrics
         return [
             (q.reshape(-1, d), -np.einsum("kij,kj->ki", q, self.centres).ravel(), "square"),
@@ -268,16 +280,13 @@ class Radial(Net):
         ]
 
 
-def net_within(model: Any) -> Any:
-    """The network inside a fitted estimator, a training result, or a model with given weights; or None."""
-    if isinstance(model, Net):
-        return model
-    return getattr(model, "net_", None) or getattr(model, "net", None)
+def net_within(model: Model) -> Net | None:
+    """The network inside a fitted estimator, a training result, or a model with given weights."""
+    return model.net if isinstance(model, NetModel) else None
 
 
-def net_of(model: Any) -> Net:
-    net = net_within(model)
-    if not isinstance(net, Net):
+def net_of(model: Model) -> Net:
+    if (net := net_within(model)) is None:
         raise InputError(
             "", "This needs a trained network; fit it or add [train], or give its weights."
         )

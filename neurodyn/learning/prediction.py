@@ -1,20 +1,34 @@
 """Apply a trained network to new inputs."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values
-from neurodyn.core.results import Columns, Result, Whole
+from neurodyn.core.model import Model
+from neurodyn.core.results import Columns, Result, Summary, Whole
 from neurodyn.core.wording import counted, short_values
 from neurodyn.learning.nets import Layered, Net, net_of
+
+
+class NetHardware(Model):
+    """Something built, which answers in the place of the trained network that it was built from."""
+
+    @property
+    def built_net(self) -> Net | None:
+        """None if it was built from another kind of model."""
+        raise NotImplementedError
+
+    def predict(self, inputs: Values) -> Array:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Prediction(Result):
     """`outputs` are labels for a classifier, with None for a point on a decision surface."""
+
+    key = "predict"
 
     net: Net
     inputs: Array
@@ -30,7 +44,7 @@ class Prediction(Result):
             *([short_values(x), str(y) if self.net.coding else short_values(y)] for x, y in shown),
         ]
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         return {
             "outputs": self.outputs if len(self.outputs) > 100 else Whole(self.outputs.tolist())
         }
@@ -46,10 +60,10 @@ class Prediction(Result):
         }
 
 
-def predict(model: Any, inputs: Values) -> Prediction:
+def predict(model: Model, inputs: Values) -> Prediction:
     """Apply a trained network, or one whose weights were given, to each row of `inputs`."""
-    if built := getattr(model, "layered", None):  # a circuit from `hardware`
-        return Prediction(built.net, built.net.checked(inputs), model.predict(inputs))
+    if isinstance(model, NetHardware) and (built := model.built_net):
+        return Prediction(built, built.checked(inputs), model.predict(inputs))
     net = net_of(model)
     x = net.checked(inputs)
     outputs = net.predict(x)

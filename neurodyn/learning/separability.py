@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import linprog
 
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.results import Result
+from neurodyn.core.results import Result, Summary
 from neurodyn.core.wording import listed
 from neurodyn.learning.learners.learner import standardising
 
@@ -25,6 +25,8 @@ class Separability(Result):
 
     `witnesses` are rows that no plane separates: some mixture of one class's equals one of the other's.
     """
+
+    key = "separable"
 
     separable: bool | None
     weights: Array | None = None
@@ -47,7 +49,7 @@ class Separability(Result):
             "close a call."
         ]
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         return {"separable": self.separable}
 
 
@@ -102,7 +104,7 @@ def positive_solution(rows: Array, basis: Array) -> Separability:
 
 def separable(
     inputs: Values,
-    labels: Any,
+    labels: ArrayLike,
     *,
     features: Callable[[Array], Array] | None = None,
     fit_bias: bool = True,

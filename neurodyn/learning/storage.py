@@ -3,12 +3,13 @@
 import json
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from neurodyn.core import checks
+from neurodyn.core.checks import Document
 from neurodyn.core.errors import InputError
+from neurodyn.core.model import Model
 from neurodyn.files.drafts import write_whole
 from neurodyn.files.text import read_text
 from neurodyn.learning.coding import Coding
@@ -19,7 +20,7 @@ MOST_BYTES = 500_000_000
 _KINDS: dict[str, type[Net]] = {"layered": Layered, "radial": Radial}
 
 
-def save(model: Any, path: str | PathLike[str]) -> None:
+def save(model: Model, path: str | PathLike[str]) -> None:
     """Write a trained network, with every digit, so that it loads to identical predictions."""
     net = net_of(model)
     kind = next(name for name, cls in _KINDS.items() if isinstance(net, cls))
@@ -33,7 +34,7 @@ def save(model: Any, path: str | PathLike[str]) -> None:
     write_whole(path, text + "\n")
 
 
-def _built(document: dict[str, Any]) -> Net:
+def _built(document: Document) -> Net:
     if checks.count("format", document.pop("format")) > FORMAT:
         raise InputError(
             "format", f"is newer than {FORMAT}, which this version reads; upgrade neurodyn."
@@ -61,7 +62,7 @@ def _built(document: dict[str, Any]) -> Net:
         "output_range": (width, 2),
         "window": (net.n_inputs,),
     }
-    arrays: dict[str, Any] = {
+    arrays: Document = {
         k: checks.array(k, document[k]).reshape(s)
         for k, s in shapes.items()
         if document.get(k) is not None

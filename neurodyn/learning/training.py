@@ -2,23 +2,23 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, File, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.results import Columns, Result
+from neurodyn.core.model import Model, System
+from neurodyn.core.results import Columns, Result, Series, Summary
 from neurodyn.core.wording import counted, percent, short_values
-from neurodyn.learning.data import Examples, examples
+from neurodyn.learning.data import ColumnChoice, Examples, examples
 from neurodyn.learning.dynamics import forecast_errors
 from neurodyn.learning.learners.layer import SingleLayer
 from neurodyn.learning.learners.learner import Learner
 from neurodyn.learning.learners.schedule import STATUSES, Fit, Schedule
-from neurodyn.learning.nets import Layered, Net, Radial
+from neurodyn.learning.models import Wiring
+from neurodyn.learning.nets import Layered, Net, NetModel, Radial
 from neurodyn.learning.separability import Separability, separable
 from neurodyn.learning.storage import save
 
@@ -42,15 +42,21 @@ class Fold:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Training(Result):
+class Training(Result, NetModel):
     """`net` was trained on all rows. `score` comes from the `folds`, each trained on its part alone."""
 
-    learner: Any
+    key = "train"
+
+    learner: Learner
     examples: Examples
     schedule: Schedule
     fit: Fit
     folds: list[Fold]
     horizon: int  # of the forecasts; 0 unless the examples are a time series
+    held_out: tuple[Array, Array]  # the rows that were held out, and what was predicted for each
+    score: float | None
+    forecast: tuple[Array, Array] | None  # RMS error by horizon: the net's, and persistence's
+    separability: Separability | None  # whether a single layer that failed could ever succeed
 
     @property
     def net(self) -> Net:
@@ -60,46 +66,10 @@ class Training(Result):
     def converged(self) -> bool:
         return self.fit.converged
 
-    def system(self) -> Any:
-        return self.learner.wired(self.net) if hasattr(self.learner, "wired") else self.net.system()
-
-    @cached_property
-    def held_out(self) -> tuple[Array, Array]:
-        """The rows that were held out, and what was predicted for each."""
-        predicted = [fold.fit.net.predict(self.examples.x[fold.held]) for fold in self.folds]
-        return np.concatenate([fold.held for fold in self.folds]), np.concatenate(predicted)
-
-    @property
-    def score(self) -> float | None:
-        if not self.folds or self.examples.y is None:
-            return None
-        return score_of(self.examples.y[self.held_out[0]], self.held_out[1], self.examples.classify)
-
-    @cached_property
-    def forecast(self) -> tuple[Array, Array] | None:
-        """RMS error by horizon on the last stretch of the series: the net's, and persistence's."""
-        if not (self.horizon and self.folds) or self.examples.y is None:
-            return None
-        last = self.folds[-1]
-        return forecast_errors(
-            last.fit.net, self.examples.x[last.held], self.examples.y[last.held], self.horizon
+    def system(self) -> System:
+        return (
+            self.learner.wired(self.net) if isinstance(self.learner, Wiring) else self.net.system()
         )
-
-    @cached_property
-    def separability(self) -> Separability | None:
-        """For a perceptron or linear machine that failed: whether it could ever succeed."""
-        layer, (x, y), coding = self.learner, (self.examples.x, self.examples.y), self.net.coding
-        if self.converged or y is None or not isinstance(layer, SingleLayer):
-            return None
-        if layer.rule == "linear_machine":
-            return separable(x, y if coding else y.argmax(axis=1), fit_bias=layer.fit_bias)
-        targets = coding.encode(y) if coding else y
-        if layer.rule not in ("perceptron", "delta") or len(np.unique(targets)) != 2:
-            return None
-        tests = [
-            separable(x, column > targets.min(), fit_bias=layer.fit_bias) for column in targets.T
-        ]
-        return min(tests, key=lambda test: {False: 0, None: 1, True: 2}[test.separable])
 
     def findings(self) -> list[str]:
         fit, said = self.fit, [STATUSES[self.fit.status] + "."]
@@ -120,10 +90,8 @@ class Training(Result):
                 if self.examples.classify
                 else f"R² is {self.score:.4f}"
             )
-            said.append(
-                f"Held-out {figure}, over {len(self.folds)} "
-                f"folds{' later in time' * bool(self.horizon)}."
-            )
+            when = " later in time" if self.horizon else ""
+            said.append(f"Held-out {figure}, over {len(self.folds)} folds{when}.")
             if failed := sum(fold.fit.status == "diverged" for fold in self.folds):
                 said.append(f"Training diverged in {failed} of them.")
         elif self.examples.y is not None:
@@ -147,9 +115,9 @@ class Training(Result):
         ]
         return [["step", "row", "net", "output", "weight change"], *rows] if rows else []
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         net = self.net
-        summary: dict[str, Any] = {
+        summary: Summary = {
             "converged": self.converged,
             "status": self.fit.status,
             "score": self.score,
@@ -183,7 +151,7 @@ class Training(Result):
         if fit.errors:
             files["curve"] = {"epoch": np.arange(1, len(fit.errors) + 1), "error": fit.errors}
         if fit.steps and fit.steps[0].change.size <= 2000:
-            columns: list[tuple[str, Any]] = [("row", [step.pattern + 1 for step in fit.steps])]
+            columns: list[tuple[str, Series]] = [("row", [step.pattern + 1 for step in fit.steps])]
             for key in ("net", "output", "change"):
                 values = np.array([getattr(step, key) for step in fit.steps])
                 columns += [
@@ -214,14 +182,66 @@ def _splits(data: Examples, folds: int, in_time: bool, seed: int) -> list[tuple[
         )
 
 
+def _separability(learner: Learner, data: Examples, fit: Fit) -> Separability | None:
+    x, y, coding = data.x, data.y, fit.net.coding
+    if fit.converged or y is None or not isinstance(learner, SingleLayer):
+        return None
+    if learner.rule == "linear_machine":
+        return separable(x, y if coding else y.argmax(axis=1), fit_bias=learner.fit_bias)
+    targets = coding.encode(y) if coding else y
+    if learner.rule not in ("perceptron", "delta") or len(np.unique(targets)) != 2:
+        return None
+    tests = [
+        separable(x, column > targets.min(), fit_bias=learner.fit_bias) for column in targets.T
+    ]
+    return min(tests, key=lambda test: {False: 0, None: 1, True: 2}[test.separable])
+
+
+def _trained(
+    learner: Learner,
+    data: Examples,
+    schedule: Schedule,
+    splits: list[tuple[Array, Array]],
+    horizon: int,
+) -> Training:
+    def fitted(rows: Array | slice) -> Fit:
+        fit = learner.learn(
+            data.x[rows], None if data.y is None else data.y[rows], schedule, data.classify
+        )
+        fit.net = replace(fit.net, input_names=data.names)
+        return fit
+
+    fit, folds = fitted(slice(None)), [Fold(a, b, fitted(a)) for a, b in splits]
+    rows, predicted = np.zeros(0, int), np.zeros(0)
+    score = forecast = None
+    if folds and data.y is not None:
+        rows, last = np.concatenate([fold.held for fold in folds]), folds[-1]
+        predicted = np.concatenate([fold.fit.net.predict(data.x[fold.held]) for fold in folds])
+        score = score_of(data.y[rows], predicted, data.classify)
+        if horizon:
+            forecast = forecast_errors(last.fit.net, data.x[last.held], data.y[last.held], horizon)
+    return Training(
+        learner,
+        data,
+        schedule,
+        fit,
+        folds=folds,
+        horizon=horizon,
+        held_out=(rows, predicted),
+        score=score,
+        forecast=forecast,
+        separability=_separability(learner, data, fit),
+    )
+
+
 def train(
-    model: Any,
+    model: Model,
     inputs: Values = None,
     targets: Values = None,
     *,
     file: File = None,
-    target: Any = None,
-    columns: Any = None,
+    target: ColumnChoice = None,
+    columns: ColumnChoice = None,
     lags: int | None = None,
     horizon: int = 30,
     task: str | None = None,
@@ -248,20 +268,26 @@ def train(
     >>> train(Layer(), [[0, 0], [0, 1], [1, 0], [1, 1]], [-1, 1, 1, -1]).separability.separable
     False
     """
-    arguments = locals()
-    schedule = Schedule(**{key: arguments[key] for key in vars(Schedule())})
+    schedule = Schedule(
+        method=method,
+        rate=rate,
+        decay=decay,
+        momentum=momentum,
+        epochs=epochs,
+        max_error=max_error,
+        shuffle=shuffle,
+        ridge=ridge,
+        restarts=restarts,
+        validation=validation,
+        seed=seed,
+    )
     if not isinstance(model, Learner):
         raise InputError(
             "", "Only a layer, mlp, rbf, hrbf or minimum_distance model can be trained."
         )
+    window = 0 if lags is None else checks.count("lags", lags)
     data = examples(
-        inputs,
-        targets,
-        file,
-        target,
-        columns,
-        task,
-        0 if lags is None else checks.count("lags", lags),
+        inputs, targets, file=file, target=target, columns=columns, task=task, lags=window
     )
     if folds is None:
         folds = 5 if len(data.x) >= _FEWEST_TO_SCORE and data.y is not None else 0
@@ -271,19 +297,4 @@ def train(
         )
     horizon = checks.count("horizon", horizon, 1, 10_000) if lags else 0
     splits = _splits(data, folds, bool(lags), checks.count("seed", seed, 0)) if folds else []
-
-    def fitted(rows: Any) -> Fit:
-        fit = model.learn(
-            data.x[rows], None if data.y is None else data.y[rows], schedule, data.classify
-        )
-        fit.net = replace(fit.net, input_names=data.names)
-        return fit
-
-    return Training(
-        model,
-        data,
-        schedule,
-        fitted(slice(None)),
-        [Fold(a, b, fitted(a)) for a, b in splits],
-        horizon,
-    )
+    return _trained(model, data, schedule, splits, horizon)

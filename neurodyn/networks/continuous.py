@@ -1,8 +1,7 @@
 """Networks of graded neurons, each with a lag."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -10,12 +9,13 @@ from scipy import sparse
 from neurodyn.core import checks
 from neurodyn.core.activations import NEURON_ACTIVATIONS
 from neurodyn.core.affine import Affine
-from neurodyn.core.blocks import compact, scale_rows
-from neurodyn.core.checks import Array, Values, Weights
+from neurodyn.core.blocks import Block, compact, scale_rows
+from neurodyn.core.checks import Array, Names, Values, Weights
 from neurodyn.core.errors import InputError
 from neurodyn.core.form import Form
+from neurodyn.core.model import Model
 from neurodyn.core.signals import split_inputs
-from neurodyn.core.systems import Flow, Model
+from neurodyn.core.systems import Flow
 from neurodyn.core.tables.labelled import by_name, per_neuron
 from neurodyn.core.tables.weights import weights_and_names
 
@@ -37,24 +37,23 @@ class Continuous(Model):
     """
 
     weights: Weights
-    activation: Any = "tanh"
+    activation: str | Sequence[str] = "tanh"
     gain: Values = 1.0
     bias: Values = 0.0
     input: Values = 0.0
     tau: Values = 1.0
     form: str = "voltage"
-    names: Any = None
+    names: Names = ()
     delay: float = 0.0
     noise: Values = 0.0
 
     def __post_init__(self) -> None:
         weights, names = weights_and_names("weights", self.weights, self.names)
         n = weights.shape[0]
-        listed = isinstance(self.activation, list | tuple) and len(self.activation) == n
-        kinds = [
-            checks.choice("activation", k, NEURON_ACTIVATIONS)
-            for k in (self.activation if listed else [self.activation])
-        ]
+        typed: Sequence[object] = [self.activation]
+        if isinstance(self.activation, list | tuple) and len(self.activation) == n:
+            typed = self.activation
+        kinds = [checks.choice("activation", kind, NEURON_ACTIVATIONS) for kind in typed]
         self._keep(activation=kinds[0] if len(set(kinds)) == 1 else tuple(kinds))
         checks.choice("form", self.form, ("voltage", "rate"))
         constant, changing = split_inputs("input", by_name("input", self.input, names), n)
@@ -83,9 +82,16 @@ class Continuous(Model):
             else tuple(self.activation)
         )
 
+    @property
+    def is_driven(self) -> bool:
+        """Whether some input changes with time."""
+        return isinstance(self.input, tuple)
+
     def system(self) -> Flow:
         n, weights = len(self.tau), compact(self.weights)
         constant, changing = split_inputs("input", self.input, n)
+        into: Block
+        out_of: Block
         if self.form == "voltage":
             into, out_of = self.gain, weights
         else:
@@ -122,7 +128,7 @@ class Continuous(Model):
             return InputError("delay", "lets the energy rise, so there is none.")
         if np.any(self.gain <= 0):
             return InputError("gain", "is not above 0, so there is no energy.")
-        if isinstance(self.input, tuple):
+        if self.is_driven:
             return InputError("input", "changes with time, so there is no energy.")
         return None
 
@@ -131,8 +137,8 @@ class Continuous(Model):
         x = np.asarray(states, dtype=float)
         if self.form == "rate":
             return x
-        return Form(Affine(self.bias), self.activations, Affine(self.bias)).each(
-            "value", self.gain * (x + self.bias)
+        return Form(Affine(self.bias), self.activations, Affine(self.bias)).values(
+            self.gain * (x + self.bias)
         )
 
     def energy(self, states: Values, leak: Array | None = None) -> Array:
@@ -146,7 +152,7 @@ class Continuous(Model):
         """
         if leak is None and (problem := self._why_no_energy()):
             raise problem
-        activation = NEURON_ACTIVATIONS[self.activation]
+        activation = NEURON_ACTIVATIONS[self.activations[0]]
         assert activation.stored
         o = self.outputs(states)
         level, pull = (

@@ -3,9 +3,10 @@
 import numpy as np
 
 from neurodyn.core.activations import NEURON_ACTIVATIONS
-from neurodyn.core.automaton import TIE_WIDTH, Automaton
+from neurodyn.core.automaton import Automaton
 from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array
+from neurodyn.core.integer_core import TIE_WIDTH
 from neurodyn.core.signals import Sampled
 from neurodyn.networks.continuous import Continuous
 
@@ -34,7 +35,7 @@ def high_gain_network(automaton: Automaton, gain: float | None = None) -> tuple[
     that much saturate. A step lasts one time constant, or ten if the input changes.
     """
     n, low = automaton.size, automaton.low
-    weights = np.array(to_dense(automaton.weights, ()))
+    weights = np.array(to_dense(automaton.weights))
     biases = np.array([automaton.bias(k) for k in range(automaton.last_input_step + 1)]).T
     margins = np.empty(n)
     for i in range(n):
@@ -74,7 +75,7 @@ def threshold_limit(network: Continuous) -> Automaton | None:
     if (
         len(set(network.activations)) > 1
         or activation.high != 1
-        or isinstance(network.input, tuple)
+        or network.is_driven
         or np.any(network.gain <= 0)
     ):
         return None

@@ -1,25 +1,24 @@
 """Pictures of basins: which start ends where, and how soon."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from neurodyn.analysis.attractors import Outcome
 from neurodyn.analysis.basin_result import Basins
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array
-from neurodyn.core.results import time_unit
 from neurodyn.core.wording import percent
 from neurodyn.plots import phase, style, transitions
-from neurodyn.plots.style import INK, View
+from neurodyn.plots.style import INK, Look, View
 
 _MOST_DOTS = 20_000
 
 
-def _paint(found: Basins, ax: Axes, values: Array, **look: Any) -> Any:
+def _paint(found: Basins, ax: Axes, values: Array, look: Look) -> ScalarMappable:
     """Show one colour or number per start, where that start lies."""
     system = found.system
     if isinstance(system, Automaton):
@@ -65,7 +64,7 @@ def _where(found: Basins) -> str:
 
 def basin_map(found: Basins, ax: Axes) -> Axes:
     assert found.labels is not None
-    _paint(found, ax, style.colours(found.labels))
+    _paint(found, ax, style.colours(found.labels), {})
     if found.solver and not _where(found):
         limits = ax.get_xlim(), ax.get_ylim()
         phase.mark_attractors(found, ax, filled=False)
@@ -82,12 +81,12 @@ def settling_map(found: Basins, ax: Axes) -> Axes:
     times = found.settling_times
     assert times is not None
     top = float(np.nanquantile(times, 0.995)) or 1.0
-    picture = _paint(found, ax, times, vmin=0, vmax=top)
+    picture = _paint(found, ax, times, {"vmin": 0, "vmax": top})
     label, beyond = style.time_label(found.system, "settling time"), np.nanmax(times) > top
     bar = ax.figure.colorbar(picture, ax=ax, label=label, extend="max" if beyond else "neither")
-    if time_unit(found.system) == "s":
+    if found.system.time_unit == "s":
         bar.formatter = EngFormatter(sep="")
-    if time_unit(found.system) == "steps":
+    if found.system.time_unit == "steps":
         bar.locator = MaxNLocator(integer=True)
     ax.set_title("Settling time" + _where(found))
     return ax
@@ -102,7 +101,7 @@ def fractions(found: Basins, ax: Axes) -> Axes:
             (f"{more:,} smaller ones", attractors.fractions[len(shown) :].sum(), style.OTHERS, None)
         )
     for outcome in Outcome:
-        if count := getattr(found, outcome.name.lower()):
+        if count := found.count(outcome):
             bars.append(
                 (outcome.name.lower(), count / attractors.total, style.colour(outcome), None)
             )
@@ -118,7 +117,7 @@ def fractions(found: Basins, ax: Axes) -> Axes:
     margin = max(5 - len(bars), 0) / 2
     ax.set_ylim(len(bars) - 0.4 + margin, -0.6 - margin)
     ax.set_xlim(0, 1.12 * ax.get_xlim()[1])
-    ax.set_xlabel("share of starts (%)" + ", with 95% intervals" * attractors.sampled)
+    ax.set_xlabel("share of starts (%)" + (", with 95% intervals" if attractors.sampled else ""))
     ax.set_title("Basin fractions")
     return ax
 
@@ -169,7 +168,7 @@ def views(found: Basins) -> dict[str, View]:
         "portrait": (not automaton, phase.portrait, "Trajectories from a few starts (small dots)."),
         "convergence": (not automaton and settled, phase.convergence, "How those starts close in."),
         "energy": (
-            not automaton and settled and found.system.energy is not None,
+            not automaton and settled and phase.real_system(found).energy is not None,
             phase.descent,
             "The energy of the same starts.",
         ),

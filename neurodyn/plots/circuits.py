@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter
 
 from neurodyn.circuit.codes import Codes
-from neurodyn.circuit.small_signal import OperatingPoint, Response
+from neurodyn.circuit.operating_point import OperatingPoint
+from neurodyn.circuit.response import Response
 from neurodyn.plots import style
 from neurodyn.plots.style import INK, PALETTE, View
 

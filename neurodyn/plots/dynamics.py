@@ -15,7 +15,6 @@ from neurodyn.core.state_text import state_text
 from neurodyn.core.systems import Flow
 from neurodyn.plots import phase, style
 from neurodyn.plots.style import INK, PALETTE, View
-from neurodyn.solvers import newton
 
 
 def separatrices(result: Equilibria) -> list[Array]:
@@ -24,11 +23,6 @@ def separatrices(result: Equilibria) -> list[Array]:
     saddles = [p.state for p in result.points if p.type == "saddle" and "delayed" not in p.details]
     if flow.size != 2 or not solver.is_flow or not saddles:
         return []
-    rule = (
-        replace(flow.form, rate=flow.form.rate.scaled(-np.ones(2)))
-        if flow.form
-        else lambda t, x: -flow(t, x)
-    )
     starts = []
     for saddle in saddles[:50]:
         values, vectors = np.linalg.eig(solver.jacobian(saddle))
@@ -37,7 +31,7 @@ def separatrices(result: Equilibria) -> list[Array]:
             saddle + side * 1e-5 * inward / np.linalg.norm(inward / solver.scales.size)
             for side in (1, -1)
         ]
-    backwards = replace(solver, system=Flow(rule, 2))
+    backwards = replace(solver, system=Flow(flow.dynamics.reversed()))
     return list(
         backwards.advance(
             backwards.launch(np.array(starts)),
@@ -49,31 +43,7 @@ def separatrices(result: Equilibria) -> list[Array]:
     )
 
 
-def points(result: Equilibria, ax: Axes) -> Axes:
-    system, states = result.solver.system, np.array([point.state for point in result.points])
-    box = result.solver.scales.bounds
-    if not result.everywhere:
-        reach = np.ptp(states, axis=0).max() / 2 or result.solver.scales.size.min()
-        box = np.column_stack([states.min(axis=0) - reach, states.max(axis=0) + reach])
-    limits = (box + np.ptp(box, axis=1, keepdims=True) * [-0.05, 0.05])[:2]
-    if system.size == 1:
-        x = np.linspace(limits[0, 0], limits[0, 1], 500)
-        ax.plot(x, newton.motion(system, x[:, None])[:, 0], color=INK)
-        ax.axhline(0, color="0.6", linewidth=0.8)
-        states = np.column_stack([states, np.zeros(len(states))])
-        ax.set_ylabel("rate of change")
-    else:
-        ax.set(ylim=limits[1], ylabel=style.state_label(system, 1))
-    if system.size == 2:
-        phase.field(system, (0, 1), limits, ax)
-    for k, curve in enumerate(separatrices(result)):
-        ax.plot(
-            curve[:, 0],
-            curve[:, 1],
-            color=PALETTE[5],
-            linewidth=1.6,
-            label=None if k else "separatrix",
-        )
+def _mark_points(result: Equilibria, states: Array, ax: Axes) -> None:
     for word, marker, face in (
         ("stable", "o", INK),
         ("saddle", "X", "white"),
@@ -91,19 +61,44 @@ def points(result: Equilibria, ax: Axes) -> Axes:
                 label=word,
                 zorder=4,
             )
-    for k, (i, kick) in enumerate(
-        (i, kick) for i, kick in result.quick_kicks.items() if kick is not None and system.size == 2
-    ):
+    kicks = result.quick_kicks if result.solver.system.size == 2 else {}
+    for k, (i, kick) in enumerate(pair for pair in kicks.items() if pair[1] is not None):
+        label = None if k else "smallest kick out"
         ax.plot(
-            *np.transpose([states[i], states[i] + kick]),
-            color=PALETTE[0],
-            linewidth=2,
-            label=None if k else "smallest kick out",
+            *np.transpose([states[i], states[i] + kick]), color=PALETTE[0], linewidth=2, label=label
         )
+
+
+def points(result: Equilibria, ax: Axes) -> Axes:
+    system, states = result.solver.system, np.array([point.state for point in result.points])
+    box = result.solver.scales.bounds
+    if not result.everywhere:
+        reach = np.ptp(states, axis=0).max() / 2 or result.solver.scales.size.min()
+        box = np.column_stack([states.min(axis=0) - reach, states.max(axis=0) + reach])
+    limits = (box + np.ptp(box, axis=1, keepdims=True) * [-0.05, 0.05])[:2]
+    if system.size == 1:
+        x = np.linspace(limits[0, 0], limits[0, 1], 500)
+        ax.plot(x, system.motion(x[:, None])[:, 0], color=INK)
+        ax.axhline(0, color="0.6", linewidth=0.8)
+        states = np.column_stack([states, np.zeros(len(states))])
+        ax.set_ylabel("rate of change")
+    else:
+        ax.set(ylim=limits[1], ylabel=style.state_label(system, 1))
+    if system.size == 2:
+        phase.field(system, (0, 1), limits, ax)
+    for k, curve in enumerate(separatrices(result)):
+        ax.plot(
+            curve[:, 0],
+            curve[:, 1],
+            color=PALETTE[5],
+            linewidth=1.6,
+            label=None if k else "separatrix",
+        )
+    _mark_points(result, states, ax)
     ax.set(
         xlim=limits[0],
         xlabel=style.state_label(system, 0),
-        title="Equilibria" + ", projected" * (system.size > 2),
+        title="Equilibria, projected" if system.size > 2 else "Equilibria",
     )
     style.legend(ax)
     return ax

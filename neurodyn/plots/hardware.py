@@ -1,8 +1,6 @@
 """Pictures of a built network: the comparison, the schematic or crossbar, and the rounding."""
 
 from functools import partial
-from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,7 +9,6 @@ from matplotlib.patches import Patch
 
 from neurodyn.analysis.attractors import Outcome
 from neurodyn.circuit.synthesis.board import Board
-from neurodyn.core.wording import measured
 from neurodyn.plots import style
 from neurodyn.plots.style import INK, View
 
@@ -94,115 +91,6 @@ def rounding(board: Board, ax: Axes) -> Axes:
     return ax
 
 
-def _draw_neuron(board: Board, drawing: Any, i: int, top: float) -> float:
-    """One neuron below `top`, with nets named rather than wired back. Returns its lower edge."""
-    from schemdraw import elements
-
-    parts: Any = elements
-    k, row, bill = i + 1, board.design.rows[i], {item.reference: item for item in board.bill}
-    feeds = [feed for feed in row.feeds if feed.conductance]
-
-    def valued(reference: str) -> str:
-        item = bill[reference]
-        return f"{reference} {measured(float(item.value), 'F' if item.kind == 'capacitor' else 'Ω', 3)}"
-
-    def link(
-        element: Any,
-        start: tuple[float, float],
-        end: tuple[float, float],
-        label: str = "",
-        side: str = "top",
-    ) -> None:
-        drawing.add(element.endpoints(start, end).label(label, loc=side))
-
-    def text(x: float, y: float, words: str, align: str = "center") -> None:
-        drawing.add(parts.Label().at((x, y)).label(words, halign=align, loc="center"))
-
-    def amplifier(x: float, stage: str, caption: str, net: str) -> float:
-        corners = [(x, y + 0.7), (x, y - 0.7), (x + 1.4, y), (x, y + 0.7)]
-        for start, end in pairwise(corners):
-            link(parts.Line(), start, end)
-        link(parts.Line(), (x + 1.4, y), (x + 4.2, y))
-        own = [
-            name
-            for name in (f"B{k}" * (stage == "A"), f"E{stage}{k}", f"X{stage}{k}")
-            if name in bill
-        ]
-        setting = [valued(name) for name in (f"R{stage}{k}A", f"R{stage}{k}B") if name in bill]
-        text(x + 0.7, y - 1.7, "\n".join([f"{own[0]} {caption}", *setting]))
-        text(x + 2.8, y + 0.45, net)
-        return x + 4.2
-
-    def shunts(x: float, references: list[str]) -> float:
-        for reference in filter(bill.__contains__, references):
-            link(parts.Line(), (x, y), (x + 1, y))
-            kind = parts.Capacitor if reference[0] == "C" else parts.Resistor
-            link(
-                kind(),
-                (x + 1, y),
-                (x + 1, y - 1.8),
-                valued(reference).replace(" ", "\n", 1),
-                "bottom",
-            )
-            drawing.add(parts.Ground().at((x + 1, y - 1.8)))
-            link(parts.Line(), (x + 1, y), (x + 3.2, y))
-            x += 3.2
-        return x
-
-    summer = board.choices.topology == "opamp"
-    y = top - (3.6 if summer else 1.0)
-    for j, feed in enumerate(feeds):
-        level = (top - 1.0) - 1.2 * j
-        text(-0.2, level, feed.origin, "right")
-        link(parts.Resistor(), (0, level), (3.6, level), valued(feed.reference))
-        link(parts.Line(), (3.6, level), (3.6, y + 1e-6))
-    x = 3.6
-    if summer:
-        opamp = drawing.add(parts.Opamp().right().anchor("in1").at((5.6, y)))
-        link(parts.Line(), (x, y), (5.6, y))
-        link(parts.Line(), opamp.in2, (4.8, opamp.in2[1]))
-        drawing.add(parts.Ground().at((4.8, opamp.in2[1])))
-        for lift, reference in (
-            (1.3, f"RF{k}"),
-            (2.7, f"C{k}" * (board.network.form == "voltage")),
-        ):
-            if reference:
-                kind = parts.Capacitor if reference[0] == "C" else parts.Resistor
-                link(parts.Line(), (4.8, y), (4.8, y + lift))
-                link(kind(), (4.8, y + lift), (8.6, y + lift), valued(reference))
-                link(parts.Line(), (8.6, y + lift), (8.6, opamp.out[1]))
-        x, y = 10.0, opamp.out[1]
-        link(parts.Line(), opamp.out, (x, y))
-    else:
-        x = shunts(x, [f"RL{k}", f"C{k}" * (board.network.form == "voltage")])
-        link(parts.Line(), (x, y), (x + 1, y))
-        x += 1
-    if board.network.form == "voltage":
-        x = amplifier(x, "A", board.network.activations[i], f"out{k}")
-    else:
-        x = amplifier(x, "A", board.network.activations[i], f"act{k}")
-        link(parts.Resistor(), (x, y), (x + 3, y), valued(f"RT{k}"))
-        if extra := [valued(name) for name in (f"RIB{k}", f"RIU{k}") if name in bill]:
-            text(x + 4.5, y + 1.0, "input through " + ", ".join(extra))
-        x = amplifier(shunts(x + 3, [f"C{k}"]), "O", "buffer", f"out{k}")
-    if f"EI{k}" in bill or f"XI{k}" in bill:
-        amplifier(x, "I", "×(−1)", f"inv{k}")
-    return min(y - 3.0, top - 1.2 * len(feeds) - 0.6)
-
-
-def schematic(board: Board, ax: Axes) -> Axes:
-    from schemdraw import Drawing
-
-    drawing: Any = Drawing(canvas=ax, show=False, fontsize=8, lw=1)
-    top = 0.0
-    for i in range(len(board.design.rows)):
-        top = _draw_neuron(board, drawing, i, top)
-    drawing.draw(show=False, canvas=ax)
-    ax.set_aspect("equal")
-    ax.set_axis_off()
-    return ax
-
-
 def views(board: Board) -> dict[str, View]:
     found, n = {}, len(board.design.rows)
     if board.comparison:
@@ -218,6 +106,8 @@ def views(board: Board) -> dict[str, View]:
             "What rounding and wires do to each weight.", partial(rounding, board)
         )
     if n <= _MOST_DRAWN:
+        from neurodyn.plots.schematic import schematic  # schemdraw is slow to import
+
         height = 0.5 + n * (2.6 if board.choices.topology == "opamp" else 2.0)
         caption = "The schematic. Lines with the same name are joined."
         found["schematic"] = View(caption, partial(schematic, board), (12.0, height))

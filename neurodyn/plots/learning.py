@@ -29,7 +29,7 @@ def curve(result: Training, ax: Axes) -> Axes:
                 errors,
                 dashes,
                 color=INK,
-                marker="." * (len(errors) < 40),
+                marker="." if len(errors) < 40 else "",
                 label=name,
             )
     if min(result.fit.errors) > 0 and max(result.fit.errors) > 20 * min(result.fit.errors):
@@ -79,7 +79,28 @@ def _scatter(ax: Axes, points: Array, labels: Array, classes: Array) -> None:
 
 def _classes(net: Net, y: Array) -> Array | None:
     """Labels to colour the points by: real ones, or a single target that takes two values."""
-    return y if net.coding else y[:, 0] if y.shape[1] == 1 and len(np.unique(y)) <= 2 else None
+    if net.coding:
+        return y
+    return y[:, 0] if y.shape[1] == 1 and len(np.unique(y)) <= 2 else None
+
+
+def _mark_units(net: Radial, ax: Axes) -> None:
+    for centre, q in zip(net.centres, net.metrics, strict=True):
+        _, s, axes = np.linalg.svd(q)
+        angle = np.degrees(np.arctan2(axes[0, 1], axes[0, 0]))
+        wide, high = 2 / np.maximum(s, 1e-9 * s.max() + 1e-300)
+        ax.add_patch(
+            Ellipse(
+                tuple(centre),
+                wide,
+                high,
+                angle=angle,
+                fill=False,
+                edgecolor=PALETTE[5],
+                linewidth=1.2,
+            )
+        )
+    ax.plot(*net.centres.T, "+", color=PALETTE[5], zorder=4)
 
 
 def regions(net: Net, x: Array, y: Array, ax: Axes) -> Axes:
@@ -117,22 +138,7 @@ def regions(net: Net, x: Array, y: Array, ax: Axes) -> Axes:
             ax.clabel(lines, fontsize=7)
         _scatter(ax, x, labels, classes)
     if isinstance(net, Radial) and len(net.centres) <= 60:
-        for centre, q in zip(net.centres, net.metrics, strict=True):
-            _, s, axes = np.linalg.svd(q)
-            angle = np.degrees(np.arctan2(axes[0, 1], axes[0, 0]))
-            wide, high = 2 / np.maximum(s, 1e-9 * s.max() + 1e-300)
-            ax.add_patch(
-                Ellipse(
-                    tuple(centre),
-                    wide,
-                    high,
-                    angle=angle,
-                    fill=False,
-                    edgecolor=PALETTE[5],
-                    linewidth=1.2,
-                )
-            )
-        ax.plot(*net.centres.T, "+", color=PALETTE[5], zorder=4)
+        _mark_units(net, ax)
     ax.set(xlim=(u.min(), u.max()), ylim=(v.min(), v.max()))
     ax.set_title(
         "Fitted surface" if labels is None else "Decision regions and discriminant contours"
@@ -240,9 +246,9 @@ def forecast(result: Training, ax: Axes) -> Axes:
 def _of_the_net(net: Net, x: Array, y: Array) -> dict[str, View]:
     found = {}
     if net.n_inputs == 2:
-        units = " Each ellipse is one radial unit at unit distance." * (
-            isinstance(net, Radial) and len(net.centres) <= 60
-        )
+        units = ""
+        if isinstance(net, Radial) and len(net.centres) <= 60:
+            units = " Each ellipse is one radial unit at unit distance."
         found["regions"] = View(
             "What the net answers across its inputs." + units, partial(regions, net, x, y)
         )

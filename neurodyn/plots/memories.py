@@ -13,6 +13,7 @@ from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array
 from neurodyn.networks.memories.capacity import Capacity, critical_load
 from neurodyn.networks.memories.cues import completed
+from neurodyn.networks.memories.diagnosis import success_at
 from neurodyn.networks.memories.recall import Recall
 from neurodyn.networks.optimisation.optimise import Solutions
 from neurodyn.networks.optimisation.problems import Tour
@@ -27,9 +28,7 @@ def _replays(result: Recall) -> list[tuple[int, Array, Array]]:
     """For a few cues: the index, times, and outputs. A random update draws afresh here."""
     memory, network, replays = result.memory, result.memory.network, []
     automaton = isinstance(network, Automaton)
-    sweep = (
-        len(memory.weights) if isinstance(network, Automaton) and network.update == "random" else 1
-    )
+    sweep = network.sweep_length if isinstance(network, Automaton) else 1
     for cue in np.unique(np.linspace(0, len(result.cues) - 1, _ROWS).astype(int)):
         start = completed(memory, result.cues[cue : cue + 1], automaton)[0]
         until = simulate(network, start, until=50 * sweep, seed=result.seed).settling_time or 0
@@ -135,7 +134,9 @@ def against_noise(result: Recall, ax: Axes) -> Axes:
     n, patterns = result.memory.cue_size, np.arange(min(len(result.memory.stored), 100))
     flips = np.unique(np.linspace(0, n / 2, 11).astype(int))
     shares = [
-        100 * result.success_at(k, patterns, max(1, 100 // len(patterns))).mean() for k in flips
+        100
+        * success_at(result.memory, k, patterns, max(1, 100 // len(patterns)), result.seed).mean()
+        for k in flips
     ]
     ax.plot(100 * flips / n, shares, "o-", color=INK)
     ax.set(
@@ -148,9 +149,9 @@ def against_noise(result: Recall, ax: Axes) -> Axes:
 
 
 def recall_views(result: Recall) -> dict[str, View]:
-    replayed = " Random update is drawn afresh, so a result may differ from the table's." * (
-        getattr(result.memory.network, "update", "") == "random"
-    )
+    replayed = ""
+    if result.memory.dynamics == "automaton" and result.memory.automaton.at_random:
+        replayed = " Random update is drawn afresh, so a result may differ from the table's."
     return {
         "steps": View(
             "Some cues on their way; grey is unknown." + replayed, partial(steps, result)

@@ -1,7 +1,6 @@
 """Trajectories of flows and maps from a few starts of each basin."""
 
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,8 +10,7 @@ from neurodyn.analysis.basin_result import Basins
 from neurodyn.core.checks import Array
 from neurodyn.core.systems import RealSystem
 from neurodyn.plots import style
-from neurodyn.plots.style import INK
-from neurodyn.solvers import newton
+from neurodyn.plots.style import INK, Look
 
 _PATHS = 24
 
@@ -98,7 +96,7 @@ def _phase_line(found: Basins, ax: Axes) -> None:
     [(low, high)] = frame(found)
     x = np.linspace(low, high, 600)
     with np.errstate(all="ignore"):
-        ax.plot(x, newton.motion(system, x[:, None])[:, 0], color=INK)
+        ax.plot(x, system.motion(x[:, None])[:, 0], color=INK)
     ax.axhline(0, color="0.6", linewidth=0.8)
     assert found.solver
     change = "rate of change" if found.solver.is_flow else "change per step"
@@ -107,11 +105,11 @@ def _phase_line(found: Basins, ax: Axes) -> None:
 
 def field(system: RealSystem, shown: tuple[int, ...], limits: Array, ax: Axes) -> None:
     """Nullclines and energy contours of a system with two states."""
-    side = 201 if system.form else 41
+    side = 201 if system.dynamics.is_compiled else 41
     x, y = np.meshgrid(*(np.linspace(low, high, side) for low, high in limits))
     states = np.column_stack([x.ravel(), y.ravel()])[:, np.argsort(shown)]
     with np.errstate(all="ignore"):
-        motion = newton.motion(system, states)
+        motion = system.motion(states)
         height = system.energy(states).reshape(x.shape) if system.energy else None
     if height is not None and np.isfinite(height).any():
         levels = np.unique(np.nanquantile(height, np.linspace(0.12, 0.97, 12) ** 2))
@@ -120,7 +118,7 @@ def field(system: RealSystem, shown: tuple[int, ...], limits: Array, ax: Axes) -
     for k, dashes in zip(shown, ("--", ":"), strict=True):
         values = motion[:, k].reshape(x.shape)
         if np.nanmin(values) < 0 < np.nanmax(values):
-            look: dict[str, Any] = {"colors": INK, "linewidths": 1.1, "linestyles": dashes}
+            look: Look = {"colors": INK, "linewidths": 1.1, "linestyles": dashes}
             ax.contour(x, y, values, [0], **look)
             name = style.literal(f"{system.names[k]} nullcline")
             ax.plot([], [], dashes, color=INK, linewidth=1.1, label=name)
@@ -147,7 +145,7 @@ def portrait(found: Basins, ax: Axes) -> Axes:
                 alpha=0.9,
             )
             ax.plot(x[0], y[0], "o", color=_path_colour(label), markersize=3)
-        title = "Phase portrait" + ", projected" * (system.size > 2)
+        title = "Phase portrait, projected" if system.size > 2 else "Phase portrait"
         ax.set(ylim=frame(found)[1], ylabel=style.state_label(system, shown[1]), title=title)
     mark_attractors(found, ax)
     ax.set(xlim=frame(found)[0], xlabel=style.state_label(system, shown[0]))

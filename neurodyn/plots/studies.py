@@ -4,10 +4,10 @@ import re
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
 
@@ -15,8 +15,8 @@ from neurodyn.analysis.continuation.bifurcation import Bifurcations
 from neurodyn.core.checks import Array
 from neurodyn.core.wording import percent
 from neurodyn.plots import style
-from neurodyn.plots.style import INK, PALETTE, View
-from neurodyn.studies.sweep.sweep import Sweep
+from neurodyn.plots.style import INK, PALETTE, Look, View
+from neurodyn.studies.sweep.result import Sweep
 from neurodyn.studies.tolerance.yields import Yield
 
 
@@ -32,7 +32,7 @@ def _along(result: Sweep, key: str, ax: Axes) -> Array:
     return values
 
 
-def _plane(result: Sweep, values: Array, ax: Axes, **look: Any) -> Any:
+def _plane(result: Sweep, values: Array, ax: Axes, look: Look) -> ScalarMappable:
     """Values over the first two parameters, a cell each, with any others at their first value."""
     table = values.reshape(*result.shape[:2], -1, *values.shape[1:])[:, :, 0]
     for axis, key in zip((ax.xaxis, ax.yaxis), result.axes, strict=False):
@@ -57,7 +57,7 @@ def number(result: Sweep, name: str, ax: Axes) -> Axes:
     wide = wide and not name.endswith("yield")  # what matters in a yield lies near 1
     if len(keys) > 1 and min(result.shape[:2]) > 4:
         ax.figure.colorbar(
-            _plane(result, values, ax, norm="log" if wide else None), ax=ax, label=label
+            _plane(result, values, ax, {"norm": "log" if wide else None}), ax=ax, label=label
         )
     else:
         main = int(len(keys) > 1 and result.shape[1] > result.shape[0])
@@ -82,7 +82,7 @@ def number(result: Sweep, name: str, ax: Axes) -> Axes:
             )
         ax.set(ylabel=label, yscale="log" if wide else "linear")
         style.legend(ax)
-    ax.set_title(label + ", other parameters at their first value" * (len(keys) > 2))
+    ax.set_title(f"{label}, other parameters at their first value" if len(keys) > 2 else label)
     return ax
 
 
@@ -135,7 +135,7 @@ def periods(result: Sweep, ax: Axes) -> Axes:
 def regimes(result: Sweep, ax: Axes) -> Axes:
     kinds = list(dict.fromkeys(result.regimes))
     shades = np.array([style.line_style(k, len(kinds))["color"] for k in range(len(kinds))])
-    _plane(result, shades[[kinds.index(regime) for regime in result.regimes]], ax)
+    _plane(result, shades[[kinds.index(regime) for regime in result.regimes]], ax, {})
     ax.set_title("Regimes")
     style.legend(
         ax,
@@ -171,13 +171,11 @@ def _frame(result: Bifurcations, ax: Axes) -> int:
         1:, : len(system.given_names)
     ]
     swing = np.ptp(states, axis=0) if len(states) else np.zeros(1)
-    shown = (
-        int(np.argmax(swing >= 0.9 * swing.max()))
-        if swing.max() > 1e-6 * result.parametrised.scale.min()
-        else int(np.argmax(result.cycles[0]["amplitude"]))
-        if result.cycles
-        else 0
-    )
+    shown = 0
+    if swing.max() > 1e-6 * result.parametrised.scale.min():
+        shown = int(np.argmax(swing >= 0.9 * swing.max()))
+    elif result.cycles:
+        shown = int(np.argmax(result.cycles[0]["amplitude"]))
     ax.set(
         xlabel=style.literal(result.parameter),
         ylabel=style.state_label(system, shown),

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
@@ -15,8 +16,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from neurodyn.analysis.attractors import Outcome
 from neurodyn.analysis.basin_result import Basins
 from neurodyn.core.checks import Array
-from neurodyn.core.results import time_unit
-from neurodyn.core.systems import RealSystem, System
+from neurodyn.core.model import System
 
 # Okabe and Ito's colours, then three of Tol's: all stay apart under colour blindness.
 PALETTE = (
@@ -30,13 +30,16 @@ OUTCOME_COLOURS = {
     Outcome.DIVERGED: "#DDDDDD",
     Outcome.BOUNDARY: "#000000",
 }
-DASHES: tuple[Any, ...] = ("-", "--", "-.", ":")
+DASHES: tuple[str, ...] = ("-", "--", "-.", ":")
+
+
+Look: TypeAlias = dict[str, Any]  # keywords that are passed on to matplotlib
 
 
 @dataclass(frozen=True)
 class View:
     caption: str
-    draw: Callable[[Axes], Any]
+    draw: Callable[[Axes], Axes]
     size: tuple[float, float] = (7.2, 4.6)  # inches
     animate: Callable[[Path], None] | None = None  # writes a GIF, which a report shows instead
 
@@ -65,13 +68,13 @@ def colours(labels: Array) -> Array:
     return np.asarray(table[np.minimum(labels, len(PALETTE))])
 
 
-def line_style(index: int, count: int) -> dict[str, Any]:
+def line_style(index: int, count: int) -> Look:
     """For signals, whose colours come from another scale than the attractors'."""
     shade = colormaps["viridis"](0.8 * index / max(count - 1, 1))
     return {"color": shade, "linestyle": DASHES[index % 4] if count <= 12 else "-"}
 
 
-def legend(ax: Axes, handles: Sequence[Any] | None = None) -> None:
+def legend(ax: Axes, handles: Sequence[Artist] | None = None) -> None:
     handles = ax.get_legend_handles_labels()[0] if handles is None else handles
     if handles:
         ax.legend(
@@ -86,7 +89,7 @@ def basin_legend(ax: Axes, found: Basins, outcomes: bool = True) -> None:
     if count > len(PALETTE):
         entries.append((OTHERS, f"{count - len(PALETTE):,} smaller ones"))
     if outcomes:
-        entries += [(colour(o), o.name.lower()) for o in Outcome if getattr(found, o.name.lower())]
+        entries += [(colour(o), o.name.lower()) for o in Outcome if found.count(o)]
     patches = [
         Patch(facecolor=c, edgecolor=INK, linewidth=0.3, label=literal(n)) for c, n in entries
     ]
@@ -98,18 +101,18 @@ def with_unit(name: str, unit: str) -> str:
 
 
 def time_label(system: System, name: str = "time") -> str:
-    return with_unit(name, time_unit(system) or "model units")
+    return with_unit(name, system.time_unit or "model units")
 
 
 def time_axis(ax: Axes, system: System) -> None:
     ax.set_xlabel(time_label(system))
-    if time_unit(system) == "s":
+    if system.time_unit == "s":
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-    if time_unit(system) == "steps":
+    if system.time_unit == "steps":
         ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
 
 
-def state_label(system: RealSystem, index: int) -> str:
+def state_label(system: System, index: int) -> str:
     return with_unit(system.names[index], system.state_unit)
 
 

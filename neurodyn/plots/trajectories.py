@@ -24,9 +24,8 @@ def signals(run: Trajectory, ax: Axes) -> Axes:
     system = run.system
     assert isinstance(system, RealSystem)
     columns = run.columns(run.all_times, run.all_states)
-    if (
-        system.state_unit and not run.chosen
-    ):  # leave out subcircuits' insides, and a crowd's inverses
+    if system.state_unit and not run.chosen:
+        # Leave out subcircuits' insides, and a crowd's inverses.
         columns = {name: v for name, v in columns.items() if "." not in name} or columns
         outputs = {
             name: v for name, v in columns.items() if name.lstrip("/").startswith(("out", "bit"))
@@ -36,7 +35,7 @@ def signals(run: Trajectory, ax: Axes) -> Axes:
     shown = np.unique(np.linspace(0, values.shape[1] - 1, _MOST_LINES).astype(int))
     for k, i in enumerate(shown):
         name = style.literal(names[i]) if len(shown) <= 12 else None
-        marker = "." if isinstance(system, Map) and len(values) <= 200 else None
+        marker = "." if not system.is_flow and len(values) <= 200 else None
         ax.plot(
             run.all_times,
             values[:, i],
@@ -45,7 +44,7 @@ def signals(run: Trajectory, ax: Axes) -> Axes:
             **style.line_style(k, len(shown)),
         )
     if not system.state_unit:  # a circuit's sources are among its signals already
-        times = run.all_times * (system.step if isinstance(system, Map) else 1)
+        times = np.asarray(system.input_time(run.all_times))
         for k, source in enumerate(system.inputs[:4]):
             ax.plot(
                 run.all_times, source(times), color="0.6", linewidth=1, label=None if k else "input"
@@ -53,10 +52,8 @@ def signals(run: Trajectory, ax: Axes) -> Axes:
     _mark_settling(run, ax)
     style.time_axis(ax, system)
     ax.set_ylabel("voltage (V)" if system.state_unit == "V" else "state")
-    some = f" ({len(shown)} of {len(system.signals):,} signals)" * (
-        len(shown) < len(system.signals)
-    )
-    ax.set_title("Trajectory" + some)
+    some = f" ({len(shown)} of {len(system.signals):,} signals)"
+    ax.set_title("Trajectory" + (some if len(shown) < len(system.signals) else ""))
     style.legend(ax)
     return ax
 
@@ -119,7 +116,6 @@ def distance(run: Trajectory, ax: Axes) -> Axes:
 
 def finite_steps(run: Trajectory, ax: Axes) -> Axes:
     system = run.system
-    assert isinstance(system, RealSystem)
     exact = run.all_states[:, 0]
     ax.plot(run.all_times, exact, color=INK, linewidth=2.5, label="flow")
     for k, coarse in enumerate(run.stepped):

@@ -40,9 +40,11 @@ def can_draw(found: Basins) -> bool:
 
 def caption(found: Basins) -> str:
     if found.chain:
-        grouped = " States are grouped by their nearest attractor." * (found.system.size > _NAMED)
-        return "The flips that random update can make." + grouped
-    some = f" Only the paths from {_PATHS} starts are drawn." * (found.system.size > _WHOLE)
+        grouped = " States are grouped by their nearest attractor."
+        return "The flips that random update can make." + (
+            grouped if found.system.size > _NAMED else ""
+        )
+    some = f" Only the paths from {_PATHS} starts are drawn." if found.system.size > _WHOLE else ""
     return "Each state leads inwards, to the attractor in the middle of its basin." + some
 
 
@@ -172,10 +174,8 @@ def _basin_trees(found: Basins, automaton: Automaton, ax: Axes) -> None:
     ax.set_aspect("equal")
     ax.autoscale_view()
     ax.set_axis_off()
-    some = f", the {count} largest of {len(found.attractors):,} basins" * (
-        count < len(found.attractors)
-    )
-    ax.set_title("State transitions" + some)
+    some = f", the {count} largest of {len(found.attractors):,} basins"
+    ax.set_title("State transitions" + (some if count < len(found.attractors) else ""))
 
 
 def _layers_of_flips(found: Basins, automaton: Automaton, ax: Axes) -> None:

@@ -11,40 +11,41 @@ from matplotlib.figure import Figure
 
 from neurodyn.core import checks
 from neurodyn.core.errors import InputError
+from neurodyn.core.results import Result
 from neurodyn.plots.style import View
 
-# A result's class, and the function that lists its views. The first view is the main one.
+# A result's key, and the function that lists its views. The first view is the main one.
 _LISTS = {
-    "Trajectory": "trajectories:views",
-    "Basins": "basins:views",
-    "OperatingPoint": "circuits:point_views",
-    "Response": "circuits:response_views",
-    "Codes": "circuits:code_views",
-    "Training": "learning:views",
-    "Prediction": "learning:prediction_views",
-    "Recall": "memories:recall_views",
-    "Capacity": "memories:capacity_views",
-    "Solutions": "memories:solution_views",
-    "Equilibria": "dynamics:equilibrium_views",
-    "Spectrum": "dynamics:spectrum_views",
-    "Section": "dynamics:section_views",
-    "Escapes": "dynamics:escape_views",
-    "Sweep": "studies:sweep_views",
-    "Bifurcations": "studies:bifurcation_views",
-    "Yield": "studies:yield_views",
-    "Board": "hardware:views",
+    "simulate": "trajectories:views",
+    "basins": "basins:views",
+    "operating_point": "circuits:point_views",
+    "response": "circuits:response_views",
+    "codes": "circuits:code_views",
+    "train": "learning:views",
+    "predict": "learning:prediction_views",
+    "recall": "memories:recall_views",
+    "capacity": "memories:capacity_views",
+    "optimise": "memories:solution_views",
+    "equilibria": "dynamics:equilibrium_views",
+    "lyapunov": "dynamics:spectrum_views",
+    "poincare": "dynamics:section_views",
+    "escape": "dynamics:escape_views",
+    "sweep": "studies:sweep_views",
+    "bifurcation": "studies:bifurcation_views",
+    "tolerance": "studies:yield_views",
+    "hardware": "hardware:views",
 }
 
 
-def views_of(result: object) -> dict[str, View]:
-    if (entry := _LISTS.get(type(result).__name__)) is None:
+def views_of(result: Result) -> dict[str, View]:
+    if (entry := _LISTS.get(result.key)) is None:
         return {}
     module, name = entry.split(":")
     views: dict[str, View] = getattr(import_module(f"neurodyn.plots.{module}"), name)(result)
     return views
 
 
-def plot(result: object, name: str | None, ax: Axes | None) -> Axes:
+def plot(result: Result, name: str | None, ax: Axes | None) -> Axes:
     if not (views := views_of(result)):
         raise InputError("", "This result has no picture; print it instead.")
     view = views[next(iter(views)) if name is None else checks.choice("view", name, views)]

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from neurodyn.core.activations import NEURON_ACTIVATIONS
 from neurodyn.core.checks import Array
+from neurodyn.learning.learners.layer import SingleLayer
 from neurodyn.learning.learners.multilayer import flattened
 from neurodyn.learning.nets import Layered
 from neurodyn.learning.training import Training
@@ -127,7 +128,7 @@ def surface(result: Training, ax: Axes) -> Axes:
 
 def views(result: Training) -> dict[str, View]:
     found, moves, net = {}, result.fit.history, result.net
-    rule = getattr(result.learner, "rule", None)
+    rule = result.learner.rule if isinstance(result.learner, SingleLayer) else None
     if moves is not None and np.abs(moves).max() < 1e50:
         found["history"] = View(
             "The weights after each of the first steps.", partial(history, result)

@@ -1,8 +1,8 @@
 """The words of the scenario format. A table's keys are its function's keywords."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
 
 FORMAT = 1
 
@@ -20,73 +20,78 @@ MODELS = {
     "rbf": "learning.models:RBF",
     "hrbf": "learning.models:HyperRBF",
     "minimum_distance": "learning.models:NearestMean",
-    "discriminant": "learning.learners.layer:Discriminant",
+    "discriminant": "learning.learners.discriminants:Discriminant",
     "saved": "learning.models:Saved",
 }
 
+
+@dataclass(frozen=True)
+class Table:
+    """How the runner calls one table's function, and what its result writes.
+
+    `data` and `files` are regular expressions, so that a file in the way is found before the work.
+    """
+
+    function: str
+    data: tuple[str, ...] = ()  # the keys of the result's `data()`
+    files: tuple[str, ...] = ()  # the names that its `write_files()` uses
+    on: str = "model"  # or "circuit": what it runs on beside [hardware], unless its own `on` says
+    gives: str | None = None  # "model" or "circuit", if later tables run on its result as that
+    repeats_run: bool = False  # whether its start and end default to those of [simulate]
+    stores: bool = False  # whether it keeps finished work in the results' folder as it goes
+    takes_scenario: bool = False  # in place of a model, because it changes the scenario's values
+
+
 # In the order in which they run.
 TABLES = {
-    "train": "learning.training:train",
-    "hardware": "circuit.synthesis.hardware:hardware",
-    "predict": "learning.prediction:predict",
-    "truth_table": "analysis.automata.truth_table:truth_table",
-    "simulate": "analysis.simulate:simulate",
-    "operating_point": "circuit.small_signal:operating_point",
-    "response": "circuit.small_signal:response",
-    "codes": "circuit.codes:codes",
-    "basins": "analysis.basins:basins",
-    "equilibria": "analysis.flows.equilibria:equilibria",
-    "lyapunov": "analysis.flows.lyapunov:lyapunov",
-    "poincare": "analysis.flows.poincare:poincare",
-    "escape": "analysis.flows.escape:escape",
-    "recall": "networks.memories.recall:recall",
-    "capacity": "networks.memories.capacity:capacity",
-    "optimise": "networks.optimisation.optimise:optimise",
-    "tolerance": "studies.tolerance.tolerance:tolerance",
-    "bifurcation": "scenario.studies:bifurcation",
-    "sweep": "scenario.studies:sweep",
-}
-
-# What each table writes beside its figures, so that a file in the way is found before the work.
-# The names are regular expressions.
-DATA_FILES = {
-    "train": ("curve", "steps"),
-    "hardware": ("bill_of_materials", "realised_weights"),
-    "predict": ("table",),
-    "truth_table": ("rows",),
-    "simulate": ("trajectory", r"stepped_\d+"),
-    "response": ("frequency", "step"),
-    "codes": ("table",),
-    "basins": ("attractors", "starts"),
-    "equilibria": ("points",),
-    "lyapunov": ("running",),
-    "poincare": ("points",),
-    "recall": ("cues",),
-    "capacity": ("curves",),
-    "optimise": ("starts",),
-    "tolerance": ("trials", "ranking"),
-    "bifurcation": ("branches",),
-    "sweep": ("points",),
-}
-OTHER_FILES = {
-    "train": (r"model\.json",),
-    "hardware": (r"circuit\.cir",),
-    "tolerance": (
-        r"tolerance\.nc",
-        r"trial-(settled-wrong|oscillating|too-slow|solver-failed)\.cir",
+    "train": Table(
+        "learning.training:train", data=("curve", "steps"), files=(r"model\.json",), gives="model"
     ),
-    "sweep": (r"sweep\.nc",),
+    "hardware": Table(
+        "circuit.synthesis.hardware:hardware",
+        data=("bill_of_materials", "realised_weights"),
+        files=(r"circuit\.cir",),
+        gives="circuit",
+        repeats_run=True,
+    ),
+    "predict": Table("learning.prediction:predict", data=("table",)),
+    "truth_table": Table("analysis.automata.truth_table:truth_table", data=("rows",)),
+    "simulate": Table("analysis.simulate:simulate", data=("trajectory", r"stepped_\d+")),
+    "operating_point": Table("circuit.operating_point:operating_point", on="circuit"),
+    "response": Table("circuit.response:response", data=("frequency", "step"), on="circuit"),
+    "codes": Table("circuit.codes:codes", data=("table",), on="circuit"),
+    "basins": Table("analysis.basins:basins", data=("attractors", "starts")),
+    "equilibria": Table("analysis.flows.equilibria:equilibria", data=("points",)),
+    "lyapunov": Table("analysis.flows.lyapunov:lyapunov", data=("running",)),
+    "poincare": Table("analysis.flows.poincare:poincare", data=("points",)),
+    "escape": Table("analysis.flows.escape:escape"),
+    "recall": Table("networks.memories.recall:recall", data=("cues",)),
+    "capacity": Table("networks.memories.capacity:capacity", data=("curves",)),
+    "optimise": Table("networks.optimisation.optimise:optimise", data=("starts",)),
+    "tolerance": Table(
+        "studies.tolerance.tolerance:tolerance",
+        data=("trials", "ranking"),
+        files=(r"tolerance\.nc", r"trial-(settled-wrong|oscillating|too-slow|solver-failed)\.cir"),
+        on="circuit",
+        repeats_run=True,
+        stores=True,
+    ),
+    "bifurcation": Table("scenario.studies:bifurcation", data=("branches",), takes_scenario=True),
+    "sweep": Table(
+        "scenario.studies:sweep",
+        data=("points",),
+        files=(r"sweep\.nc",),
+        takes_scenario=True,
+        stores=True,
+    ),
 }
-
-# Beside [hardware], these run on the circuit unless they say on = "model"; the others do the reverse.
-ON_CIRCUIT = ("operating_point", "response", "codes", "tolerance")
 
 # Keywords that the runner fills in. A scenario from a stranger must not choose folders or hosts.
 RUNNERS_OWN = ("out", "scheduler", "executor", "hardware")
 
 
-def resolve(entry: str) -> Callable[..., Any]:
+def resolve(entry: str) -> Callable[..., object]:
     """Import an entry only when a scenario uses it."""
     module, name = entry.split(":")
-    found: Callable[..., Any] = getattr(import_module(f"neurodyn.{module}"), name)
+    found: Callable[..., object] = getattr(import_module(f"neurodyn.{module}"), name)
     return found

@@ -95,6 +95,7 @@ def run(
         Destination(folder, scenario, files, replace).check_ahead(report)
         with showing_progress():
             result = runner.carry_out(scenario, files, Place(folder, scheduler))
+            result.finish()
         try:
             say(f"{result}\n")
         except Exception as error:  # the files are wanted even if no one reads on

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from neurodyn.bundled import beside, bundled_files
 from neurodyn.circuit.spice.cards import MOST_BYTES as NETLIST_BYTES
 from neurodyn.core import checks
+from neurodyn.core.checks import Document
 from neurodyn.core.errors import InputError
 from neurodyn.core.parameters import assigned
 from neurodyn.core.quantities import parse_quantity
@@ -19,7 +19,7 @@ from neurodyn.core.tables.labelled import Labelled
 from neurodyn.core.tables.reading import record_findings, recording
 from neurodyn.files.tables import file_and_layout, read_table, read_weights
 from neurodyn.files.text import read_text
-from neurodyn.scenario.catalog import FORMAT, MODELS, ON_CIRCUIT, RUNNERS_OWN, TABLES, resolve
+from neurodyn.scenario.catalog import FORMAT, MODELS, RUNNERS_OWN, TABLES, resolve
 
 MOST_BYTES = 5_000_000
 MOST_NESTING = 32
@@ -53,7 +53,7 @@ def _names_a_file(value: object) -> bool:
 class Scenario:
     path: Path
     resolved: Path  # whatever the working folder is by now
-    document: dict[str, Any]
+    document: Document
     files: dict[str, Labelled] = field(default_factory=dict)  # each table, once it is read
     places: dict[str, Path] = field(default_factory=dict)  # where each file that it names lies
     text: str = ""  # of its file
@@ -82,27 +82,29 @@ class Scenario:
         inside = [entry for place in places if place.is_dir() for entry in place.iterdir()]
         return {path for path in (*places, *inside) if path.is_file()}
 
-    def function(self, table: str) -> Callable[..., Any]:
+    def function(self, table: str) -> Callable[..., object]:
         if table != "model":
-            return resolve(TABLES[table])
+            return resolve(TABLES[table].function)
         if "kind" not in self.document["model"]:
             raise InputError("model.kind", f"is missing; {checks.suggestion('', MODELS)}")
         return resolve(MODELS[checks.choice("model.kind", self.document["model"]["kind"], MODELS)])
 
-    def _written(self, table: str) -> dict[str, Any]:
+    def _written(self, table: str) -> Document:
         own = "kind" if table == "model" else "on"
         return {key: value for key, value in self.document[table].items() if key != own}
 
     def on_circuit(self, table: str) -> bool:
         """Whether the table runs on what [hardware] built."""
         built = "hardware" in self.document
-        usual = "circuit" if built and table in ON_CIRCUIT else "model"
+        usual = TABLES[table].on if built and table in TABLES else "model"
         on = checks.choice(
             f"{table}.on", self.document.get(table, {}).get("on", usual), ("model", "circuit")
         )
         if on == "circuit" and not built and self.document["model"].get("kind") != "circuit":
             raise InputError(f"{table}.on", "= 'circuit' needs a [hardware] table; add one.")
-        return built and on == "circuit" and table != "hardware"
+        return (
+            built and on == "circuit" and not (table in TABLES and TABLES[table].gives == "circuit")
+        )
 
     def check(self) -> None:
         """Refuse unknown keys and unreadable files before any work starts."""
@@ -133,14 +135,12 @@ class Scenario:
             self.options(table)
             self.on_circuit(table)
 
-    def options(self, table: str) -> dict[str, Any]:
+    def options(self, table: str) -> Document:
         """A table's keys, with each file name replaced by the file's contents."""
         with inside(table):
             return self._with_files(self.function(table), self._written(table))
 
-    def _with_files(
-        self, function: Callable[..., Any], written: Mapping[str, Any]
-    ) -> dict[str, Any]:
+    def _with_files(self, function: Callable[..., object], written: Document) -> Document:
         options = dict(written)
         for key in checks.keys_of_type(function, checks.Values, checks.Weights) & options.keys():
             options[key] = self._loaded(key, options[key])
@@ -150,7 +150,7 @@ class Scenario:
             options["require"] = self._in_requirements(options["require"])
         return options
 
-    def _in_requirements(self, value: Any) -> Any:
+    def _in_requirements(self, value: object) -> object:
         """Requirements are tables within a table, and may name files too."""
         if isinstance(value, list):
             return list(map(self._in_requirements, value))
@@ -162,7 +162,7 @@ class Scenario:
             for key, item in value.items()
         }
 
-    def _placed(self, key: str, value: Any) -> Any:
+    def _placed(self, key: str, value: object) -> object:
         """File names as paths. A drawing, a netlist's text and a part's name are not file names."""
         if isinstance(value, list):
             return [
@@ -180,7 +180,7 @@ class Scenario:
             return value
         return self._place(value)
 
-    def _loaded(self, key: str, value: Any) -> Any:
+    def _loaded(self, key: str, value: object) -> object:
         if isinstance(value, dict) and "file" in value and "kind" not in value:
             return self._table(key, value)
         if isinstance(value, list) and any(isinstance(item, dict) for item in value):
@@ -196,11 +196,11 @@ class Scenario:
             and any(map(_names_a_file, value))
         ):
             return [self._loaded("layer", item) for item in value]
-        if not _names_a_file(value) or (key in ("centres", "width") and "." not in value):
+        if not _names_a_file(value) or (key in ("centres", "width") and "." not in str(value)):
             return value
         return self._table(key, {"file": value})
 
-    def _table(self, key: str, given: dict[str, Any]) -> Labelled:
+    def _table(self, key: str, given: Document) -> Labelled:
         model = self.document.get("model")
         is_network = isinstance(model, dict) and key in checks.keys_of_type(
             self.function("model"), checks.Weights
@@ -220,7 +220,7 @@ class Scenario:
         record_findings(*self.files[entry].findings)
         return self.files[entry]
 
-    def with_value(self, key: str, value: Any) -> "Scenario":
+    def with_value(self, key: str, value: object) -> "Scenario":
         """A copy with the value at a dotted key, such as model.weights[0][1], replaced."""
         return replace(self, document=assigned(self.document, key, value, self._loaded))
 
@@ -247,7 +247,7 @@ def locate(source: str | Path) -> Path:
     return path
 
 
-def parse_toml(text: str) -> dict[str, Any]:
+def parse_toml(text: str) -> Document:
     depth = 0
     for bracket in re.findall(r"[\[\]{}]", re.sub(r'"[^"\n]*"|#.*', "", text)):
         if (depth := max(depth + (1 if bracket in "[{" else -1), 0)) > MOST_NESTING:
@@ -256,9 +256,8 @@ def parse_toml(text: str) -> dict[str, Any]:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         line = re.search(r"line (\d+)", str(error))
-        quoted = (
-            f" in {checks.shown(text.split(chr(10))[int(line[1]) - 1].strip())}" if line else ""
-        )
+        lines = text.split("\n")
+        quoted = f" in {checks.shown(lines[int(line[1]) - 1].strip())}" if line else ""
         raise InputError(
             "",
             f"This is not valid TOML: {error}{quoted}. Put text in straight quotes, write numbers "
@@ -266,7 +265,7 @@ def parse_toml(text: str) -> dict[str, Any]:
         ) from None
 
 
-def parse_setting(setting: str) -> tuple[str, Any]:
+def parse_setting(setting: str) -> tuple[str, object]:
     """KEY=VALUE from the command line. A value that is not TOML is text."""
     key, equals, text = setting.partition("=")
     if not equals:
@@ -277,13 +276,13 @@ def parse_setting(setting: str) -> tuple[str, Any]:
         return key.strip(), text.strip()
 
 
-def _around_netlist(path: Path) -> dict[str, Any]:
+def _around_netlist(path: Path) -> Document:
     """The scenario that a bare netlist stands for."""
     from neurodyn.circuit.model import Circuit
 
     with recording():  # the run reports on the netlist, with any changed parts
         circuit = Circuit(path)
-    document: dict[str, Any] = {
+    document: Document = {
         "title": circuit.deck.title or path.stem,
         "model": {"kind": "circuit", "netlist": path.name},
         "simulate": {},
@@ -298,7 +297,7 @@ def _around_netlist(path: Path) -> dict[str, Any]:
     return document
 
 
-def read_scenario(path: Path, settings: Mapping[str, Any]) -> Scenario:
+def read_scenario(path: Path, settings: Mapping[str, object]) -> Scenario:
     is_netlist = path.suffix.lower() in NETLIST_SUFFIXES
     text = read_text(path, NETLIST_BYTES if is_netlist else MOST_BYTES)
     document = _around_netlist(path) if is_netlist else parse_toml(text)

@@ -16,7 +16,7 @@ from pathlib import Path
 from neurodyn.bundled import bundled_files
 from neurodyn.core.errors import InputError
 from neurodyn.files.drafts import clear_drafts, discard, draft_in, write_whole
-from neurodyn.scenario.catalog import DATA_FILES, OTHER_FILES
+from neurodyn.scenario.catalog import TABLES
 from neurodyn.scenario.document import Scenario
 from neurodyn.studies.fingerprint import file_digest
 from neurodyn.studies.store import STORE
@@ -70,16 +70,18 @@ def _free(folder: Path, stem: str) -> Path:
 def usual_folder(scenario: Scenario) -> Path:
     """results/NAME, or NAME-2 and so on if another scenario of that name has it."""
     stem = scenario.path.stem[:100]
-    folders = (Path("results", stem + f"-{k}" * (k > 1)) for k in count(1))
+    folders = (Path("results", f"{stem}-{k}" if k > 1 else stem) for k in count(1))
     return next(folder for folder in folders if not other_owner(folder, scenario))
 
 
 def foreseen(scenario: Scenario, report: bool, name: str) -> bool:
     """Whether the run may write a file of this name."""
-    patterns = [r"summary\.json", *[r"report\.html"] * report]
+    patterns = [r"summary\.json", r"report\.html"] if report else [r"summary\.json"]
     for table in scenario.run_tables:
-        patterns += [rf"{table}_{data}\.csv" for data in DATA_FILES.get(table, ())]
-        patterns += [*OTHER_FILES.get(table, ()), *[rf"{table}_[a-z0-9_]+\.(png|gif)"] * report]
+        patterns += [rf"{table}_{data}\.csv" for data in TABLES[table].data]
+        patterns += TABLES[table].files
+        if report:
+            patterns.append(rf"{table}_[a-z0-9_]+\.(png|gif)")
     return re.fullmatch("|".join(patterns), name) is not None
 
 
@@ -131,7 +133,7 @@ class Destination:
         # Figures are foreseen only by a pattern, which an image that the run reads may fit.
         self.check([n for n in names if not (n.endswith((".png", ".gif")) and self._is_input(n))])
         with self._draft():
-            is_study = not {"sweep", "tolerance"}.isdisjoint(self.scenario.run_tables)
+            is_study = any(TABLES[table].stores for table in self.scenario.run_tables)
             if is_study and not (self.folder / MANIFEST).exists():
                 self._write_manifest(self.folder, {})  # its store will be there before its results
 

@@ -3,30 +3,28 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from neurodyn import __version__
-from neurodyn.core.results import LONGEST_LIST, Whole
+from neurodyn.core.checks import Array
+from neurodyn.core.results import LONGEST_LIST, Summary, Whole
 from neurodyn.core.wording import listed
 from neurodyn.files.writing import write_csv
 from neurodyn.scenario.folder import Destination, name_from
-
-if TYPE_CHECKING:
-    from neurodyn.scenario.runner import Run
+from neurodyn.scenario.results import Results
 
 SUMMARY_FORMAT = 1
 
 
-def _spill(value: Any, place: str, folder: Path) -> dict[str, Any]:
+def _spill(value: Array | Sequence[object], place: str, folder: Path) -> Summary:
     """Put a long list in a file of its own, and say where."""
     stem = re.sub(r"[^A-Za-z0-9]+", "_", place)[:120].lower()
-    names = (f"{stem}{f'_{i}' * (i > 1)}" for i in range(1, 10**6))
+    names = (f"{stem}_{i}" if i > 1 else stem for i in range(1, 10**6))
     stem = next(name for name in names if not any(folder.glob(f"{name}.*")))
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         if value.ndim > 2 or value.size > 1_000_000:
@@ -40,7 +38,7 @@ def _spill(value: Any, place: str, folder: Path) -> dict[str, Any]:
     return {"file": f"{stem}.json", "shape": [len(items)]}
 
 
-def plain(value: Any, place: str, folder: Path) -> Any:
+def plain(value: object, place: str, folder: Path) -> object:
     """`value` as strict JSON, in which a number that is not finite is null."""
     if isinstance(value, Mapping):
         return {key: plain(item, f"{place}_{key}", folder) for key, item in value.items()}
@@ -72,7 +70,7 @@ def _apart(what: str, draft: Path, failures: list[str]) -> Iterator[None]:
             path.unlink()
 
 
-def _origin(run: "Run", folder: Path) -> dict[str, object]:
+def _origin(run: Results, folder: Path) -> dict[str, object]:
     """The scenario as its file stated it, and what was changed for this run."""
     scenario = run.scenario
     settings = json.dumps(
@@ -87,11 +85,11 @@ def _origin(run: "Run", folder: Path) -> dict[str, object]:
     }
 
 
-def write_run(run: "Run", destination: Destination, report: bool) -> None:
+def write_run(run: Results, destination: Destination, report: bool) -> None:
     """Whatever can be written is, before an OSError names the rest."""
     failures: list[str] = []
     with destination.replacing() as draft:
-        summary: dict[str, Any] = {
+        summary: Summary = {
             "format": SUMMARY_FORMAT,
             "neurodyn": __version__,
             "title": run.scenario.title,
@@ -99,7 +97,7 @@ def write_run(run: "Run", destination: Destination, report: bool) -> None:
         }
         apart = partial(_apart, draft=draft, failures=failures)
         for table, result in run.results.items():
-            files, data, entries = {}, {}, {}
+            files, data, entries = {}, {}, Summary()
             with apart(f"the data of [{table}]"):
                 data = result.data()
             for name, columns in data.items():
@@ -111,7 +109,9 @@ def write_run(run: "Run", destination: Destination, report: bool) -> None:
             with apart(f"the findings of [{table}]"):
                 entries["findings"] = result.findings()
             with apart(f"the summary of [{table}]"):
-                own = plain(result.summary(), table, draft)
+                own = {
+                    key: plain(v, f"{table}_{key}", draft) for key, v in result.summary().items()
+                }
                 json.dumps(own)
                 entries |= own
             summary[table] = entries | {"files": files}

@@ -4,20 +4,18 @@ import base64
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from jinja2 import Environment, StrictUndefined
 
 from neurodyn import __version__
 from neurodyn.core.resources import progress
+from neurodyn.learning.nets import net_within
 from neurodyn.plots.views import save_view, views_of
-
-if TYPE_CHECKING:
-    from neurodyn.scenario.runner import Run
+from neurodyn.scenario.results import Results
 
 
 def write_report(
-    run: "Run", folder: Path, apart: Callable[[str], AbstractContextManager[None]]
+    run: Results, folder: Path, apart: Callable[[str], AbstractContextManager[None]]
 ) -> None:
     """`apart` keeps the failure of one figure or section from the rest."""
     said, sections = run.findings(), []
@@ -47,13 +45,13 @@ def write_report(
         _write_page(run, sections, folder)
 
 
-def _write_page(run: "Run", sections: Sequence[object], folder: Path) -> None:
+def _write_page(run: Results, sections: Sequence[object], folder: Path) -> None:
     template = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
     page = Environment(autoescape=True, undefined=StrictUndefined).from_string(template)
     text = page.render(
         title=run.scenario.title,
         description=str(run.scenario.document.get("description", "")),
-        model=repr(getattr(run.model, "net", None) or run.model),
+        model=repr(net_within(run.model) or run.model),
         sections=sections,
         file=run.scenario.path.name,
         seed=run.scenario.seed,

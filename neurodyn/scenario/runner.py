@@ -4,45 +4,28 @@ import inspect
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from neurodyn.core import checks
+from neurodyn.core.checks import Document
 from neurodyn.core.errors import InputError
+from neurodyn.core.model import Model
 from neurodyn.core.results import Result
-from neurodyn.core.tables.reading import Reading, recording
+from neurodyn.core.tables.reading import recording
+from neurodyn.scenario.catalog import TABLES
 from neurodyn.scenario.document import Scenario, inside, locate, read_scenario
+from neurodyn.scenario.folder import Destination
+from neurodyn.scenario.output import write_run
+from neurodyn.scenario.results import Context, Results
 from neurodyn.studies.execution import Place
 
 
 @dataclass(frozen=True, repr=False)
-class Run:
+class Run(Results):
     """What a scenario gave: `run["basins"]` is the result of its [basins] table."""
-
-    scenario: Scenario
-    model: Any
-    results: dict[str, Result]
-    reading: Reading = field(default_factory=Reading)
-
-    def __getitem__(self, table: str) -> Any:
-        return self.results[table]
-
-    def findings(self) -> list[str]:
-        """On the input: which values were changed, and what was read from each file."""
-        changes = [
-            f"{key} = {checks.shown(value)}" for key, value in self.scenario.settings.items()
-        ]
-        changed = f"Changed from {self.scenario.path.name}: {', '.join(changes)}."
-        return [*([changed] if changes else []), *self.reading.findings]
-
-    def __repr__(self) -> str:
-        said, parts = self.findings(), []
-        for table, result in self.results.items():
-            lines = (line for line in repr(result).split("\n") if line not in said)
-            parts.append("\n".join([f"[{table}]", *lines]))
-        return "\n\n".join(["\n".join([self.scenario.title, *said]), *parts])
 
     def write(
         self, folder: str | PathLike[str], *, report: bool = True, replace: bool = False
@@ -51,52 +34,57 @@ class Run:
 
         A folder that holds another scenario's results is refused, unless `replace` is set.
         """
-        from neurodyn.scenario.folder import Destination
-        from neurodyn.scenario.output import write_run
 
         destination = Destination(Path(folder), self.scenario, self.reading.files, replace)
         destination.check_ahead(report)
         write_run(self, destination, report)
 
 
-def _run_of(simulate: dict[str, Any], needed: bool) -> dict[str, Any]:
+def _simulated_run(scenario: Scenario) -> Document:
     """The start and end of [simulate], which a written netlist repeats."""
-    run: dict[str, Any] = {key: simulate[key] for key in ("start", "until") if key in simulate}
+    simulate = scenario.options("simulate") if "simulate" in scenario.tables else {}
+    run: Document = {key: simulate[key] for key in ("start", "until") if key in simulate}
     if "times" in simulate:
-        last = checks.series(
+        times = checks.series(
             "simulate.times", checks.quantity("simulate.times", simulate["times"])
-        ).max()
-        run.setdefault("until", last or None)
-    return run if needed else {}  # a built circuit has them already
+        )
+        run.setdefault("until", times.max() or None)
+    return run
+
+
+def _options(scenario: Scenario, name: str, place: Place, board: Model | None) -> Document:
+    """A table's own keys, over those that the runner supplies to any function that takes them."""
+    supplied = {
+        "seed": scenario.seed,
+        "out": place.folder,
+        "scheduler": place.scheduler,
+        "hardware": board,
+    }
+    taken = inspect.signature(scenario.function(name)).parameters
+    options = {key: value for key, value in supplied.items() if key in taken}
+    if TABLES[name].repeats_run and board is None:  # a built circuit has its run already
+        options |= _simulated_run(scenario)
+    return options | scenario.options(name)
 
 
 def execute(scenario: Scenario, place: Place | None = None) -> Run:
     place, options = place or Place(), scenario.options("model")
     with inside("model"):
-        model = scenario.function("model")(**options)
+        targets = {"model": cast(Model, scenario.function("model")(**options))}
     results: dict[str, Result] = {}
-    for table in scenario.run_tables:
-        function, options = scenario.function(table), scenario.options(table)
-        target = results["hardware"] if table != "sweep" and scenario.on_circuit(table) else model
-        if "seed" in inspect.signature(function).parameters:
-            options.setdefault("seed", scenario.seed)
-        if table in ("hardware", "tolerance") and "simulate" in scenario.tables:
-            options = _run_of(scenario.options("simulate"), "hardware" not in results) | options
-        if table == "recall":
-            options["hardware"] = results.get("hardware")
-        if table == "tolerance":
-            options |= {"out": place.folder, "scheduler": place.scheduler}
-        with inside(table):
-            results[table] = function(
-                (execute, scenario, place) if table in ("sweep", "bifurcation") else target,
-                **options,
-            )
-        if table == "tolerance":
-            results[table] = replace(
-                results[table], scenario=json.dumps(scenario.document, default=repr)
-            )  # type: ignore[type-var]
-        model = results.get("train", model)
-    return Run(scenario, model, results)
+    for name in scenario.run_tables:
+        table, options = TABLES[name], _options(scenario, name, place, targets.get("circuit"))
+        target: Model | Context = Context(execute, scenario, place)
+        if not table.takes_scenario:
+            target = targets["circuit" if scenario.on_circuit(name) else "model"]
+        with inside(name):
+            result = cast(Result, scenario.function(name)(target, **options))
+        if table.stores:
+            result = result.from_scenario(json.dumps(scenario.document, default=repr))
+        if table.gives:
+            targets[table.gives] = cast(Model, result)
+        results[name] = result
+    return Run(scenario, targets["model"], results)
 
 
 @contextmanager
@@ -109,7 +97,9 @@ def _naming(path: Path) -> Iterator[None]:
         raise InputError(f"{path}:", str(error)) from None
 
 
-def prepare(source: str | PathLike[str], settings: Mapping[str, Any]) -> tuple[Scenario, set[Path]]:
+def prepare(
+    source: str | PathLike[str], settings: Mapping[str, object]
+) -> tuple[Scenario, set[Path]]:
     """The checked scenario, and the files that it is known to read."""
     path = locate(str(source))
     with _naming(path), recording() as reading:
@@ -125,7 +115,7 @@ def carry_out(scenario: Scenario, files: set[Path], place: Place) -> Run:
 
 def run(
     source: str | PathLike[str],
-    settings: Mapping[str, Any] | None = None,
+    settings: Mapping[str, object] | None = None,
     *,
     out: str | PathLike[str] | None = None,
     scheduler: str | None = None,

@@ -2,19 +2,19 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any
 
+from neurodyn.core.checks import Document
 from neurodyn.scenario.catalog import FORMAT, MODELS, RUNNERS_OWN, TABLES, resolve
 
 # A number may also be typed with a unit, as in "1ms".
-_TYPES: dict[Any, list[str]] = {
+_TYPES: dict[object, list[str]] = {
     **{kind: ["number", "string"] for kind in (int, float, int | None, float | None)},
     **{kind: ["string"] for kind in (str, str | None)},
     bool: ["boolean"],
 }
 
 
-def _table(function: Callable[..., Any], skip: int, own: dict[str, Any]) -> dict[str, Any]:
+def _table(function: Callable[..., object], skip: int, own: Document) -> Document:
     properties, required = dict(own), []
     for key, parameter in list(inspect.signature(function).parameters.items())[skip:]:
         if key in RUNNERS_OWN:
@@ -37,7 +37,7 @@ def _table(function: Callable[..., Any], skip: int, own: dict[str, Any]) -> dict
     }
 
 
-def schema() -> dict[str, Any]:
+def schema() -> Document:
     kinds = [
         {
             "if": {"properties": {"kind": {"const": kind}}},
@@ -52,8 +52,8 @@ def schema() -> dict[str, Any]:
         "allOf": kinds,
     }
     tables = {
-        name: _table(resolve(entry), 1, {"on": {"enum": ["model", "circuit"]}})
-        for name, entry in TABLES.items()
+        name: _table(resolve(table.function), 1, {"on": {"enum": ["model", "circuit"]}})
+        for name, table in TABLES.items()
     }
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",

@@ -2,44 +2,49 @@
 
 import json
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import cast
+
+import numpy as np
 
 from neurodyn.analysis.continuation.bifurcation import Bifurcations
 from neurodyn.analysis.continuation.bifurcation import bifurcation as follow
 from neurodyn.core.errors import InputError
+from neurodyn.core.model import Model
 from neurodyn.core.tables.reading import record_file
 from neurodyn.scenario.document import Scenario
+from neurodyn.scenario.results import Context, Results
 from neurodyn.studies.datasets import provenance
-from neurodyn.studies.execution import Place, Task
+from neurodyn.studies.execution import Task
 from neurodyn.studies.fingerprint import study_of
-from neurodyn.studies.sweep.axes import axes_of
+from neurodyn.studies.sweep.axes import Point, axes_of
 from neurodyn.studies.sweep.measures import Summaries, recorded
-from neurodyn.studies.sweep.sweep import Sweep, files_read, run_sweep
+from neurodyn.studies.sweep.result import Sweep
+from neurodyn.studies.sweep.sweep import files_read, run_sweep
 
-Execute = Callable[[Scenario], Any]
+Execute = Callable[[Scenario], Results]
 
 
-def _changed(scenario: Scenario, values: dict[str, Any]) -> Scenario:
+def _changed(scenario: Scenario, values: Point) -> Scenario:
     for key, value in values.items():
         scenario = scenario.with_value(key, value)
     return scenario
 
 
-def _target(execute: Execute, scenario: Scenario, table: str, values: dict[str, Any]) -> Any:
+def _target(execute: Execute, scenario: Scenario, table: str, values: Point) -> Model:
     """What that table runs on, once the values are changed."""
     changed = _changed(scenario, values)
-    built = changed.on_circuit(table)
-    run = execute(changed.only("train", *["hardware"] * built))
-    return run.results["hardware"] if built else run.results.get("train", run.model)
+    if changed.on_circuit(table):
+        return cast(Model, execute(changed.only("train", "hardware"))["hardware"])
+    return execute(changed.only("train")).model
 
 
 def _point(
-    execute: Execute, scenario: Scenario, values: dict[str, Any], files: dict[Path, bytes] | None
+    execute: Execute, scenario: Scenario, values: Point, files: dict[Path, bytes] | None
 ) -> Summaries:
     """A point's tables. On a cluster its files come with it, and are laid out in a folder of the worker's."""
     with tempfile.TemporaryDirectory() as folder:
@@ -55,7 +60,7 @@ def _point(
         return Summaries({table: result.summary() for table, result in results.items()})
 
 
-def _read_files(execute: Execute, scenario: Scenario, values: dict[str, Any]) -> None:
+def _read_files(execute: Execute, scenario: Scenario, values: Point) -> None:
     """Read a point's tables and its model's files, and note those that other tables will read."""
     changed = _changed(scenario, values)
     changed.check()
@@ -64,7 +69,11 @@ def _read_files(execute: Execute, scenario: Scenario, values: dict[str, Any]) ->
     execute(changed.only())
 
 
-def sweep(context: tuple[Execute, Scenario, Place], *, parameters: Any) -> Sweep:
+def _listed(value: object) -> object:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else repr(value)
+
+
+def sweep(context: Context, *, parameters: Mapping[str, object]) -> Sweep:
     """Run the other tables at every combination of the parameters' values."""
     execute, whole, place = context
     scenario, axes = (
@@ -84,9 +93,7 @@ def sweep(context: tuple[Execute, Scenario, Place], *, parameters: Any) -> Sweep
     files = files_read(partial(_read_files, execute, scenario), axes)
     with suppress(InputError):
         execute(scenario.only())  # for the findings on the model's files
-    text = json.dumps(
-        whole.document, default=lambda value: getattr(value, "tolist", lambda: repr(value))()
-    )
+    text = json.dumps(whole.document, default=_listed)
     stated = {
         key: value for key, value in whole.document.items() if key not in ("title", "description")
     }
@@ -99,18 +106,20 @@ def sweep(context: tuple[Execute, Scenario, Place], *, parameters: Any) -> Sweep
     # Each task carries its scenario, so the text stays behind, and on a cluster the tables read do.
     portable = replace(scenario, text="", files={} if place.scheduler else scenario.files)
 
-    def task_at(values: dict[str, Any]) -> Task:
+    def task_at(values: Point) -> Task:
         return partial(recorded, partial(_point, execute, portable, values, contents), known)
 
     build = partial(_target, execute, scenario, "basins")
-    return run_sweep(axes, task_at, build, study, place, provenance(scenario.seed, text))
+    return run_sweep(
+        axes, task_at, build, study=study, place=place, attributes=provenance(scenario.seed, text)
+    )
 
 
 def bifurcation(
-    context: tuple[Execute, Scenario, Place],
+    context: Context,
     *,
     parameter: str,
-    range: Any,
+    range: object,
     points: int = 25,
     seed: int = 0,
 ) -> Bifurcations:

@@ -4,18 +4,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
-from neurodyn.core.affine import Affine
-from neurodyn.core.blocks import is_dense, to_dense
+from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import SolverError
-from neurodyn.core.form import Form
-from neurodyn.core.resources import for_chunks, progress, thread_count
+from neurodyn.core.resources import progress
 from neurodyn.core.scales import Scales
 from neurodyn.core.structure import passive_states
 from neurodyn.core.systems import Flow, RealSystem
-from neurodyn.kernels import activations, simd
+from neurodyn.kernels import simd
 from neurodyn.kernels.flows import batch as kernel
 from neurodyn.kernels.flows.batch import (
     ARRIVED,
@@ -25,10 +22,9 @@ from neurodyn.kernels.flows.batch import (
     OUT_OF_STEPS,
     RESTING,
     RUNNING,
-    STIFF,
 )
-from neurodyn.kernels.flows.form import PackedAffine, PackedForm
-from neurodyn.kernels.flows.steppers import Work
+from neurodyn.kernels.flows.form import PackedForm
+from neurodyn.solvers.compiled import Driver, pack, stiffness_limit
 
 __all__ = [
     "ARRIVED",
@@ -41,50 +37,6 @@ __all__ = [
     "BatchSolver",
 ]
 
-_DEAR = 32  # states, from which an implicit step costs many explicit ones
-MOST_IMPLICIT = 256  # states; stiff trajectories of larger systems go to SciPy
-
-
-def _pack_rows(affine: Affine, n: int, units_in_turn: bool) -> PackedAffine:
-    height = len(affine)
-    dense, first = [np.empty((height, 0))], n
-    entries = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
-    for block, begin in ((affine.on_x, 0), (affine.on_a, n)):
-        if is_dense(block) and not (units_in_turn and begin) and np.mean(block != 0) > 0.3:
-            dense.append(block)
-            first = min(first, begin)
-        elif block is not None and block.ndim == 1:
-            entries.append((np.arange(height), begin + np.arange(height), block))
-        elif block is not None:
-            listed = sparse.coo_array(block)
-            entries.append((listed.row, begin + listed.col, listed.data))
-    rows, columns, values = map(np.concatenate, zip(*entries, strict=True))
-    order = np.lexsort((columns, rows))
-    return PackedAffine(
-        np.array(affine.offset, dtype=float),
-        np.ascontiguousarray(np.hstack(dense)),
-        first,
-        np.searchsorted(rows[order], np.arange(height + 1)).astype(np.uint32),
-        columns[order].astype(np.uint32),
-        values[order],
-    )
-
-
-def pack(form: Form) -> PackedForm:
-    n = len(form.rate)
-    codes = activations.codes_of(form.activations)
-    return PackedForm(_pack_rows(form.drive, n, True), codes, _pack_rows(form.rate, n, False))
-
-
-def scratch(system: PackedForm, method: int, centre: Array, scale: Array) -> Work:
-    """Room for one thread to step these equations by that method."""
-    n, m, implicit = len(scale), len(system.codes), method == kernel.IMPLICIT
-    heights = (n, n + m, 8 * n, 8 * m, m * implicit, n * n * implicit)
-    x, v, stages, drives, slopes, matrix = map(simd.rows, heights)
-    kinked = not set(activations.PIECEWISE).isdisjoint(system.codes.tolist())
-    chained, reached = bool(np.any(system.drive.columns >= n)), np.zeros(n + m, bool)
-    return Work(x, v, stages, drives, slopes, matrix, reached, centre, scale, kinked, chained)
-
 
 @dataclass
 class Batch:
@@ -95,6 +47,22 @@ class Batch:
     step: Array
     stiff: Array
     status: Array  # why its last stretch ended
+
+    @classmethod
+    def starting(cls, starts: Array, step: float) -> "Batch":
+        count, states = len(starts), np.array(starts, dtype=float, order="C")
+        return cls(
+            states,
+            time=np.zeros(count),
+            step=np.full(count, step),
+            stiff=np.zeros(count, bool),
+            status=np.zeros(count, int),
+        )
+
+    def runs(self, left: Array, record: Array) -> kernel.Runs:
+        """The kernels' view of it, which they update in place."""
+        taken = np.zeros(len(self), int)
+        return kernel.Runs(self.states, left, self.step, taken, self.status, record)
 
     def __len__(self) -> int:
         return len(self.time)
@@ -114,19 +82,18 @@ class BatchSolver:
     escape: float = 1e12  # times the bounds' reach, at which a trajectory has diverged
 
     @cached_property
-    def _equations(self) -> PackedForm:
-        assert self.system.form
-        return pack(self.system.form)
+    def _packed(self) -> PackedForm | None:
+        return pack(self.system.form) if self.system.form else None
 
     @property
     def is_flow(self) -> bool:
-        return isinstance(self.system, Flow)
+        return self.system.is_flow
 
     @property
     def most_steps(self) -> int:
         """In one stretch. Chatter on a jump never ends, and a Python rule is far slower."""
-        form = self.system.form
-        quick = form and not (form.jumps and self.is_flow)
+        rule = self.system.dynamics
+        quick = rule.is_compiled and not (rule.jumps and self.is_flow)
         return self.patience if quick else min(self.patience, 50_000)
 
     @cached_property
@@ -146,13 +113,16 @@ class BatchSolver:
         return np.asarray(self.scales.size + 1e-15 / tolerance * np.abs(self.scales.centre))
 
     def jacobian(self, x: Array) -> Array:
-        return to_dense(self.system.jacobian(0.0, x, self.scales.at(x)), ())
+        return to_dense(self.system.jacobian(0.0, x, self.scales.at(x)))
+
+    def speeds(self, states: Array) -> Array:
+        """In scales per slowest time constant."""
+        with np.errstate(all="ignore"):
+            moves = self.system.motion(states) / self.scales.at(states)
+        return np.asarray(np.linalg.norm(moves, axis=1) * self.scales.slow)
 
     def launch(self, starts: Array) -> Batch:
-        count = len(starts)
-        step = np.full(count, 0.1 * self.scales.fast if self.is_flow else 1.0)
-        states = np.array(starts, dtype=float, order="C")
-        return Batch(states, np.zeros(count), step, np.zeros(count, bool), np.zeros(count, int))
+        return Batch.starting(starts, 0.1 * self.scales.fast if self.is_flow else 1.0)
 
     def ends(
         self, starts: Array, duration: float | Array, tolerance: float, escaped: float = np.nan
@@ -164,6 +134,7 @@ class BatchSolver:
             and self.system.size < 50
             and np.max(duration) < 50 * self.scales.fast
         )
+        # A brief stretch costs less than handing it to a thread.
         self.advance(batch, duration, tolerance, task="" if brief else "Following starts")
         status = batch.status[:, None]
         return np.select([status == ARRIVED, status == ESCAPED], [batch.states, escaped], np.nan)
@@ -182,39 +153,33 @@ class BatchSolver:
     ) -> tuple[Array, Array]:
         """Move the batch on, each for `duration`, `steps` steps, or until slower than `rest`.
 
-        A compiled run also ends inside box k of `traps`, with the status CAUGHT + k.
+        A compiled run also ends inside trapping region k of `traps`, with the status CAUGHT + k.
         With `record`, returns times [start, step] and states [start, step, state]. They begin
         where the batch was, and a run that ends early repeats its last entry.
         """
         count, n = batch.states.shape
-        form = self.system.form
         steps = steps or self.most_steps
-        left = np.array(
-            np.broadcast_to(duration if self.is_flow else np.ceil(duration), count), float
-        )
+        left = np.full(count, duration if self.is_flow else np.ceil(duration), dtype=float)
         end_time = batch.time + left
         kept = np.empty((count, steps + 1 if record else 0, n + 1))
         if record:
             kept[:, 0, 0], kept[:, 0, 1:] = 0.0, batch.states
-        batch.status = np.where(batch.stiff, STIFF, RUNNING)
-        runs = kernel.Runs(batch.states, left, batch.step, np.zeros(count, int), batch.status, kept)
-        boxes = np.array(traps, dtype=float).reshape(-1, 2, n)
-        stiff_beyond = 300.0 + n * n / 2
-        if n >= _DEAR:  # while the states keep moving, no step spans many time constants
-            stiff_beyond *= max(left.max(initial=0) / (20 * self.scales.slow), 1)
+        batch.status = np.full(count, RUNNING)
+        runs = batch.runs(left, kept)
         limits = kernel.Limits(
-            tolerance, rest / self.scales.slow, self._escape, steps, stiff_beyond, boxes
+            tolerance=tolerance,
+            rest=rest / self.scales.slow,
+            escape=self._escape,
+            steps=steps,
+            stiff_beyond=stiffness_limit(n, left.max(initial=0), self.scales.slow),
+            traps=np.array(traps, dtype=float).reshape(-1, 2, n),
         )
-
-        if form:
-            self._run_kernel(
-                runs, limits, kernel.EXPLICIT if self.is_flow else kernel.ITERATE, task
+        if self._packed:
+            centre, size = np.array(self.scales.centre), self._sizes(tolerance)
+            Driver(self._packed, centre, size, self.is_flow).advance(
+                runs, batch.stiff, limits, task
             )
-        batch.stiff = batch.status == STIFF
-        batch.status[batch.stiff] = RUNNING
-        if batch.stiff.any() and n <= MOST_IMPLICIT:
-            self._run_kernel(runs, limits, kernel.IMPLICIT, task)
-        if getattr(self.system, "takes_rows", False):
+        elif self.system.dynamics.takes_rows:
             self._iterate_rows(runs, limits)
         remaining = np.flatnonzero(batch.status == RUNNING)
         for done, start in enumerate(remaining):
@@ -228,25 +193,6 @@ class BatchSolver:
         rows = np.minimum(np.arange(runs.taken.max() + 1), runs.taken[:, None])
         kept = kept[np.arange(count)[:, None], rows]
         return end_time[:, None] - kept[:, :, 0], kept[:, :, 1:]
-
-    def _run_kernel(self, runs: kernel.Runs, limits: kernel.Limits, method: int, task: str) -> None:
-        system, centre = self._equations, np.array(self.scales.centre)
-        size = self._sizes(limits.tolerance)
-
-        def work(chunk: slice, stop: Array) -> None:
-            space = scratch(system, method, centre, size)
-            part = kernel.Runs(*(column[chunk] for column in runs))
-            kernel.follow(system, part, limits, method, space, simd.rows(kernel.CONTROL_ROWS), stop)
-
-        count = len(runs.status)
-        if not task:  # a brief stretch, which would cost less than handing it to a thread
-            return work(slice(None), np.zeros(1, np.uint8))
-        # The last runs of a chunk leave lanes idle, so chunks are as large as an even split allows.
-        share = min(-(-count // (thread_count() * simd.LANES)), 128)
-        for_chunks(
-            task, work, count, simd.LANES * max(1, share), lambda: np.mean(runs.status != RUNNING)
-        )
-        return None
 
     def _iterate_rows(self, runs: kernel.Runs, limits: kernel.Limits) -> None:
         while len(active := np.flatnonzero(runs.status == RUNNING)):

@@ -2,88 +2,63 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.polynomial import legendre
 from scipy import sparse
 
-from neurodyn.core.affine import Affine
-from neurodyn.core.blocks import compact, to_sparse
+from neurodyn.core.affine import linear
 from neurodyn.core.bounds import derived_bounds
-from neurodyn.core.checks import Array
-from neurodyn.core.form import Form
+from neurodyn.core.checks import Array, Sparse
 from neurodyn.core.scales import Scales
 from neurodyn.core.systems import Flow, RealSystem
 
 _ORDER = 5  # Legendre coefficients in each section of a delay line
 
 
-def with_delay_line(flow: Flow, sections: int) -> Flow:
+def _line(sections: int, delay: float) -> tuple[Sparse, Array, Array]:
+    """(A, b, c) of one state's line: c·y is that state delayed, where y' = A y + b·state."""
+    k = np.arange(_ORDER)
+    gain = (2 * k + 1) * sections / delay
+    inflow = gain * (-1.0) ** k
+    within = gain[:, None] * np.where(k[:, None] > k, -((-1.0) ** (k[:, None] - k)), -1.0)
+    line = sparse.kron(sparse.eye_array(sections), within) + sparse.kron(
+        sparse.csr_array(np.eye(sections, k=-1)), np.outer(inflow, np.ones(_ORDER))
+    )
+    entry, exit_ = np.zeros((sections * _ORDER, 1)), np.zeros((1, sections * _ORDER))
+    entry[:_ORDER, 0], exit_[0, -_ORDER:] = inflow, 1
+    return line, entry, exit_
+
+
+def with_delay_line(flow: RealSystem, sections: int) -> Flow:
     """An ordinary flow in which each state's past travels down a line of hidden states.
 
     Each section holds its stretch of the past as Legendre coefficients, and is a Padé approximant of
     order 9 to its share of the delay. Their sum is the value that leaves it.
     """
-    form, n, k = flow.form, flow.size, np.arange(_ORDER)
+    form, n, length = flow.form, flow.size, sections * _ORDER
     assert form
-    gain = (2 * k + 1) * sections / flow.delay
-    inflow = gain * (-1.0) ** k
-    within = gain[:, None] * np.where(k[:, None] > k, -((-1.0) ** (k[:, None] - k)), -1.0)
-    line = sparse.kron(sparse.eye_array(sections), within) + sparse.kron(
-        sparse.eye_array(sections, k=-1) if sections > 1 else sparse.csr_array((1, 1)),
-        np.outer(inflow, np.ones(_ORDER)),
-    )
-    length, each = sections * _ORDER, sparse.eye_array(n)
-    entry, exit_ = np.zeros((length, 1)), np.zeros((1, length))
-    entry[:_ORDER, 0], exit_[0, -_ORDER:] = inflow, 1
-    m, p, extra = len(form.drive), len(form.inputs), n * length
-
-    def taller(block: Any, width: int) -> Any:
-        return compact(
-            sparse.vstack(
-                [to_sparse(block, (n, width)), sparse.csr_array((extra, width))], format="csr"
-            )
-        )
-
-    on_x = sparse.block_array(
-        [
-            [to_sparse(form.rate.on_x, (n, n)), None],
-            [sparse.kron(entry, each), sparse.kron(line, each)],
-        ],
-        format="csr",
-    )
-    seen = sparse.hstack(
-        [sparse.csr_array((m, n)), to_sparse(form.drive.on_x, (m, n)) @ sparse.kron(exit_, each)],
-        format="csr",
-    )
-    rule = Form(
-        replace(form.drive, on_x=seen),
-        form.activations,
-        Affine(
-            np.pad(form.rate.offset, (0, extra)),
-            on_x,
-            taller(form.rate.on_a, m),
-            taller(form.rate.on_u, p),
-        ),
-        form.inputs,
-    )
+    line, entry, exit_ = _line(sections, flow.delay)
+    each = sparse.eye_array(n)
+    rate = linear(on_x=sparse.kron(sparse.hstack([entry, line]), each, format="csr"))
+    delayed = linear(on_x=sparse.kron(np.pad(exit_, [(0, 0), (1, 0)]), each, format="csr"))
+    rule = replace(form.with_states(rate), drive=form.drive.substituted(x=delayed), readout=None)
     box = derived_bounds(flow)
     assert box is not None
-    means = np.tile(k == 0, sections)  # a constant past has only these coefficients
+    means = np.arange(length) % _ORDER == 0  # a constant past has only these coefficients
     half = np.ptp(box, axis=1, keepdims=True) * [-0.5, 0.5]
     return Flow(
         rule,
         names=[*flow.names, *(f"{name} past {j}" for j in range(length) for name in flow.names)],
         bounds=np.vstack([box, *(box if mean else half for mean in means)]),
-        hidden=extra,
+        hidden=n * length,
         hidden_start=sparse.kron(means[:, None] * 1.0, each, format="csr"),
         time_unit=flow.time_unit,
         state_unit=flow.state_unit,
     )
 
 
-def line_scales(scales: Scales, line: Flow, delay: float) -> Scales:
+def line_scales(scales: Scales, line: RealSystem, delay: float) -> Scales:
     """The scales of a flow with a delay line, from those of the flow itself."""
     n, length = len(scales.size), line.hidden // len(scales.size)
     centre = line.completed(scales.centre)[n:]
@@ -92,7 +67,7 @@ def line_scales(scales: Scales, line: Flow, delay: float) -> Scales:
     return replace(longer, slow=max(scales.slow, delay), fast=min(scales.fast, quickest))
 
 
-def loaded_line(past: Callable[[Array], Array], line: Flow, delay: float) -> Array:
+def loaded_line(past: Callable[[Array], Array], line: RealSystem, delay: float) -> Array:
     """The line's state for a run whose states were past(ago), as rows, that long ago."""
     sections = line.hidden // (_ORDER * (line.size - line.hidden))
     nodes, weights = legendre.leggauss(2 * _ORDER)
@@ -108,7 +83,7 @@ def unresolved(line: RealSystem, states: Array) -> Array:
     return np.asarray(np.abs(states[:, n:].reshape(-1, _ORDER, n)[:, -1]).max(axis=0))
 
 
-def line_lengths(flow: Flow, slow: float, most_states: int) -> list[int]:
+def line_lengths(flow: RealSystem, slow: float, most_states: int) -> list[int]:
     """Numbers of sections to try in turn, each twice the last; at least two of them.
 
     A section holds about three time constants of a quick past, so a long delay begins with four.
@@ -116,3 +91,7 @@ def line_lengths(flow: Flow, slow: float, most_states: int) -> list[int]:
     longest = int(np.log2(np.clip((most_states / flow.size - 1) / _ORDER, 2, 128)))
     first = int(np.clip(np.ceil(np.log2(flow.delay / slow / 3)), 0, min(longest - 1, 2)))
     return [2**power for power in range(first, longest + 1)]
+
+
+def most_sections(states: int, most_states: int) -> int:
+    return (most_states // states - 1) // _ORDER

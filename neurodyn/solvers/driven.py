@@ -9,14 +9,15 @@ from math import gcd, lcm
 import numpy as np
 from scipy import sparse
 
-from neurodyn.core.affine import Affine
-from neurodyn.core.blocks import compact, to_sparse
+from neurodyn.core.affine import Affine, linear
+from neurodyn.core.blocks import picks
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError, SolverError
 from neurodyn.core.form import Form
 from neurodyn.core.resources import progress
+from neurodyn.core.rules import Rule
 from neurodyn.core.scales import Scales, scales_of
-from neurodyn.core.signals import Pulse, Signal, Sine
+from neurodyn.core.signals import Signal, Sine, Times, breakpoints_between
 from neurodyn.core.systems import Flow, Map
 from neurodyn.solvers.batch import BatchSolver
 
@@ -24,11 +25,6 @@ _MOST_BEATS = 64  # periods of any one input in their common period
 
 MOST_PERIODS = 3_000_000  # of a sine in one run
 _STRETCH = 261.8  # periods at most between readings, so that a stretch stays within its steps
-
-
-def breakpoints_between(inputs: tuple[Signal, ...], begin: float, end: float) -> Array:
-    breakpoints = np.concatenate([[], *(source.breakpoints(end) for source in inputs)])
-    return np.unique([begin, *breakpoints[(breakpoints > begin) & (breakpoints < end)], end])
 
 
 def generator(source: Signal, begin: float, end: float) -> tuple[Array, Array, Array]:
@@ -57,33 +53,14 @@ def generator(source: Signal, begin: float, end: float) -> tuple[Array, Array, A
 
 def without_time(form: Form, begin: float, end: float) -> tuple[Form, Array]:
     """The form between two breakpoints of its inputs, with their generators as last states; and those states."""
-    n, m, p = len(form.rate), len(form.drive), len(form.inputs)
+    n, p = form.size, len(form.inputs)
     turns, pushes, states = zip(
         *(generator(source, begin, end) for source in form.inputs), strict=True
     )
-    first_of_each = sparse.kron(sparse.eye_array(p), np.array([[1.0, 0.0]]))
-
-    def on_states(affine: Affine) -> sparse.csr_array:
-        blocks = (
-            to_sparse(affine.on_x, (len(affine), n)),
-            to_sparse(affine.on_u, (len(affine), p)) @ first_of_each,
-        )
-        return sparse.hstack(blocks, format="csr")
-
-    own = sparse.hstack(
-        [sparse.csr_array((2 * p, n)), sparse.block_diag(list(map(sparse.csr_array, turns)))]
-    )
-    rate = Affine(
-        np.concatenate([form.rate.offset, *pushes]),
-        compact(sparse.vstack([on_states(form.rate), own], format="csr")),
-        compact(
-            sparse.vstack(
-                [to_sparse(form.rate.on_a, (n, m)), sparse.csr_array((2 * p, m))], format="csr"
-            )
-        ),
-    )
-    drive = Affine(form.drive.offset, compact(on_states(form.drive)), form.drive.on_a)
-    return Form(drive, form.activations, rate), np.concatenate(states)
+    turning = sparse.block_diag(list(map(sparse.csr_array, turns)))
+    rate = Affine(np.concatenate(pushes), turning @ picks(range(n, n + 2 * p), n + 2 * p))
+    u = linear(on_x=picks(range(n, n + 2 * p, 2), n + 2 * p))
+    return replace(form, readout=None).with_states(rate, u), np.concatenate(states)
 
 
 def with_generators(scales: Scales, inputs: tuple[Signal, ...]) -> Scales:
@@ -93,7 +70,7 @@ def with_generators(scales: Scales, inputs: tuple[Signal, ...]) -> Scales:
 
 def common_period(inputs: tuple[Signal, ...]) -> tuple[float, float]:
     """The period with which all inputs repeat, and the first multiple of it from which they do."""
-    changing = [source for source in inputs if source.steady_from > 0]
+    changing = [source for source in inputs if source.changes]
     periods = [source.period or 0.0 for source in changing if source.steady_from == np.inf]
     if len(periods) < len(changing) or not all(periods):
         raise InputError(
@@ -112,18 +89,13 @@ def common_period(inputs: tuple[Signal, ...]) -> tuple[float, float]:
             "beats; put its frequencies in a simple ratio, or simulate instead.",
         )
     period = float(common) * periods[0]
-    starts = [
-        s.start + min(s.rise + s.width + s.fall - (s.every or 0), 0)
-        if isinstance(s, Pulse)
-        else vars(s)["start"]
-        for s in changing
-    ]
-    return period, period * np.ceil(max(0, *starts) / period)
+    latest = max(source.periodic_from for source in changing)
+    return period, period * np.ceil(max(0, latest) / period)
 
 
 @dataclass(frozen=True, eq=False)
-class Passage:
-    """Carries rows of states from time `begin` to `end`."""
+class Passage(Rule):
+    """The map that carries states from time `begin` to `end`."""
 
     flow: Flow
     scales: Scales
@@ -131,6 +103,12 @@ class Passage:
     end: float
     patience: int = BatchSolver.patience
     known: dict[bytes, BatchSolver] = field(default_factory=dict)  # by the generators' equations
+
+    takes_rows = True
+
+    @property
+    def size(self) -> int:
+        return self.flow.size
 
     def leg(self, begin: float, end: float) -> tuple[BatchSolver, Array]:
         """The solver between two breakpoints, and the generators' states at the first."""
@@ -154,10 +132,11 @@ class Passage:
     def _breakpoints(self) -> Array:
         return breakpoints_between(self.flow.inputs, self.begin, self.end)
 
-    def __call__(self, states: Array) -> Array:
+    def __call__(self, time: Times, x: Array) -> Array:
+        states = np.atleast_2d(x)
         for begin, end in pairwise(self._breakpoints):
             states = self.across(states, begin, end)
-        return states
+        return states.reshape(x.shape)
 
 
 def integrate_many_periods(flow: Flow, start: Array, wanted: Array) -> tuple[Array, Array]:
@@ -211,7 +190,6 @@ def stroboscopic(flow: Flow, scales: Scales, patience: int) -> tuple[Map, Passag
         state_unit=flow.state_unit,
         hidden=flow.hidden,
         step=period,
-        takes_rows=True,
         notes=[
             f"The state is sampled once in each period of the input, {period:.6g}; "
             "a step is one period."

@@ -1,51 +1,114 @@
-"""Equilibria of flows and fixed points of maps, by Newton's method, and their eigenvalues."""
+"""Newton's method, for equilibria, operating points, cycles and continuation alike.
+
+A caller states its equations and its `Criteria`. Steps are damped to a greatest length, and a nearly
+singular Jacobian gets the least-squares step of least length (Gauss–Newton).
+"""
 
 import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-from neurodyn.core.checks import Array
-from neurodyn.core.systems import Map, RealSystem
+from neurodyn.core.blocks import scale_rows
+from neurodyn.core.checks import Array, Matrix
+from neurodyn.core.systems import RealSystem
+
+Linearised: TypeAlias = tuple[Array, Matrix]
+"""The residual, and its derivative by the unknowns in units of their scales."""
+
+_STALLED = 1e-11  # a step this short is rounding
+_LAST_STEP = 1e-7  # a multiple root is located only this well, however long the iteration
+_MOST_FRUGAL = 48  # states, from which a solve costs many evaluations of the rule
 
 
-def motion(system: RealSystem, x: Array) -> Array:
-    """What vanishes at rest: the derivative, or the move that a map makes."""
-    return system(0.0, x) - x if isinstance(system, Map) else system(0.0, x)
+@dataclass(frozen=True)
+class Criteria:
+    """When to stop. Lengths are in scales, and tolerances grow with the unknowns' own size."""
+
+    iterations: int
+    residual: float  # below which a point can be a root
+    step: float = 0.0  # with so small a residual, a step below this ends the iteration
+    exact: float = 0.0  # a residual that ends it whatever the step
+    longest: float = np.inf  # step
+    longest_grows: bool = False  # with the unknowns' size, for a root that may be very far away
+    amplification: float = 1e3  # of step over residual, beyond which the matrix may be singular
+    rcond: float = 1e-13  # singular values below this share of the largest count as zero
+    must_descend: bool = False  # give up on a residual that grows, as each evaluation is dear
 
 
-def _newton_step(system: RealSystem, x: Array, scale: Array) -> tuple[Array, Array]:
-    """The step, in scales, and the residual with each equation brought to a common size."""
-    jacobian, residual = system.jacobian(0.0, x, scale), motion(system, x)
-    if sparse.issparse(jacobian):
-        jacobian = jacobian - isinstance(system, Map) * sparse.eye_array(len(x))
-        reach = abs(jacobian) @ scale
-        return -spsolve(jacobian.tocsc(), residual) / scale, residual / reach
-    jacobian = (jacobian - isinstance(system, Map) * np.eye(len(x))) * scale
-    reach = np.abs(jacobian).sum(axis=1)
+def equilibrated(residual: Array, jacobian: Array) -> Linearised:
+    """With each equation brought to a common size."""
+    reach = np.abs(jacobian).sum(axis=-1)
     reach[reach == 0] = np.finfo(float).tiny
-    jacobian, residual = jacobian / reach[:, None], residual / reach
-    if not (np.isfinite(jacobian).all() and np.isfinite(residual).all()):
-        return np.full(len(x), np.nan), residual
+    return residual / reach, jacobian / reach[..., None]
+
+
+def _largest(rows: Array) -> Array:
+    return np.asarray(np.abs(rows).max(axis=-1, initial=0))
+
+
+def _step(residual: Array, jacobian: Matrix, criteria: Criteria) -> Array:
+    if not isinstance(jacobian, np.ndarray):
+        return np.asarray(-spsolve(jacobian.tocsc(), residual))
     try:
-        step = np.linalg.solve(jacobian, -residual)
-        if np.abs(step).max() < 1e3 * np.abs(residual).max():
-            return step, residual
+        step = np.linalg.solve(jacobian, -residual[..., None])[..., 0]
     except np.linalg.LinAlgError:
-        pass
-    # Nearly singular, as on a line of equilibria: take the shortest step that will do.
-    return np.linalg.lstsq(jacobian, -residual, rcond=1e-13)[0], residual
+        step = np.full(residual.shape, np.nan)
+    plausible = _largest(step) <= criteria.amplification * _largest(residual)
+    for k in () if plausible.all() else map(tuple, np.argwhere(~plausible)):
+        finite = np.isfinite(jacobian[k]).all() and np.isfinite(residual[k]).all()
+        step[k] = (
+            np.linalg.lstsq(jacobian[k], -residual[k], criteria.rcond)[0] if finite else np.nan
+        )
+    return step
+
+
+def solve(
+    equations: Callable[[Array], Linearised | None],
+    guess: Array,
+    scale: Array | float,
+    criteria: Criteria,
+) -> Array:
+    """The root that is reached from `guess`, or NaN. `equations` may give up by returning None.
+
+    `guess` may have a row for each of many problems, which `equations` then takes at once.
+    """
+    x, before = guess, np.array(np.inf)
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        for iteration in range(criteria.iterations):
+            if (linearised := equations(x)) is None:
+                return np.full(x.shape, np.nan)
+            step = _step(*linearised, criteria)
+            length, missed = _largest(step), _largest(linearised[0])
+            longest = criteria.longest * (1 + _largest(x / scale) if criteria.longest_grows else 1)
+            x = x + scale * step / np.maximum(1.0, length / longest)[..., None]
+            size = 1 + _largest(x / scale)
+            small, exact = missed < criteria.residual * size, missed <= criteria.exact
+            going = (length >= _STALLED * size) & ~exact & ~(small & (length < criteria.step))
+            if criteria.must_descend and iteration > 2:
+                going &= missed <= before
+            if not going.any():
+                break
+            before = missed
+    solved = small & (exact | (length < max(criteria.step, _LAST_STEP)))
+    return np.where(solved[..., None], x, np.nan)
+
+
+AT_REST = Criteria(iterations=60, residual=1e-10)
 
 
 def _relaxed(system: RealSystem, x: Array, scale: Array) -> Array:
     """Balance each state's leak against the rest for as long as that closes in fast. It saves solves."""
-    leak = system.form.rate.on_x if system.form and not isinstance(system, Map) else None
+    leak = system.form.rate.on_x if system.form and system.is_flow else None
     if leak is None or leak.ndim != 1 or not leak.all():
         return x
-    move = motion(system, x) / leak
+    move = system.motion(x) / leak
     while (length := np.abs(move / scale).max()) > 1e-13:
-        following = motion(system, x - move) / leak
+        following = system.motion(x - move) / leak
         if not np.abs(following / scale).max() < 0.5 * length:
             break
         x, move = x - move, following
@@ -54,23 +117,16 @@ def _relaxed(system: RealSystem, x: Array, scale: Array) -> Array:
 
 def polish(system: RealSystem, x: Array, scale: Array, longest: float = 1.0) -> Array | None:
     """The point of rest that Newton's method reaches from x in steps of at most `longest` scales."""
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        x = _relaxed(system, x, scale) if len(x) >= 48 else x
-        for _ in range(60):
-            step, residual = _newton_step(system, x, scale)
-            length = np.abs(step).max(initial=0)
-            if not np.isfinite(length):
-                return None
-            x = x + scale * step / max(1.0, length / longest)
-            if length < 1e-11 * (1 + np.abs(x / scale).max(initial=0)) or not residual.any():
-                break
-        noise = 1e-12 * (1 + np.abs(x / scale).max(initial=0))
-        solved = np.abs(residual).max(initial=0) < 100 * noise and length < 1e-7
-    return x if solved else None
 
+    def equations(x: Array) -> Linearised:
+        residual, jacobian = system.motion(x), system.jacobian(0.0, x, scale)
+        if isinstance(jacobian, np.ndarray):
+            return equilibrated(residual, (jacobian - system.neutral * np.eye(len(x))) * scale)
+        matrix = (jacobian - system.neutral * sparse.eye_array(len(x))) @ sparse.diags_array(scale)
+        reach = abs(matrix).sum(axis=1)
+        return residual / reach, scale_rows(matrix, 1 / reach)
 
-def growth_rates(system: RealSystem, eigenvalues: Array) -> Array:
-    """How fast each mode grows, per unit of time or per step."""
-    if isinstance(system, Map):
-        return np.asarray(np.log(np.maximum(np.abs(eigenvalues), 1e-300)))
-    return np.asarray(eigenvalues.real)
+    with np.errstate(all="ignore"):
+        x = _relaxed(system, x, scale) if len(x) >= _MOST_FRUGAL else x
+    point = solve(equations, x, scale, replace(AT_REST, longest=longest))
+    return point if np.isfinite(point).all() else None

@@ -33,12 +33,12 @@ def _unit_rate(flow: Flow, leak: float) -> float:
     form = flow.form
     assert form
     m, into, out_of = len(form.drive), form.drive.magnitudes().on_x, form.rate.magnitudes().on_a
-    steepest = np.maximum(*(form.each("slope", np.full(m, z)) for z in (0.0, 1e-3)))
+    steepest = np.maximum(*(form.slopes(np.full(m, z)) for z in (0.0, 1e-3)))
     by_slope = float(np.max(apply(out_of, steepest * apply(into, np.ones(flow.size)))))
     if into is None or out_of is None or form.where(lambda kind: kind.high == np.inf).any():
         return by_slope
     swing = apply(
-        into, apply(out_of, np.ptp(form.each("value", np.outer([-9e9, 9e9], np.ones(m))), axis=0))
+        into, apply(out_of, np.ptp(form.values(np.outer([-9e9, 9e9], np.ones(m))), axis=0))
     )
     by_noise = float(
         np.max(swing**2 / (apply(into**2, np.asarray(flow.noise) ** 2) + 1e-300 * (1 + swing**2)))

@@ -1,8 +1,12 @@
-"""Record arithmetic once, on the nominal values, and replay it for any number of trials."""
+"""Record arithmetic once, on the nominal values, and replay it for any number of trials.
+
+This is operator-overloading onto a tape (a Wengert list), with linear-scan register allocation.
+"""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
@@ -10,6 +14,8 @@ from neurodyn.core.checks import Array
 from neurodyn.kernels import simd
 from neurodyn.kernels.flows.tape import ADD, CONSTANT, DIVIDE, MULTIPLY, READ, WRITE, replay
 from neurodyn.kernels.simd import LANES
+
+Number: TypeAlias = "float | Term"
 
 
 class Tape:
@@ -26,7 +32,7 @@ class Tape:
         self.steps.append((operation, a, b))
         return Term(self, len(self.steps) - 1, nominal)
 
-    def step_of(self, number: Any) -> int:
+    def step_of(self, number: Number) -> int:
         if isinstance(number, Term):
             return number.step
         if number not in self.constants:
@@ -46,13 +52,13 @@ class Term:
     def __float__(self) -> float:
         return self.nominal
 
-    def _with(self, operation: int, other: Any, nominal: float) -> "Term":
+    def _with(self, operation: int, other: Number, nominal: float) -> "Term":
         return self.tape.record(operation, self.tape.step_of(other), self.step, nominal)
 
-    def __add__(self, other: Any) -> "Term":
+    def __add__(self, other: Number) -> "Term":
         return self._with(ADD, other, self.nominal + float(other)) if other else self
 
-    def __mul__(self, other: Any) -> Any:
+    def __mul__(self, other: Number) -> Number:
         if other == 1:
             return self
         return self._with(MULTIPLY, other, self.nominal * float(other)) if other else 0.0
@@ -60,7 +66,7 @@ class Term:
     def __rtruediv__(self, other: float) -> "Term":
         return self._with(DIVIDE, other, float(other) / self.nominal)
 
-    def __neg__(self) -> Any:
+    def __neg__(self) -> Number:
         return self * -1.0
 
     __radd__, __rmul__ = __add__, __mul__
@@ -69,7 +75,7 @@ class Term:
 class Program:
     """The steps of a tape that some tables of numbers and Terms depend on. This uses the tape up."""
 
-    def __init__(self, tape: Tape, tables: list[list[Any]]) -> None:
+    def __init__(self, tape: Tape, tables: Sequence[Sequence[Number]]) -> None:
         places = defaultdict(list)
         for t, table in enumerate(tables):
             for k, entry in enumerate(table):

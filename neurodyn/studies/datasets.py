@@ -33,7 +33,7 @@ def write_netcdf(dataset: "Dataset", path: Path) -> None:
     taken = set(map(str, dataset.variables))
     for key in map(str, dataset.variables):
         stem = re.sub(r"[^A-Za-z0-9_]+", "_", key).strip("_") or "value"
-        tries = (stem + f"_{k}" * (k > 1) for k in count(1))
+        tries = (f"{stem}_{k}" if k > 1 else stem for k in count(1))
         names[key] = next(name for name in tries if name == key or name not in taken)
         taken.add(names[key])
     renamed = dataset.rename(names).copy()

@@ -142,7 +142,7 @@ def test_settling_finds_the_optimum_of_small_problems(dynamics):
 
 def test_a_little_noise_flips_at_least_one_bit():
     memory = nd.Memory([[1, 1, -1, -1, 1, -1]])
-    rows, _ = cues_for(memory, None, 0.05, None, 5, 0)
+    rows, _ = cues_for(memory, None, noise=0.05, mask=None, trials=5, seed=0)
     assert np.all(np.sum(rows != memory.stored[0], axis=1) == 1)
 
 

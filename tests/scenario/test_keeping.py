@@ -179,7 +179,7 @@ def test_one_writers_failure_costs_no_other_results(cli, monkeypatch):
     def broken(*_):
         raise ValueError("broken")
 
-    for writer in "studies.sweep.sweep.write_netcdf", "scenario.report.save_view":
+    for writer in "studies.sweep.result.write_netcdf", "scenario.report.save_view":
         monkeypatch.setattr(f"neurodyn.{writer}", broken)
     Path("s.toml").write_text(SWEEP.replace("300", "3"))
     result = cli("run", "s.toml")

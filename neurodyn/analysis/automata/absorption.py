@@ -1,10 +1,8 @@
 """Exact basins of an automaton under random update, as absorption probabilities of its chain."""
 
-from typing import Any
-
 import numpy as np
 
-from neurodyn.analysis.attractors import CLOSED_SET, FIXED_POINT, Attractors
+from neurodyn.analysis.attractors import CLOSED_SET, FIXED_POINT, Attractors, Details
 from neurodyn.analysis.basin_result import Basins
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array, Values
@@ -25,7 +23,7 @@ def absorption(automaton: Automaton, starts: Values = None) -> Basins:
     order = order[: np.count_nonzero(shares)]
     sizes = np.bincount(chain.member_of[chain.member_of >= 0])[: len(order)]
 
-    def describe(index: int) -> tuple[Array, dict[str, Any]]:
+    def describe(index: int) -> tuple[Array, Details]:
         states = automaton.from_bits(bits_of(chain.states_of(index), n))
         return states, {"state_count": len(states)}
 

@@ -2,15 +2,15 @@
 
 from functools import partial
 from queue import SimpleQueue
-from typing import Any
 
 import numpy as np
 
-from neurodyn.analysis.attractors import CYCLE, FIXED_POINT, Attractors
+from neurodyn.analysis.attractors import CYCLE, FIXED_POINT, Attractors, Details
 from neurodyn.analysis.basin_result import Basins
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array
 from neurodyn.core.resources import for_chunks, in_chunks, progress, require_memory, thread_count
+from neurodyn.core.results import Deferred
 from neurodyn.kernels.automata import landscape as kernels
 from neurodyn.solvers.automata.runs import cycle_states
 from neurodyn.solvers.automata.successors import bits_of, successors_of, tables_of
@@ -112,7 +112,7 @@ def landscape(automaton: Automaton) -> Basins:
     order = np.lexsort((found[0], ~found[2]))
     member, period, size, longest = found[:, order]
 
-    def describe(index: int) -> tuple[Array, dict[str, Any]]:
+    def describe(index: int) -> tuple[Array, Details]:
         states = cycle_states(automaton, bits_of(member[index], n)[0], int(period[index]))
         return states, {"longest_transient": int(longest[index])}
 
@@ -125,7 +125,7 @@ def landscape(automaton: Automaton) -> Basins:
         following = successors_of(tables, 0, total)
         kernels.to_places(index, following)
         labels = np.argsort(order).astype(np.int32)[links[following] - kernels.DONE]
-        settling = partial(_settling_times, index, following, arrivals)
+        settling = Deferred(partial(_settling_times, index, following, arrivals))
     return Basins(
         automaton,
         "exhaustive",

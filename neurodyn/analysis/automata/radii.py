@@ -13,7 +13,7 @@ def hamming_radii(automaton: Automaton, states: Array) -> Array:
     """For states on attractors: the most flips after which the automaton is certain to return."""
     every = np.arange(2**automaton.size)
     numbers = (states == 1) @ (1 << np.arange(automaton.size))
-    chain = Chain(automaton) if automaton.update == "random" else None
+    chain = Chain(automaton) if automaton.at_random else None
     labels = chain.member_of if chain else landscape.landscape(automaton).labels
     assert labels is not None
     radii = []

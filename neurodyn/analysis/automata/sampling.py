@@ -1,16 +1,24 @@
 """Attractors of an automaton that is too large to list, from random or given starts."""
 
 from collections import Counter
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from neurodyn.analysis.attractors import CLOSED_SET, CYCLE, FIXED_POINT, Attractors, Outcome, rank
+from neurodyn.analysis.attractors import (
+    CLOSED_SET,
+    CYCLE,
+    FIXED_POINT,
+    Attractors,
+    Details,
+    Outcome,
+    rank,
+)
 from neurodyn.analysis.basin_result import Basins
 from neurodyn.core.automaton import Automaton
-from neurodyn.core.checks import Array
+from neurodyn.core.checks import Array, Matrix, Sparse
 from neurodyn.core.resources import in_chunks, progress, require_memory
+from neurodyn.core.results import Deferred
 from neurodyn.solvers.automata import runs
 from neurodyn.solvers.automata.markov import closed_components
 from neurodyn.solvers.automata.runs import cycle_states
@@ -27,7 +35,9 @@ def default_samples(automaton: Automaton) -> int:
     return 1000 if automaton.weights.size + automaton.size <= 2_000_000 else 100
 
 
-def _reachable(automaton: Automaton, weights: Any, bits: Array) -> tuple[list[bytes], Any] | None:
+def _reachable(
+    automaton: Automaton, weights: Matrix, bits: Array
+) -> tuple[list[bytes], Sparse] | None:
     """Every packed state that random update can reach from `bits`, and the flips among them."""
     n, offset = automaton.size, automaton.rule().offset
     most = min(_MOST_EXPLORED, 10**9 // (weights.size + 50 * n) + 16)
@@ -55,7 +65,7 @@ def _reachable(automaton: Automaton, weights: Any, bits: Array) -> tuple[list[by
 
 def _closed_sets(automaton: Automaton, ends: list[bytes]) -> dict[bytes, list[bytes]]:
     """For each end state that lies in a closed set small enough to list, that set in order."""
-    weights = automaton.bit_weights()
+    weights = automaton.integers.matrix(automaton.rule())
     found: dict[bytes, list[bytes]] = {}
     overflows = 0
     for end in ends:
@@ -72,74 +82,94 @@ def _closed_sets(automaton: Automaton, ends: list[bytes]) -> dict[bytes, list[by
     return {end: members for end, members in found.items() if members}
 
 
-def sample(
-    automaton: Automaton, starts: Array | None, samples: int, until: int | None, seed: int
-) -> Basins:
-    """Follow each start. With no `until`, the steps and the total work are both limited."""
-    n, at_random = automaton.size, automaton.update == "random"
-    given = None if starts is None else automaton.to_bits("starts", starts)
-    total = samples if given is None else len(given)
-    require_memory(total * (n / 2 + 200), "samples", f"= {total:,} of {n:,} neurons", "use fewer")
-    rule = automaton.rule()
-    flips = runs.UNLIMITED
-    by_default = until is None
-    if until is None:
-        per_flip = len(rule.values) / n * (10 if len(rule.targets) else 1) + 30
-        flips = int(max(_DEFAULT_WORK / total / per_flip, 20 * n))
-        until = _DEFAULT_SWEEPS * n if at_random else _DEFAULT_STEPS
-    elif not at_random:
-        require_memory(32 * until, "until", f"= {until:,}", "lower it")
-    steps = until
+def _limits(automaton: Automaton, total: int, until: int | None) -> tuple[int, int]:
+    """The most steps and the most flips in each run."""
+    if until is not None:
+        if not automaton.at_random:
+            require_memory(32 * until, "until", f"= {until:,}", "lower it")
+        return until, runs.UNLIMITED
+    core, n = automaton.integers, automaton.size
+    per_flip = len(core.values) / n * (10 if len(core.targets) else 1) + 30
+    flips = int(max(_DEFAULT_WORK / total / per_flip, 20 * n))
+    return _DEFAULT_SWEEPS * n if automaton.at_random else _DEFAULT_STEPS, flips
+
+
+def _follow(
+    automaton: Automaton, given: Array | None, total: int, until: int | None, seed: int
+) -> tuple[list[bytes], Array, Array]:
+    """Each run's packed end state, its period (0 if it was cut short) and its time."""
+    n, (steps, flips) = automaton.size, _limits(automaton, total, until)
 
     def work(chunk: slice, stop: Array) -> tuple[Array, Array, Array]:
         generator, count = np.random.default_rng([seed, chunk.start]), chunk.stop - chunk.start
-        bits = (
-            generator.integers(0, 2, (count, n), np.uint8) if given is None else given[chunk].copy()
-        )
+        if given is None:
+            bits = generator.integers(0, 2, (count, n), np.uint8)
+        else:
+            bits = given[chunk].copy()
         seeds = runs.draw_seeds(generator, count)
-        periods, times = runs.settle(automaton, bits, seeds, steps, flips, stop)
+        periods, times = runs.settle(automaton, bits, seeds, until=steps, flips=flips, stop=stop)
         return np.packbits(bits, axis=1), periods, times
 
-    size = int(np.clip(2**20 // (len(rule.values) + n), 1, 64))
-    if by_default and total > 4 * _PILOTS and not at_random:
+    size = int(np.clip(2**20 // (len(automaton.integers.values) + n), 1, 64))
+    if until is None and total > 4 * _PILOTS and not automaton.at_random:
         pilots = in_chunks("Trying some starts", work, _PILOTS, 1)
         if not any(periods.any() for _, periods, _ in pilots):  # hardly any of the rest will close
             flips = max(flips // 20, 20 * n)
     parts = zip(*in_chunks("Following starts", work, total, size), strict=True)
     packed, periods, times = map(np.concatenate, parts)
-    ends = [row.tobytes() for row in packed]
+    return [row.tobytes() for row in packed], periods, times
 
+
+def _attractors(
+    automaton: Automaton, ends: list[bytes], periods: Array, sampled: bool
+) -> tuple[Attractors, Array]:
+    """The attractors that the runs ended on, and each run's label."""
     cut = np.flatnonzero(periods == 0)
-    sets = _closed_sets(automaton, [ends[i] for i in cut]) if at_random and len(cut) else {}
+    sets = (
+        _closed_sets(automaton, [ends[i] for i in cut]) if automaton.at_random and len(cut) else {}
+    )
     index: dict[bytes, int] = {}
-    labels = np.full(total, Outcome.UNDECIDED.value)
+    labels = np.full(len(ends), Outcome.UNDECIDED.value)
     for i, end in enumerate(ends):
         if periods[i] or end in sets:
             labels[i] = index.setdefault(end if periods[i] else sets[end][0], len(index))
     period_of = np.zeros(len(index), dtype=int)
     period_of[labels[labels >= 0]] = periods[labels >= 0]
     order, counts, labels = rank(labels, len(index))
-    keys, period_of = list(index), period_of[order]
+    keys, period_of, width = list(index), period_of[order], len(ends[0])
 
     def unpack(states: list[bytes]) -> Array:
-        rows = np.frombuffer(b"".join(states), np.uint8).reshape(-1, packed.shape[1])
-        return np.unpackbits(rows, axis=1, count=n)
+        rows = np.frombuffer(b"".join(states), np.uint8).reshape(-1, width)
+        return np.unpackbits(rows, axis=1, count=automaton.size)
 
-    def describe(i: int) -> tuple[Array, dict[str, Any]]:
+    def describe(i: int) -> tuple[Array, Details]:
         key = keys[order[i]]
         if period_of[i]:
             return cycle_states(automaton, unpack([key])[0], period_of[i]), {}
         return automaton.from_bits(unpack(sets[key])), {"state_count": len(sets[key])}
 
     attractors = Attractors(
-        np.select([period_of == 0, period_of == 1], [CLOSED_SET, FIXED_POINT], CYCLE),
-        period_of,
-        counts,
-        total,
-        given is None or at_random,
-        describe,
-        lambda: automaton.from_bits(unpack([keys[i] for i in order])),
+        kinds=np.select([period_of == 0, period_of == 1], [CLOSED_SET, FIXED_POINT], CYCLE),
+        periods=period_of,
+        counts=counts,
+        total=len(ends),
+        sampled=sampled,
+        describe=describe,
+        members=lambda: automaton.from_bits(unpack([keys[i] for i in order])),
     )
+    return attractors, labels
+
+
+def sample(
+    automaton: Automaton, starts: Array | None, samples: int, until: int | None, seed: int
+) -> Basins:
+    """Follow each start. With no `until`, the steps and the total work are both limited."""
+    n, at_random = automaton.size, automaton.at_random
+    given = None if starts is None else automaton.to_bits("starts", starts)
+    total = samples if given is None else len(given)
+    require_memory(total * (n / 2 + 200), "samples", f"= {total:,} of {n:,} neurons", "use fewer")
+    ends, periods, times = _follow(automaton, given, total, until, seed)
+    attractors, labels = _attractors(automaton, ends, periods, sampled=given is None or at_random)
     reasons: Counter[str] = Counter()
     if len(open_ended := times[labels < 0]):
         what = (
@@ -152,8 +182,8 @@ def sample(
         "sample" if given is None else "starts",
         attractors,
         labels,
-        None if given is None else automaton.from_bits(given),
+        starts=None if given is None else automaton.from_bits(given),
         transients=np.bincount(timed) if len(timed) and not at_random else None,
-        measure_settling=lambda: np.where(periods > 0, times, np.nan),
+        measure_settling=Deferred(lambda: np.where(periods > 0, times, np.nan)),
         reasons=reasons,
     )

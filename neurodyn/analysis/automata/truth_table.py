@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
 
 import numpy as np
 
-from neurodyn.analysis.simulate import simulate
+from neurodyn.analysis.automata.single_run import run_automaton
 from neurodyn.core import checks
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
+from neurodyn.core.model import Model
 from neurodyn.core.resources import progress
-from neurodyn.core.results import Columns, Result, Whole
+from neurodyn.core.results import Columns, Result, Summary, Whole
+from neurodyn.core.starts import start_of
 from neurodyn.core.systems import system_of
 from neurodyn.core.wording import counted, listed
 
@@ -23,6 +24,8 @@ _STEPS = 1000
 @dataclass(frozen=True, eq=False, repr=False)
 class TruthTable(Result):
     """A row per combination of inputs. An output is NaN where that neuron does not come to rest."""
+
+    key = "truth_table"
 
     system: Automaton
     inputs: Array
@@ -44,7 +47,7 @@ class TruthTable(Result):
         cells = [["~" if np.isnan(value) else f"{value:g}" for value in row] for row in rows]
         return [[*self.system.input_names, *self.system.names[:16]], *cells]
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         outputs = zip(self.system.names, map(Whole, self.outputs.T.tolist()), strict=True)
         return {"inputs": Whole(self.inputs.tolist()), "outputs": dict(outputs)}
 
@@ -53,7 +56,7 @@ class TruthTable(Result):
         return {"rows": list(zip(names, np.hstack([self.inputs, self.outputs]).T, strict=True))}
 
 
-def truth_table(model: object, *, start: Values = None, seed: int = 0) -> TruthTable:
+def truth_table(model: Model, *, start: Values = None, seed: int = 0) -> TruthTable:
     """Hold each combination of low and high inputs, from `start` (all low), until rest.
 
     >>> gate = Automaton([[0]], 2, "unipolar", "high", input_weights=[[1, 1]], names=["and"])
@@ -68,10 +71,11 @@ def truth_table(model: object, *, start: Values = None, seed: int = 0) -> TruthT
         raise InputError("", f"A truth table takes {MOST_INPUTS} inputs at most, not {width}.")
     inputs = np.array(list(product((automaton.low, 1), repeat=width)))
     outputs = np.full((len(inputs), automaton.size), np.nan)
-    steps = (_STEPS + automaton.size) * (automaton.size if automaton.update == "random" else 1)
+    steps = (_STEPS + automaton.size) * automaton.sweep_length
+    x, seed = start_of(automaton, start), checks.count("seed", seed, 0)
     for i, row in enumerate(inputs):
         progress.get()("Trying inputs", i / len(inputs))
-        ends = simulate(automaton.replace(input=row), start, until=steps, seed=seed).attractor
+        ends = run_automaton(automaton.replace(input=row), x, steps, None, seed).attractor
         if ends is not None:
             outputs[i] = np.where(np.ptp(ends, axis=0) == 0, ends[0], np.nan)
     return TruthTable(automaton, inputs, outputs)

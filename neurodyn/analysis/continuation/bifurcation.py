@@ -2,23 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from neurodyn.analysis.attractors import KINDS, Outcome
 from neurodyn.analysis.continuation.parametrised import ParametrisedSystem
+from neurodyn.analysis.continuation.passes import Cycle, Passes, up_and_down
 from neurodyn.analysis.continuation.tracer import MOST_BRANCHES, Tracer
-from neurodyn.analysis.flows.judge import boundaries
-from neurodyn.analysis.flows.judge.survey import Survey
 from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values
+from neurodyn.core.model import Model
 from neurodyn.core.parameters import assigned
-from neurodyn.core.resources import one_blas_thread, progress
-from neurodyn.core.results import Columns, Result, time_unit
+from neurodyn.core.resources import one_blas_thread
+from neurodyn.core.results import Columns, Result, Summary
 from neurodyn.core.state_text import state_text
+from neurodyn.core.systems import model_of
 from neurodyn.core.wording import counted, listed, measured
 
 
@@ -32,8 +32,7 @@ class Event:
     period: float | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class Branch:
+class Branch(NamedTuple):
     values: Array
     states: Array
     stable: Array
@@ -43,76 +42,27 @@ class Branch:
 class Bifurcations(Result):
     """Branches of equilibria and their events. `passes` and `cycles` come from running the network."""
 
+    key = "bifurcation"
+
     parametrised: ParametrisedSystem
     parameter: str
     events: list[Event]
     branches: list[Branch]
     complete: bool
-    points: int
-
-    @cached_property
-    def _runs(self) -> tuple[dict[str, list[InvariantSet | None]], list[dict[str, Any]], Array]:
-        grid, generator = np.linspace(0, 1, self.points), np.random.default_rng(0)
-        scale, given = self.parametrised.scale, len(self.parametrised.middle.system.given_names)
-        passes: dict[str, list[InvariantSet | None]] = {"up": [], "down": []}
-        sets: dict[float, list[InvariantSet]] = {}
-        stable = [
-            b.states[k]
-            for b in self.branches
-            for k in (0, -1)
-            if b.stable[k] and b.values[k] <= self.parametrised.value(1e-9)
-        ]
-        state = stable[0] if stable else self.parametrised.middle.scales.middle
-        hopfs = [event for event in self.events if event.kind == "hopf"]
-        runaways = []
-        for done, (way, s) in enumerate(
-            [*(("up", s) for s in grid), *(("down", s) for s in grid[::-1])]
-        ):
-            progress.get()("Sweeping up and down", done / (2 * self.points))
-            # A small jolt stands for the noise that takes a real network off an unstable point.
-            starts = np.array([state, *(event.state for event in hopfs[:8] if way == "up")])
-            solver = self.parametrised.solver_at(s)
-            survey = Survey(
-                solver,
-                starts + 1e-3 * scale * generator.standard_normal(starts.shape),
-                1e-6,
-                sets.setdefault(s, []),
-            )
-            survey.run(3000 * solver.scales.slow)
-            boundaries.check(survey)
-            found = survey.sets[survey.labels[0]] if survey.labels[0] >= 0 else None
-            runaways += [s] if survey.labels[0] == Outcome.DIVERGED else []
-            passes[way].insert(0 if way == "down" else len(grid), found)
-            state = found.states[0] if found else state
-        cycles = [
-            {
-                "value": self.parametrised.value(s),
-                "period": one.period,
-                "low": one.states.min(axis=0)[:given],
-                "high": one.states.max(axis=0)[:given],
-            }
-            for s, known in sets.items()
-            for one in known
-            if KINDS[one.kind] == "cycle" and one.stability == "stable"
-        ]
-        return (
-            passes,
-            [cycle | {"amplitude": (cycle["high"] - cycle["low"]) / 2} for cycle in cycles],
-            self.parametrised.value(np.unique(runaways)),
-        )
+    runs: Passes
 
     @property
     def values(self) -> Array:
-        return np.asarray(self.parametrised.value(np.linspace(0, 1, self.points)))
+        return self.runs.values
 
     @property
     def passes(self) -> dict[str, list[InvariantSet | None]]:
         """The attractor at each of `values`, going "up" and then "down" with no reset."""
-        return self._runs[0]
+        return self.runs.attractors
 
     @property
-    def cycles(self) -> list[dict[str, Any]]:
-        return self._runs[1]
+    def cycles(self) -> list[Cycle]:
+        return self.runs.cycles
 
     @property
     def hysteresis(self) -> Array:
@@ -142,16 +92,17 @@ class Bifurcations(Result):
             "closed branch, or two changes that undo each other, could lie between those."
         )
         if self.cycles:
-            values, periods = ([cycle[key] for cycle in self.cycles] for key in ("value", "period"))
+            values = [cycle["value"] for cycle in self.cycles]
+            periods = [cycle["period"] for cycle in self.cycles]
             span = " to ".join(
-                measured(p, time_unit(self.parametrised.middle.system))
+                measured(p, self.parametrised.middle.system.time_unit)
                 for p in (min(periods), max(periods))
             )
             said.append(
                 f"It oscillates at the values tried from {min(values):.4g} to "
                 f"{max(values):.4g}, with periods of {span}."
             )
-        if len(lost := self._runs[2]):
+        if len(lost := self.runs.runaways):
             said.append(
                 f"The run diverges at values tried from {lost.min():.4g} to {lost.max():.4g}."
             )
@@ -169,13 +120,13 @@ class Bifurcations(Result):
                 e.kind,
                 f"{e.value:.8g}",
                 state_text(system, e.state, 1e4 * self.parametrised.scale.min()),
-                measured(e.period, time_unit(system)) if e.period else "",
+                measured(e.period, system.time_unit) if e.period else "",
             ]
             for e in self.events[:20]
         ]
         return [["event", self.parameter, "state", "period at onset"], *rows] if rows else []
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         given = len(self.parametrised.middle.system.given_names)
         events = [{**vars(event), "state": event.state[:given]} for event in self.events]
         return {
@@ -193,10 +144,7 @@ class Bifurcations(Result):
         numbers = np.concatenate(
             [np.full(len(b.values), k) for k, b in enumerate(self.branches, 1)]
         )
-        values, states, stable = (
-            np.concatenate([getattr(b, key) for b in self.branches])
-            for key in ("values", "states", "stable")
-        )
+        values, states, stable = map(np.concatenate, zip(*self.branches, strict=True))
         columns = zip(self.parametrised.middle.system.given_names, states.T, strict=False)
         return {
             "branches": [
@@ -208,8 +156,22 @@ class Bifurcations(Result):
         }
 
 
+def _first_state(parametrised: ParametrisedSystem, branches: list[Branch]) -> Array:
+    """A stable point at the lowest value, if there is one."""
+    lowest = parametrised.value(1e-9)
+    stable = (
+        b.states[k] for b in branches for k in (0, -1) if b.stable[k] and b.values[k] <= lowest
+    )
+    return next(stable, parametrised.middle.scales.middle)
+
+
 def bifurcation(
-    model: Any, *, parameter: str, range: Values, points: int = 25, seed: int = 0
+    model: Model | Callable[[float], Model],
+    *,
+    parameter: str,
+    range: Values,
+    points: int = 25,
+    seed: int = 0,
 ) -> Bifurcations:
     """Continue all equilibria as `parameter` covers `range`, and locate folds, Hopf and branch points.
 
@@ -223,12 +185,15 @@ def bifurcation(
     """
     [(low, high)] = checks.bounds("range", range, 1).tolist()
     key = str(parameter).removeprefix("model.")
-    build: Callable[[float], Any] = (
-        (lambda value: assigned(model, key, value)) if hasattr(model, "system") else model
-    )
+    points, seed = checks.count("points", points, 0, 10_000), checks.count("seed", seed, 0)
+    build: Callable[[float], Model]
+    if isinstance(model, Model) or not callable(model):
+        build = partial(assigned, model_of(model), key)
+    else:
+        build = model
     with one_blas_thread(), np.errstate(all="ignore"):
         tracer = Tracer(parametrised := ParametrisedSystem(build, low, high))
-        tracer.run(checks.count("seed", seed, 0))
+        tracer.run(seed)
 
     def event(kind: str, y: Array, eigenvalue: complex) -> Event:
         turning = abs(np.angle(eigenvalue) if tracer.is_map else eigenvalue.imag)
@@ -251,12 +216,12 @@ def bifurcation(
         Branch(parametrised.value(y[:, -1]), y[:, :-1] * parametrised.scale, stable)
         for y, stable in paths
     ]
-    complete = not tracer.unfinished and len(branches) < MOST_BRANCHES
+    hopfs = [event.state for event in events if event.kind == "hopf"]
     return Bifurcations(
         parametrised,
         str(parameter),
         events,
         branches,
-        complete,
-        checks.count("points", points, 0, 10_000),
+        complete=not tracer.unfinished and len(branches) < MOST_BRANCHES,
+        runs=up_and_down(parametrised, points, _first_state(parametrised, branches), hopfs[:8]),
     )

@@ -1,41 +1,26 @@
-"""A system as a smooth function of one parameter, which runs from 0 to 1."""
+"""A system as a smooth function of one parameter, which runs from 0 to 1, by Chebyshev interpolation."""
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import overload
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from neurodyn.analysis.flows.preparation import changing_input, prepare, real_system_of
-from neurodyn.core.affine import Affine
-from neurodyn.core.blocks import to_dense
+from neurodyn.analysis.flows.preparation import prepare
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import Form
-from neurodyn.core.systems import RealSystem
+from neurodyn.core.model import Model
+from neurodyn.core.systems import RealSystem, changing_input, real_system_of
 from neurodyn.solvers.batch import BatchSolver
 
 MOST_STATES = 300
 
 
-def _blocks(form: Form) -> list[Array]:
-    n, m = len(form.rate), len(form.drive)
-    return [
-        block
-        for affine in (form.drive, form.rate)
-        for block in (
-            affine.offset,
-            to_dense(affine.on_x, (len(affine), n)),
-            to_dense(affine.on_a, (len(affine), m)),
-        )
-    ]
-
-
 class ParametrisedSystem:
     """Building a circuit anew at every step would be slow, so a form's matrices are interpolated."""
 
-    def __init__(self, build: Callable[[float], Any], low: float, high: float) -> None:
+    def __init__(self, build: Callable[[float], Model], low: float, high: float) -> None:
         self.build, self.low, self.high = build, low, high
         self.logarithmic = low * high > 0 and max(high / low, low / high) > 5
         self.solver_at = lru_cache(maxsize=256)(self._solver_at)
@@ -51,7 +36,11 @@ class ParametrisedSystem:
         self._series = self._interpolated()
         self.at = lru_cache(maxsize=8)(self._system_at)
 
-    def value(self, s: Any) -> Any:
+    @overload
+    def value(self, s: float) -> float: ...
+    @overload
+    def value(self, s: Array) -> Array: ...
+    def value(self, s: float | Array) -> float | Array:
         return (
             self.low * (self.high / self.low) ** s
             if self.logarithmic
@@ -60,9 +49,9 @@ class ParametrisedSystem:
 
     def _solver_at(self, s: float) -> BatchSolver:
         system = real_system_of(self.build(float(self.value(s))))
-        if any(source.steady_from > 0 for source in system.inputs):
+        if system.is_driven:
             raise changing_input()
-        if system.form and system.form.jumps:
+        if system.dynamics.jumps:
             raise InputError(
                 "", "Continuation needs activations without jumps; use tanh with a high gain."
             )
@@ -76,7 +65,7 @@ class ParametrisedSystem:
             or (form.activations, len(form.rate)) != (middle.activations, len(middle.rate))
         ):
             raise InputError("range", "changes the kind of system on the way; keep it away from 0.")
-        return np.concatenate([block.ravel() for block in _blocks(form)])
+        return form.coefficients()
 
     def _interpolated(self) -> Array | None:
         if not self.middle.system.form:
@@ -99,14 +88,4 @@ class ParametrisedSystem:
         if self._series is None or not system.form:
             return self.solver_at(s).system
         flat = chebyshev.chebvander(2 * s - 1, len(self._series) - 1)[0] @ self._series
-        shapes = [block.shape for block in _blocks(system.form)]
-        d, c, inner, b, a, out = (
-            part.reshape(shape)
-            for part, shape in zip(
-                np.split(flat, np.cumsum([np.prod(shape) for shape in shapes])[:-1]),
-                shapes,
-                strict=True,
-            )
-        )
-        drive = Affine(d, c, None if system.form.drive.on_a is None else inner)
-        return type(system)(Form(drive, system.form.activations, Affine(b, a, out)))
+        return type(system)(system.form.with_coefficients(flat))

@@ -1,4 +1,4 @@
-"""Follow branches of equilibria by pseudo-arclength, and locate where their stability changes.
+"""Follow branches of equilibria by Keller's pseudo-arclength method, and locate changes of stability.
 
 A point is y = (state / scale, s), with s the parameter from 0 to 1.
 """
@@ -9,7 +9,7 @@ import numpy as np
 
 from neurodyn.analysis.continuation.parametrised import ParametrisedSystem
 from neurodyn.analysis.flows.limit_sets.invariant_sets import distance_to_path
-from neurodyn.analysis.flows.root_search import is_bounded, locate, widened
+from neurodyn.analysis.flows.root_search import locate, widened
 from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array
 from neurodyn.core.resources import progress
@@ -17,6 +17,8 @@ from neurodyn.solvers import newton
 
 _LONGEST, _SHORTEST = 0.015, 1e-9
 _MOST_STEPS, MOST_BRANCHES = 3000, 100
+
+_CORRECTOR = newton.Criteria(iterations=25, residual=1e-9, exact=1e-15)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,40 +38,37 @@ class Tracer:
 
     def _jacobian(self, y: Array) -> Array:
         scale = self.parametrised.scale
-        return to_dense(self.parametrised.at(float(y[-1])).jacobian(0.0, y[:-1] * scale, scale), ())
+        return to_dense(self.parametrised.at(float(y[-1])).jacobian(0.0, y[:-1] * scale, scale))
 
     def _equations(self, y: Array) -> tuple[Array, Array]:
         """The residual and its derivative by y, with each row brought to a common size."""
         scale, s = self.parametrised.scale, float(y[-1])
         nudge = 1e-7 if s < 0.5 else -1e-7
-        here, near = (
-            newton.motion(self.parametrised.at(at), y[:-1] * scale) for at in (s, s + nudge)
-        )
-        by_state = (self._jacobian(y) - self.is_map * np.eye(len(scale))) * scale
+        here, near = (self.parametrised.at(at).motion(y[:-1] * scale) for at in (s, s + nudge))
+        by_state = (
+            self._jacobian(y) - self.parametrised.middle.system.neutral * np.eye(len(scale))
+        ) * scale
         sizes = np.abs(by_state).sum(axis=1) + scale / self.parametrised.middle.scales.slow
         return here / sizes, np.column_stack([by_state, (near - here) / nudge]) / sizes[:, None]
 
     def corrected(self, guess: Array, normal: Array) -> Point | None:
         """The point of a branch on the plane through `guess`, with its tangent on `normal`'s side."""
-        y = guess.copy()
-        for _ in range(25):
+        matrix = np.empty(0)
+
+        def equations(y: Array) -> newton.Linearised | None:
+            nonlocal matrix
             if not -0.02 < y[-1] < 1.02 or not np.abs(y).max() < 1e6:
                 return None
             residual, matrix = self._equations(y)
-            if not np.isfinite(matrix).all():
-                return None
-            step = np.linalg.lstsq(
-                np.vstack([matrix, normal]), np.append(-residual, 0), rcond=1e-13
-            )[0]
-            y += step
-            if np.abs(step).max() < 1e-11 or np.abs(residual).max() < 1e-15:
-                return self._point(y, matrix, normal) if np.abs(residual).max() < 1e-9 else None
-        return None
+            return np.append(residual, 0), np.vstack([matrix, normal])
+
+        y = newton.solve(equations, guess, 1.0, _CORRECTOR)
+        return self._point(y, matrix, normal) if np.isfinite(y).all() else None
 
     def _point(self, y: Array, matrix: Array, side: Array) -> Point:
         tangent = np.linalg.svd(matrix)[2][-1]
         eigenvalues = np.linalg.eigvals(self._jacobian(y)).astype(complex)
-        growth = newton.growth_rates(self.parametrised.middle.system, eigenvalues)
+        growth = self.parametrised.middle.system.growth_rates(eigenvalues)
         unstable = int(np.sum(growth > 1e-11 / self.parametrised.middle.scales.slow))
         return Point(
             y,
@@ -92,6 +91,17 @@ class Tracer:
                 return found
         return None
 
+    def _kind(self, eigenvalue: complex, turns: bool) -> str:
+        """Of the event at which this eigenvalue has just crossed, and the branch `turns` back or not."""
+        real_within = 1e-5
+        if not self.is_map:
+            real_within = 1e-5 / self.parametrised.middle.scales.slow + 1e-3 * abs(eigenvalue.real)
+        if abs(eigenvalue.imag) > real_within:
+            return "hopf"
+        if self.is_map and eigenvalue.real < 0:
+            return "flip"
+        return "fold" if turns else "branch"
+
     def _locate(self, before: Point, after: Point) -> None:
         """Bisect down to each change in the number of unstable eigenvalues, and name it."""
         pending = [(before, after)]
@@ -107,16 +117,11 @@ class Tracer:
                 ]
                 continue
             crossing = max((a, b), key=lambda point: point.unstable)
-            growth = newton.growth_rates(self.parametrised.middle.system, crossing.eigenvalues)
+            growth = self.parametrised.middle.system.growth_rates(crossing.eigenvalues)
             value = crossing.eigenvalues[np.argmax(growth > 0)]
             sizes = np.linalg.svd(self._equations(a.y)[1], compute_uv=False)
             turns = before.tangent[-1] * after.tangent[-1] < 0 and sizes[-1] > 1e-5
-            if abs(value.imag) > 1e-5 * (
-                1 if self.is_map else 1 / self.parametrised.middle.scales.slow
-            ) + 1e-3 * abs(value.real) * (not self.is_map):
-                kind = "hopf"
-            else:
-                kind = "flip" if self.is_map and value.real < 0 else "fold" if turns else "branch"
+            kind = self._kind(value, turns)
             if -1e-9 <= a.y[-1] <= 1 + 1e-9 and all(
                 np.linalg.norm(a.y - known.y) > 1e-4 for _, known in self.events
             ):
@@ -161,7 +166,11 @@ class Tracer:
         return points, False
 
     def trace(self, seed: Point | None) -> None:
-        if seed is None or len(self.branches) >= MOST_BRANCHES or not 0 <= seed.y[-1] <= 1:
+        if (
+            seed is None
+            or len(self.branches) >= MOST_BRANCHES
+            or not -1e-13 <= seed.y[-1] <= 1 + 1e-13
+        ):
             return
         for branch in self.branches:
             path = np.array([point.y for point in branch])
@@ -206,7 +215,7 @@ class Tracer:
         along, switched = np.eye(len(self.parametrised.scale) + 1)[-1], 0
         for s in (0.0, 1.0, 0.4871, 0.2377, 0.7529):
             solver = self.parametrised.solver_at(s)
-            free = solver.system.form and not is_bounded(solver)
+            free = solver.system.form and not solver.system.dynamics.is_bounded
             for state in locate(widened(solver) if free else solver, 60, seed)[0]:
                 self.trace(self.corrected(np.append(state / self.parametrised.scale, s), along))
                 while switched < len(self.events):

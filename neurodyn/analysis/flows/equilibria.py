@@ -2,32 +2,41 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cache, cached_property
-from typing import Any
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import TypedDict
 
 import numpy as np
 
+from neurodyn.analysis.attractors import kick_details
 from neurodyn.analysis.flows.kicks import smallest_kick
 from neurodyn.analysis.flows.limit_sets import fixed_points
-from neurodyn.analysis.flows.limit_sets.invariant_sets import pairs
-from neurodyn.analysis.flows.preparation import MOST_STATES, changing_input, prepare, real_system_of
-from neurodyn.analysis.flows.root_search import is_bounded, locate, widened
+from neurodyn.analysis.flows.preparation import MOST_STATES, prepare
+from neurodyn.analysis.flows.root_search import locate, widened
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values
+from neurodyn.core.model import Model
 from neurodyn.core.resources import one_blas_thread
-from neurodyn.core.results import Columns, Result, time_unit
+from neurodyn.core.results import Columns, Deferred, Result, Summary
 from neurodyn.core.scales import scales_of
 from neurodyn.core.state_text import state_texts
-from neurodyn.core.systems import Flow, RealSystem
+from neurodyn.core.systems import Flow, RealSystem, changing_input, real_system_of
 from neurodyn.core.wording import counted, listed, measured
-from neurodyn.solvers import newton, stability
+from neurodyn.solvers import stability
 from neurodyn.solvers.batch import BatchSolver
 from neurodyn.solvers.delay_line import line_lengths
-from neurodyn.solvers.single.delay import critical_delay
+from neurodyn.solvers.stability import critical_delay, pairs
 
 _MOST_KICKED = 16
+
+_MOST_KICKED_STATES = 50
 _LOST = 10.0  # decay within one delay, as a log, beyond which a mode cannot be told from the line's
+
+
+class PointDetails(TypedDict, total=False):
+    delayed: bool  # the eigenvalues are those with the model's delay
+    on_kink: bool  # they are those of one side
+    critical_delay: float  # from which it oscillates
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +47,9 @@ class Equilibrium:
     stable: bool | None
     type: str
     eigenvalues: Array
-    details: dict[str, Any] = field(default_factory=dict)
+    details: PointDetails
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         return {
             "state": self.state,
             "stable": self.stable,
@@ -54,31 +63,28 @@ class Equilibrium:
 class Equilibria(Result):
     """`complete` says that the list is proven to hold every equilibrium within the bounds."""
 
+    key = "equilibria"
+
     solver: BatchSolver  # of the system without any delay
     points: list[Equilibrium]
     complete: bool
     everywhere: bool  # whether no equilibrium can lie outside the bounds
     why_not: str
+    find_kicks: Deferred[dict[int, Array | None]]
 
-    @cached_property
+    @property
     def kicks(self) -> dict[int, Array | None]:
         """For the first stable points, the smallest kick found that changes the outcome."""
-        stable = [
-            i
-            for i, point in enumerate(self.points)
-            if point.stable and "delayed" not in point.details
-        ][:_MOST_KICKED]
-        if self.solver.system.size > 50:
-            return {}
-        with one_blas_thread():
-            sets = [fixed_points.examine(self.solver, self.points[i].state) for i in stable]
-            hints = np.array([point.state for point in self.points[:2000]])
-            return {i: smallest_kick(self.solver, sets, k, hints) for k, i in enumerate(stable)}
+        return self.find_kicks()
+
+    def finish(self) -> None:
+        if self.solver.system.dynamics.is_compiled:
+            super().finish()
 
     @property
     def quick_kicks(self) -> dict[int, Array | None]:
         """`kicks`, for summaries and plots; none for a Python rule, where they can take minutes."""
-        return self.kicks if self.solver.system.form else {}
+        return self.kicks if self.solver.system.dynamics.is_compiled else {}
 
     def findings(self) -> list[str]:
         kinds = listed(
@@ -95,7 +101,7 @@ class Equilibria(Result):
             if self.complete
             else f"These come from a search, and there may be more: {self.why_not}"
         )
-        neutral = 0.0 if self.solver.is_flow else 1.0
+        neutral = self.solver.system.neutral
         gaps = np.array([np.abs(p.eigenvalues - neutral).min() for p in self.points])
         if (flat := int(np.sum(gaps * self.solver.scales.slow < stability.MARGINAL))) >= 10:
             said.append(f"{flat:,} of them are only samples of a line or surface of equilibria.")
@@ -107,7 +113,7 @@ class Equilibria(Result):
         if delays:
             said.append(
                 "A transmission delay above "
-                f"{measured(min(delays), time_unit(self.solver.system), 6)} makes a stable "
+                f"{measured(min(delays), self.solver.system.time_unit, 6)} makes a stable "
                 "one oscillate."
             )
         return [*said, *self.solver.system.notes]
@@ -126,13 +132,10 @@ class Equilibria(Result):
             rows.append([text, point.type, f"{value.real:.4g}{turning}{side}"])
         return rows
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         points = [point.summary() for point in self.points[:100]]
         for i, kick in self.quick_kicks.items():
-            points[i] |= {
-                "kick": kick,
-                "edge_distance": None if kick is None else np.linalg.norm(kick),
-            }
+            points[i] |= kick_details(kick)
         return {
             "count": len(self.points),
             "complete": self.complete,
@@ -154,13 +157,13 @@ def _type(system: RealSystem, eigenvalues: Array, verdict: str) -> str:
     turns = eigenvalues.imag.any()
     if verdict == "marginal":
         return "marginal"
-    if verdict == "unstable" and newton.growth_rates(system, eigenvalues).min() <= 0:
+    if verdict == "unstable" and system.growth_rates(eigenvalues).min() <= 0:
         return "saddle focus" if turns else "saddle"
     return f"{verdict} {'focus' if turns else 'node'}"
 
 
 def _with_delay(
-    flow: Flow, lines: Callable[[int], BatchSolver], state: Array
+    flow: RealSystem, lines: Callable[[int], BatchSolver], state: Array
 ) -> tuple[BatchSolver, Array]:
     """The delay line on which a point's leading eigenvalues hold still, and those eigenvalues."""
     earlier = None
@@ -180,8 +183,43 @@ def _with_delay(
     return line, values[kept]
 
 
+def _kicks(solver: BatchSolver, points: list[Equilibrium]) -> dict[int, Array | None]:
+    if solver.system.size > _MOST_KICKED_STATES:
+        return {}
+    stable = [i for i, p in enumerate(points) if p.stable and "delayed" not in p.details]
+    stable, hints = stable[:_MOST_KICKED], np.array([point.state for point in points[:2000]])
+    with one_blas_thread():
+        sets = [fixed_points.examine(solver, points[i].state) for i in stable]
+        return {i: smallest_kick(solver, sets, k, hints) for k, i in enumerate(stable)}
+
+
+def _examined(
+    system: RealSystem,
+    solver: BatchSolver,
+    lines: Callable[[int], BatchSolver],
+    state: Array,
+    few: bool,
+) -> Equilibrium:
+    """`solver` is that of the system without its delay. Critical delays are found for a `few` points."""
+    held, scale, details = solver.system, solver.scales.at(state), PointDetails()
+    eigenvalues = undelayed = stability.spectrum(held, state, scale)
+    if system.delay:
+        (solver, eigenvalues), details["delayed"] = _with_delay(system, lines, state), True
+    verdict = stability.verdict(solver.system, eigenvalues, solver.scales.slow)
+    if stability.on_kink(held, state, scale):
+        details["on_kink"] = True
+    if verdict != "marginal" and ("on_kink" in details or held.dynamics.jumps):
+        verdict = fixed_points.examine(solver, solver.system.completed(state)).stability
+    if few and isinstance(held, Flow) and held.takes_delay and undelayed.real.max() < 0:
+        details["critical_delay"] = critical_delay(held, state)
+    stable = {"stable": True, "unstable": False}.get(verdict)
+    return Equilibrium(
+        state, stable, _type(solver.system, eigenvalues, verdict), eigenvalues, details
+    )
+
+
 def equilibria(
-    model: object, *, bounds: Values = None, samples: int = 500, seed: int = 0
+    model: Model, *, bounds: Values = None, samples: int = 500, seed: int = 0
 ) -> Equilibria:
     """All equilibria with their eigenvalues and type, stable ones first.
 
@@ -194,43 +232,26 @@ def equilibria(
     ['stable node', 'stable node', 'saddle']
     """
     system = real_system_of(model)
-    if any(source.steady_from > 0 for source in system.inputs):
+    if system.is_driven:
         raise changing_input()
     box = None if bounds is None else checks.bounds("bounds", bounds, len(system.given_names))
-    delay = system.delay if isinstance(system, Flow) else 0.0
-    solver = prepare(system.replace(delay=0.0) if delay else system, box).solver
+    solver = prepare(system.replace(delay=0.0) if system.delay else system, box).solver
     lines = cache(lambda sections: prepare(system, box, sections=sections).solver)
-    held, everywhere = (
-        solver.system,
-        box is None and system.bounds is None and is_bounded(solver),
-    )
-    if guessed := bool(held.form and box is None and not everywhere):
+    everywhere = box is None and system.bounds is None and system.dynamics.is_bounded
+    if guessed := bool(system.form and box is None and not everywhere):
         solver = widened(solver)
-    samples, points = checks.count("samples", samples, 1, 10**6), []
+    samples, seed = checks.count("samples", samples, 1, 10**6), checks.count("seed", seed, 0)
     with one_blas_thread():
-        states, why_not = locate(solver, samples, checks.count("seed", seed, 0), guessed)
-        for state in states[np.lexsort(states.T[::-1].round(9))]:
-            judge, plain = solver, stability.spectrum(held, state, solver.scales.at(state))
-            eigenvalues = plain
-            if isinstance(system, Flow) and delay:
-                judge, eigenvalues = _with_delay(system, lines, state)
-            x = judge.system.completed(state)
-            verdict = stability.verdict(judge.system, eigenvalues, judge.scales.slow)
-            details: dict[str, Any] = {"delayed": True} if delay else {}
-            if kinked := stability.on_kink(held, state, solver.scales.at(state)):
-                details["on_kink"] = True
-            if verdict != "marginal" and (kinked or (held.form and held.form.jumps)):
-                verdict = fixed_points.examine(judge, x).stability
-            few = len(states) <= 100 and len(state) <= 40
-            if few and isinstance(held, Flow) and held.takes_delay and plain.real.max() < 0:
-                details["critical_delay"] = critical_delay(held, state)
-            stable = {"stable": True, "unstable": False}.get(verdict)
-            kind = _type(judge.system, eigenvalues, verdict)
-            points.append(Equilibrium(state, stable, kind, eigenvalues, details))
+        states, why_not = locate(solver, samples, seed, guessed)
+        few = len(states) <= 100 and system.size <= 40
+        in_order = states[np.lexsort(states.T[::-1].round(9))]
+        points = [_examined(system, solver, lines, state, few) for state in in_order]
+    points.sort(key=lambda point: not point.stable)
     return Equilibria(
         solver,
-        sorted(points, key=lambda point: not point.stable),
-        not why_not,
-        everywhere,
-        why_not,
+        points,
+        complete=not why_not,
+        everywhere=everywhere,
+        why_not=why_not,
+        find_kicks=Deferred(partial(_kicks, solver, points)),
     )

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from scipy.linalg import solve_continuous_lyapunov
@@ -10,18 +10,19 @@ from scipy.spatial.distance import cdist
 from scipy.stats import chi2
 
 from neurodyn.analysis.attractors import FIXED_POINT
-from neurodyn.analysis.basins import basins
-from neurodyn.analysis.flows.preparation import real_system_of
+from neurodyn.analysis.flows.basins import flow_basins, sampled_starts
+from neurodyn.analysis.flows.judge.fates import Question
 from neurodyn.core import checks
 from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError, SolverError
+from neurodyn.core.model import Model
 from neurodyn.core.resources import progress, require_memory
-from neurodyn.core.results import Result, time_unit
+from neurodyn.core.results import Result, Summary
 from neurodyn.core.scales import scales_of
 from neurodyn.core.state_text import state_texts
-from neurodyn.core.structure import components, restricted
-from neurodyn.core.systems import Flow
+from neurodyn.core.structure import components
+from neurodyn.core.systems import Flow, real_system_of
 from neurodyn.core.wording import counted, measured
 from neurodyn.solvers.noise import MOST_STEPS, NoisyRuns, noise_step
 
@@ -30,9 +31,18 @@ _PATIENCE = 1000  # time constants
 _ARRIVAL = 0.25  # the share of the way from another point that is left when a run is near
 
 
+class Figures(TypedDict):
+    state: Array
+    escaped: int
+    mean_time: float | None
+    interval: list[float]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Escapes(Result):
     """times[i, trial] from points[i], and infinity for a trial that was still there at `until`."""
+
+    key = "escape"
 
     system: Flow
     points: Array
@@ -61,7 +71,7 @@ class Escapes(Result):
         factor = np.exp(1.96 * np.linalg.norm(stays / stays.sum() - gone / gone.sum()))
         return mean, [min(low, mean / factor), max(high, mean * factor)]
 
-    def figures(self, index: int) -> dict[str, Any]:
+    def figures(self, index: int) -> Figures:
         mean, interval = self._mean(self.times[index])
         escaped = int(np.isfinite(self.times[index]).sum())
         return {
@@ -74,7 +84,7 @@ class Escapes(Result):
     def findings(self) -> list[str]:
         if len(self.points) < 2:
             return ["There are fewer than two stable points, so there is nowhere to escape to."]
-        said, unit = [], time_unit(self.system)
+        said, unit = [], self.system.time_unit
         texts = state_texts(
             self.system, self.points[: len(self.times)], 1e-3 * np.ptp(self.points, axis=0)
         )
@@ -100,7 +110,7 @@ class Escapes(Result):
             )
         return said
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         return {
             "trials": self.times.shape[1],
             "until": self.until,
@@ -118,7 +128,7 @@ class _Arrival:
     def __init__(self, flow: Flow, points: Array, differs: Array) -> None:
         noise, jitter = np.asarray(flow.noise), np.zeros(flow.size)
         for point in points[:_MOST_POINTS]:  # the stationary variance, as if there were no delay
-            jacobian = to_dense(flow.jacobian(0.0, point, point), ())
+            jacobian = to_dense(flow.jacobian(0.0, point, point))
             with warnings.catch_warnings(action="ignore"):
                 covariance = solve_continuous_lyapunov(jacobian, -np.diag(noise**2))
             jitter = np.fmax(jitter, covariance.diagonal())
@@ -162,7 +172,7 @@ def _connected_to(flow: Flow, states: Array) -> tuple[Flow, Array]:
     joined = np.isin(component, component[: flow.size][states])
     kept, units = np.flatnonzero(joined[: flow.size]), np.flatnonzero(joined[flow.size :])
     noise = np.asarray(flow.noise)[kept]
-    return Flow(restricted(flow.form, kept, units), delay=flow.delay, noise=noise), kept
+    return Flow(flow.form.restricted(kept, units), delay=flow.delay, noise=noise), kept
 
 
 def _arrival_times(
@@ -189,7 +199,7 @@ def _arrival_times(
 
 
 def escape(
-    model: object, *, trials: int = 200, until: float | None = None, seed: int = 0
+    model: Model, *, trials: int = 200, until: float | None = None, seed: int = 0
 ) -> Escapes:
     """Start `trials` noisy runs on each stable point, and time their first arrival near another.
 
@@ -201,11 +211,12 @@ def escape(
         raise InputError(
             "", "Escape times need a continuous model with `noise` and a constant input."
         )
-    found, trials = basins(flow, seed=seed), checks.count("trials", trials)
+    trials, seed = checks.count("trials", trials), checks.count("seed", seed, 0)
+    found = flow_basins(flow, sampled_starts(flow, None, None, seed), Question())
     assert found.solver
     points = found.attractors.members()[found.attractors.kinds == FIXED_POINT][:, : flow.size]
     others = len(found.attractors) - len(points)
-    until = None if until is None else checks.number("until", until, positive=True)
+    until = checks.optional_positive("until", until)
     if len(points) < 2:
         end = until or _PATIENCE * found.solver.scales.slow
         return Escapes(flow, points, np.zeros((0, trials)), end, others)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from neurodyn.analysis.attractors import Outcome
-from neurodyn.analysis.flows.judge.survey import Effort, Survey
+from neurodyn.analysis.flows.judge.rounds import Effort
+from neurodyn.analysis.flows.judge.survey import Survey
 from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet, directions
 from neurodyn.core.checks import Array
 from neurodyn.solvers.batch import BatchSolver
@@ -39,7 +40,7 @@ def smallest_kick(
     rays = np.tile(rays / np.linalg.norm(rays, axis=1, keepdims=True), (len(origins), 1))
     bases = np.repeat(origins, len(rays) // len(origins), axis=0)
     lengths, spread = reach * np.geomspace(1e-3, 1, 20), 0.4
-    for _ in range(9 if system.form else 3):
+    for _ in range(9 if system.dynamics.is_compiled else 3):
         found = escapes(bases, rays, lengths)
         best = int(np.argmin(found))
         if np.isinf(found[best]):

@@ -1,4 +1,4 @@
-"""Find every equilibrium in a box by subdivision, with Krawczyk's test as the proof.
+"""Find every equilibrium in a box by interval subdivision, with Krawczyk's operator as the proof.
 
 Intervals are (middle, radius). Every result is widened by a bound on its rounding error, which
 takes NumPy's activations to be right to 1e-15.
@@ -44,9 +44,7 @@ class _IntervalForm:
         return np.array([z - spread, z + spread, np.clip(0, z - spread, z + spread)])
 
     def pull(self, x: Interval) -> Interval:
-        return _affine(
-            self.b, _hull(self.form.each("value", self.ends(x)[:2])), self.form.rate.offset
-        )
+        return _affine(self.b, _hull(self.form.values(self.ends(x)[:2])), self.form.rate.offset)
 
     def value(self, x: Interval) -> Interval:
         pull = self.pull(x)
@@ -59,14 +57,14 @@ class _IntervalForm:
         A state on which every unit is saturated has next to none, however wide it is.
         """
         sizes = np.abs(self.a) @ scale + 1e-100
-        spread = _hull(self.form.each("value", self.ends(x)[:2]))[1]
+        spread = _hull(self.form.values(self.ends(x)[:2]))[1]
         doubt = spread * (np.abs(self.b) / sizes[:, None]).sum(axis=0)
         shares = doubt / (x[1] @ np.abs(self.c).T + 1e-300) @ np.abs(self.c)
         return np.asarray(x[1] * (shares + 0.1 / scale))
 
     def krawczyk(self, x: Interval) -> Interval:
         """A box that holds every root in x. If it lies inside x, then x has exactly one."""
-        slope, spread = _hull(self.form.each("slope", self.ends(x)))
+        slope, spread = _hull(self.form.slopes(self.ends(x)))
         jacobian = self.a + (self.b * slope[:, None]) @ self.c
         terms = np.abs(self.a) + (np.abs(self.b) * (slope + spread)[:, None]) @ np.abs(self.c)
         width = (np.abs(self.b) * spread[:, None]) @ np.abs(self.c) + 2 * _ROUNDING * terms
@@ -92,6 +90,10 @@ def _meet(x: Interval, y: Interval) -> Interval:
     return ((low + high) / 2)[kept], (np.abs(high - low) / 2 + slip)[kept]
 
 
+def _chosen(x: Interval, rows: Array | slice) -> Interval:
+    return x[0][rows], x[1][rows]
+
+
 def supports(form: Form | None) -> bool:
     monotone = {"tanh", "bipolar", "unipolar", "arctan", "relu", "clip", "linear"}
     return bool(
@@ -103,63 +105,63 @@ def supports(form: Form | None) -> bool:
     )
 
 
-def subdivide(form: Form, is_map: bool, box: Array, size: Array) -> tuple[Array, Array]:
+def _contracted(equations: _IntervalForm, x: Interval) -> Interval:
+    """The parts of the boxes that may hold a root. A diagonal leak lets each state be solved for."""
+    diagonal = equations.a.diagonal()
+    if np.count_nonzero(equations.a) == np.count_nonzero(diagonal) == len(diagonal):
+        for _ in range(2):
+            middle, radius = equations.pull(x)
+            x = _meet(
+                x, (-middle / diagonal, (radius + _ROUNDING * np.abs(middle)) / np.abs(diagonal))
+            )
+    g, spread = equations.value(x)
+    return _chosen(x, np.all(np.abs(g) <= spread, axis=1))
+
+
+def _bisected(x: Interval, blame: Array) -> Interval:
+    """Each box as two, which overlap by their rounding, across the state that is most to blame."""
+    middle, radius = x
+    half = radius / 2 * (np.argmax(blame, axis=1)[:, None] == np.arange(middle.shape[1]))
+    radius = radius - half * (1 - 1e-12) + 1e-15 * np.abs(middle)
+    return np.vstack([middle - half, middle + half]), np.tile(radius, (2, 1))
+
+
+def subdivide(form: Form, neutral: float, box: Array, size: Array) -> tuple[Array, Array]:
     """Points close to distinct, proven roots; and the middles of any boxes that stayed undecided.
 
-    Boxes are split down to a small share of each state's `size`.
+    `neutral` is 1 for a map's fixed points. Boxes are split down to a small share of each state's
+    `size`.
     """
-    n, m = len(form.rate), len(form.drive)
-    leak = to_dense(form.rate.on_x, (n, n)) - is_map * np.eye(n)
+    n, m = form.size, len(form.drive)
     equations = _IntervalForm(
-        form, leak, to_dense(form.rate.on_a, (n, m)), to_dense(form.drive.on_x, (m, n))
-    )
-    diagonal = (
-        leak.diagonal()
-        if np.count_nonzero(leak) == np.count_nonzero(leak.diagonal()) == n
-        else np.zeros(0)
+        form,
+        a=to_dense(form.rate.on_x, (n, n)) - neutral * np.eye(n),
+        b=to_dense(form.rate.on_a, (n, m)),
+        c=to_dense(form.drive.on_x, (m, n)),
     )
     reach = np.ptp(box, axis=1) / 2
     scale = np.minimum(reach, size + 1e-4 * np.abs(box).max(axis=1))
-    stack, roots, doubtful, seen = (
-        [(box.mean(axis=1)[None], reach[None] * (1 + 1e-9))],
-        [],
-        [np.zeros((0, n))],
-        0,
-    )
+    stack = [(box.mean(axis=1)[None], reach[None] * (1 + 1e-9))]
+    roots, doubtful, seen = [], [np.zeros((0, n))], 0
     while stack and seen < MOST_BOXES and sum(map(len, doubtful)) < 10_000:
         progress.get()("Subdividing", seen / MOST_BOXES)
         x = stack.pop()
         if len(x[0]) > _AT_ONCE:
-            stack.append((x[0][_AT_ONCE:], x[1][_AT_ONCE:]))
-            x = x[0][:_AT_ONCE], x[1][:_AT_ONCE]
+            stack.append(_chosen(x, slice(_AT_ONCE, None)))
+            x = _chosen(x, slice(_AT_ONCE))
         seen += len(x[0])
-        for _ in range(2 * bool(len(diagonal))):
-            pull = equations.pull(x)
-            x = _meet(
-                x, (-pull[0] / diagonal, (pull[1] + _ROUNDING * np.abs(pull[0])) / np.abs(diagonal))
-            )
-        g, spread = equations.value(x)
-        possible = np.all(np.abs(g) <= spread, axis=1)
-        x = x[0][possible], x[1][possible]
+        x = _contracted(equations, x)
         # A root on the face between two boxes is interior to neither, so the test is on a wider one.
         wide = x[0], 1.2 * x[1] + 1e-10 * scale
         k = equations.krawczyk(wide)
         proven = np.all(np.abs(k[0] - wide[0]) + k[1] < 0.95 * wide[1], axis=1)
-        roots.append((k[0][proven], k[1][proven]))
-        middle, radius = _meet((x[0][~proven], x[1][~proven]), (k[0][~proven], k[1][~proven]))
-        tiny = np.all(radius < 1e-8 * scale, axis=1)
-        doubtful.append(middle[tiny])
-        middle, radius = middle[~tiny], radius[~tiny]
-        if len(middle):
-            blame = equations.blame((middle, radius), reach) * (radius >= 1e-8 * scale)
-            half = radius / 2 * (np.argmax(blame, axis=1)[:, None] == np.arange(n))
-            stack.append(
-                (
-                    np.vstack([middle - half, middle + half]),
-                    np.tile(radius - half * (1 - 1e-12), (2, 1))
-                    + 1e-15 * np.abs(np.tile(middle, (2, 1))),
-                )
-            )
+        roots.append(_chosen(k, proven))
+        x = _meet(_chosen(x, ~proven), _chosen(k, ~proven))
+        tiny = np.all(x[1] < 1e-8 * scale, axis=1)
+        doubtful.append(x[0][tiny])
+        if not tiny.all():
+            x = _chosen(x, ~tiny)
+            stack.append(_bisected(x, equations.blame(x, reach) * (x[1] >= 1e-8 * scale)))
     x = np.vstack([root[0] for root in roots]), np.vstack([root[1] for root in roots])
     for _ in range(60):
         if np.all(x[1] < 1e-11 * scale):

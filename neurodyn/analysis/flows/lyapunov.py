@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -10,15 +9,17 @@ from neurodyn.analysis.attractors import FIXED_POINT, HETEROCLINIC, Outcome
 from neurodyn.analysis.flows.judge.fates import Question, Subsystem, fates
 from neurodyn.analysis.flows.judge.survey import Survey
 from neurodyn.analysis.flows.limit_sets.exponents import BLOCKS, Exponents, exponents_along
-from neurodyn.analysis.flows.preparation import real_system_of, start_or_random
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError, SolverError
+from neurodyn.core.model import Model
 from neurodyn.core.resources import one_blas_thread
-from neurodyn.core.results import Columns, Result, time_unit
-from neurodyn.core.systems import Flow, Map, RealSystem
+from neurodyn.core.results import Columns, Result, Summary
+from neurodyn.core.starts import start_or_random
+from neurodyn.core.systems import RealSystem, real_system_of
 from neurodyn.core.wording import listed, measured
-from neurodyn.solvers import newton, stability
+from neurodyn.solvers import stability
+from neurodyn.solvers.driven import common_period
 
 _MEANINGS = {
     "chaotic": "The largest is positive, so the motion is chaotic.",
@@ -32,6 +33,12 @@ _MEANINGS = {
 }
 
 
+def _with_error(exponent: float, error: float) -> str:
+    if np.isnan(exponent):
+        return "too negative to resolve"
+    return f"{exponent:.4g} ± {error:.1g}" if error else f"{exponent:.4g}"
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Spectrum(Result):
     """`exponents` are per unit of time, largest first, and NaN where too negative to resolve.
@@ -39,6 +46,8 @@ class Spectrum(Result):
     `errors` are twice the standard error over 20 stretches of the run, and with a delay also what
     the last doubling of its line changed. `verdict` is what `basins` finds for the same start.
     """
+
+    key = "lyapunov"
 
     system: RealSystem
     times: Array
@@ -51,7 +60,7 @@ class Spectrum(Result):
     @property
     def _has_own_zero(self) -> bool:
         """Whether one exponent lies along the flow."""
-        return isinstance(self.system, Flow) and self.moving and not self.driven
+        return self.system.is_flow and self.moving and not self.driven
 
     @property
     def exponents(self) -> Array:
@@ -73,7 +82,7 @@ class Spectrum(Result):
 
     @property
     def dimension(self) -> float | None:
-        """Kaplan and Yorke's."""
+        """The Kaplan–Yorke dimension."""
         exponents = np.where(self.is_zero, 0, self.exponents)
         sums = np.cumsum([0, *exponents])
         k = int(np.sum(sums[1:] >= 0))
@@ -86,19 +95,9 @@ class Spectrum(Result):
     def findings(self) -> list[str]:
         if self.verdict == "heteroclinic":
             return [_MEANINGS[self.verdict]]
-        values = listed(
-            (
-                "too negative to resolve"
-                if np.isnan(x)
-                else f"{x:.4g} ± {e:.1g}"
-                if e
-                else f"{x:.4g}"
-                for x, e in zip(self.exponents, self.errors, strict=True)
-            ),
-            6,
-        )
+        values = listed(map(_with_error, self.exponents, self.errors), 6)
         said = [
-            f"Over {measured(self.times[-1], time_unit(self.system))} the exponents are {values}.",
+            f"Over {measured(self.times[-1], self.system.time_unit)} the exponents are {values}.",
             _MEANINGS[self.verdict] + (f": {self.why_undecided}" if self.why_undecided else ""),
         ]
         if self.driven and self.verdict == "fixed_point":
@@ -110,7 +109,7 @@ class Spectrum(Result):
             )
         return [*said, *self.system.notes]
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         return {
             "exponents": self.exponents,
             "errors": self.errors,
@@ -146,14 +145,12 @@ def _measured(survey: Survey, count: int, until: float | None, period: float) ->
         return Exponents(np.array([duration]), np.full((1, count), np.nan), np.zeros(count))
     at_rest = found is not None and found.kind == FIXED_POINT
     kinked = at_rest and stability.on_kink(system, x, size)
-    if (
-        kinked and label == Outcome.BOUNDARY
-    ):  # it attracts only on the side from which the run comes
+    if kinked and label == Outcome.BOUNDARY:  # it attracts only on the side of the run
         batch = solver.launch(survey.starts)
         solver.advance(batch, duration, 1e-9, rest=1e-5)
         x, kinked = batch.states[0], False
     if at_rest and not kinked:
-        rates = newton.growth_rates(system, stability.spectrum(system, x, size))[:count]
+        rates = system.growth_rates(stability.spectrum(system, x, size))[:count]
         rates = np.where(solver.is_flow or rates > np.log(1e-300), rates, np.nan)
         return Exponents(np.array([duration / 500, duration]), np.tile(rates, (2, 1)), 0 * rates)
     if until is None and found and found.period:  # whole laps, and no more than it takes
@@ -184,7 +181,7 @@ def _merged(parts: list[Exponents], count: int) -> Exponents:
 
 
 def lyapunov(
-    model: object,
+    model: Model,
     start: Values = None,
     *,
     until: float | None = None,
@@ -197,12 +194,12 @@ def lyapunov(
     """
     system = real_system_of(model)
     x = start_or_random(system, start, seed)
-    until = None if until is None else checks.number("until", until, positive=True)
-    most = 200 if isinstance(system, Flow) and system.delay else system.size
+    until = checks.optional_positive("until", until)
+    most = 200 if system.delay else system.size
     wanted = min(system.size, 20) if count is None else checks.count("count", count, 1, most)
 
-    def period_of(inner: RealSystem) -> float:
-        return inner.step if isinstance(inner, Map) and isinstance(system, Flow) else 1.0
+    driven = system.is_flow and system.is_driven
+    period = common_period(system.inputs)[0] if driven else 1.0
 
     @cache
     def measure(survey: Survey) -> Exponents | None:
@@ -211,7 +208,7 @@ def lyapunov(
                 "The trajectory diverges, so it has no Lyapunov exponents; choose another start."
             )
         with one_blas_thread():
-            return _measured(survey, wanted, until, period_of(survey.solver.system))
+            return _measured(survey, wanted, until, period)
 
     def holds_still(coarse: Survey, fine: Survey) -> bool:
         before, after = measure(coarse), measure(fine)
@@ -230,13 +227,10 @@ def lyapunov(
         return replace(found, errors=found.errors + _change(coarse, found))
 
     ends = fates(system, x[None], Question(holds_still=holds_still))
-    found, inner = _merged([with_doubt(part) for part in ends.parts], wanted), ends.solver.system
-    period, driven = period_of(inner), isinstance(inner, Map) and isinstance(system, Flow)
-    if driven:
-        inner = system
+    found = _merged([with_doubt(part) for part in ends.parts], wanted)
     why = next(iter(ends.reasons), "").replace("; raise `until`", "")
     return Spectrum(
-        inner,
+        system if driven else ends.solver.system,
         found.times * period,
         found.running / period,
         found.errors / period,

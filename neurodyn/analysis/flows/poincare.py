@@ -1,30 +1,30 @@
 """Where a trajectory passes through a plane."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from neurodyn.analysis.flows.preparation import (
-    MOST_STATES,
-    prepare,
-    real_system_of,
-    resolving_lengths,
-    start_or_random,
-)
+from neurodyn.analysis.flows.preparation import MOST_STATES, prepare, resolving_lengths
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import SolverError
-from neurodyn.core.results import Columns, Result
-from neurodyn.core.systems import Flow, Map, RealSystem
+from neurodyn.core.model import Model
+from neurodyn.core.results import Columns, Result, Summary
+from neurodyn.core.starts import start_or_random
+from neurodyn.core.systems import RealSystem, real_system_of
 from neurodyn.core.wording import counted
-from neurodyn.solvers.batch import ARRIVED, OUT_OF_STEPS
+from neurodyn.solvers.batch import ARRIVED, OUT_OF_STEPS, Batch, BatchSolver
+
+_MOST_POINTS = 10**6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Section(Result):
     """`states` at `times`. `axis` is the state that defines the plane, or None for a map's own steps."""
+
+    key = "poincare"
 
     system: RealSystem
     times: Array
@@ -32,15 +32,7 @@ class Section(Result):
     axis: int | None
     level: float
     resolution: Array  # in each state, below which two crossings are the same
-
-    @property
-    def distinct(self) -> int | None:
-        """How many different points the last crossings fall on, if they keep to a few."""
-        last, count = self.states[len(self.states) // 2 :][-200:], 0
-        most = len(last) // 3
-        while len(last) and count <= most:
-            last, count = last[np.any(np.abs(last - last[0]) > self.resolution, axis=1)], count + 1
-        return count if 0 < count <= most else None
+    distinct: int | None  # how many points the last crossings fall on, if they keep to a few
 
     def findings(self) -> list[str]:
         few = (
@@ -60,7 +52,7 @@ class Section(Result):
             *few,
         ]
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         return {
             "count": len(self.times),
             "level": None if self.axis is None else self.level,
@@ -77,8 +69,39 @@ class Section(Result):
         }
 
 
+def _distinct(states: Array, resolution: Array) -> int | None:
+    last, count = states[len(states) // 2 :][-200:], 0
+    most = len(last) // 3
+    while len(last) and count <= most:
+        last, count = last[np.any(np.abs(last - last[0]) > resolution, axis=1)], count + 1
+    return count if 0 < count <= most else None
+
+
+def _line_length(system: RealSystem, rows: Array) -> int:
+    """The sections of a delay line that resolves this run's past, if it has a delay."""
+    if not system.delay:
+        return 0
+    if not (lengths := resolving_lengths(system, rows, 1e-3, MOST_STATES)):
+        raise SolverError("The past changes too fast to resolve over so long a delay; simulate it.")
+    return lengths[0]
+
+
+def _stretches(solver: BatchSolver, batch: Batch, duration: float) -> Iterator[tuple[Array, Array]]:
+    """The times and states of one run up to `duration`, in pieces that share their ends."""
+    steps = min(100_000, 2**23 // solver.system.size)
+    while batch.time[0] < duration * (1 - 1e-12):
+        left = duration - batch.time[0]
+        [times], [states] = solver.advance(batch, left, 1e-10, steps=steps, record=True)
+        if batch.status[0] not in (ARRIVED, OUT_OF_STEPS):
+            raise SolverError(
+                "The trajectory diverges, so it has no section; choose another start."
+            )
+        keep = np.diff(times, prepend=-1) > 0
+        yield times[keep], states[keep]
+
+
 def poincare(
-    model: object,
+    model: Model,
     start: Values = None,
     *,
     until: float | None = None,
@@ -93,60 +116,40 @@ def poincare(
     """
     system = real_system_of(model)
     rows = start_or_random(system, start, seed)[None]
-    sections = 0
-    if isinstance(system, Flow) and system.delay:
-        if not (lengths := resolving_lengths(system, rows, 1e-3, MOST_STATES)):
-            raise SolverError(
-                "The past changes too fast to resolve over so long a delay; simulate it."
-            )
-        sections = lengths[0]
-    prepared = prepare(system, starts=rows, sections=sections)
-    solver, x = prepared.solver, prepared.enter(rows)[0]
-    inner, given = solver.system, len(system.given_names)
-    period = inner.step if isinstance(inner, Map) and isinstance(system, Flow) else 1.0
+    prepared = prepare(system, starts=rows, sections=_line_length(system, rows))
+    solver, scales, given = prepared.solver, prepared.solver.scales, len(system.given_names)
     axis = checks.position("state", state, system.given_names)
     sign = 1 if checks.choice("direction", direction, ("up", "down")) == "up" else -1
-    duration = (
-        3000 * solver.scales.slow
-        if until is None
-        else checks.number("until", until, positive=True) / period
-    )
-    batch = solver.launch(x[None])
+    level = None if level is None else checks.number("level", level)
+    until = checks.optional_positive("until", until)
+    duration = 3000 * scales.slow if until is None else until / prepared.period
+    batch = solver.launch(prepared.enter(rows))
     solver.advance(batch, duration / 10, 1e-9)
     found_times, found_states = [np.zeros(0)], [np.zeros((0, given))]
-    while batch.time[0] < duration * (1 - 1e-12) and sum(map(len, found_times)) < 10**6:
-        [times], [states] = solver.advance(
-            batch,
-            duration - batch.time[0],
-            1e-10,
-            steps=min(100_000, 2**23 // inner.size),
-            record=True,
-        )
-        if batch.status[0] not in (ARRIVED, OUT_OF_STEPS):
-            raise SolverError(
-                "The trajectory diverges, so it has no section; choose another start."
-            )
+    for times, states in _stretches(solver, batch, duration):
         if solver.is_flow:
-            keep = np.diff(times, prepend=-1) > 0
-            curve = CubicSpline(times[keep], states[keep, :given])
-            level = (
-                float(curve.integrate(times[0], times[-1])[axis] / (times[-1] - times[0]))
-                if level is None
-                else checks.number("level", level)
+            curve, height = (
+                CubicSpline(times, states[:, :given]),
+                CubicSpline(times, states[:, axis]),
             )
-            times = CubicSpline(times[keep], states[keep, axis]).solve(level, extrapolate=False)
-            times = times[
-                sign * curve(times, 1)[:, axis] * solver.scales.slow
-                > 1e-6 * solver.scales.size[axis]
-            ]
-            states = curve(times)
-        found_times.append(times[1:] if not solver.is_flow else times)
-        found_states.append(states[1:, :given] if not solver.is_flow else states)
+            if level is None:
+                level = float(height.integrate(times[0], times[-1]) / (times[-1] - times[0]))
+            at = height.solve(level, extrapolate=False)
+            at = at[sign * height(at, 1) * scales.slow > 1e-6 * scales.size[axis]]
+            found_times.append(at)
+            found_states.append(curve(at))
+        else:
+            found_times.append(times[1:])
+            found_states.append(states[1:, :given])
+        if sum(map(len, found_times)) >= _MOST_POINTS:
+            break
+    crossings, resolution = np.vstack(found_states), 1e-5 * scales.at(batch.states[0])[:given]
     return Section(
-        inner,
-        period * np.concatenate(found_times),
-        np.vstack(found_states),
-        axis if solver.is_flow else None,
-        level or 0.0,
-        1e-5 * solver.scales.at(batch.states[0])[:given],
+        solver.system,
+        times=prepared.period * np.concatenate(found_times),
+        states=crossings,
+        axis=axis if solver.is_flow else None,
+        level=level or 0.0,
+        resolution=resolution,
+        distinct=_distinct(crossings, resolution),
     )

@@ -6,56 +6,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from neurodyn.analysis.flows.limit_sets.invariant_sets import directions
-from neurodyn.core import checks
-from neurodyn.core.bounds import derived_bounds, no_bounds, random_starts
-from neurodyn.core.checks import Array, Values
+from neurodyn.core.bounds import random_starts
+from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
 from neurodyn.core.scales import scales_of, time_constants
-from neurodyn.core.starts import start_of
-from neurodyn.core.systems import Flow, Map, RealSystem, system_of
+from neurodyn.core.systems import Flow, RealSystem, changing_input
 from neurodyn.solvers.batch import ARRIVED, OUT_OF_STEPS, BatchSolver
 from neurodyn.solvers.delay_line import line_lengths, line_scales, unresolved, with_delay_line
 from neurodyn.solvers.driven import common_period, stroboscopic
-from neurodyn.solvers.newton import motion
 
 MOST_STATES = 2000  # every attractor may need the Jacobian's eigenvalues
 _PILOTS = 3
 
 
-def changing_input() -> InputError:
-    return InputError(
-        "",
-        "This is not defined while the input changes with time; "
-        "make the input constant, or simulate instead.",
-    )
-
-
-def real_system_of(model: object) -> RealSystem:
-    system = system_of(model)
-    if not isinstance(system, RealSystem):
-        raise InputError(
-            "", "This needs real-valued states, and an automaton has none; use basins."
-        )
-    return system
-
-
-def start_or_random(system: RealSystem, start: Values, seed: int) -> Array:
-    """The given start, or the model's own, or else a random one. Hidden states are left out."""
-    given = len(system.given_names)
-    if start is not None or system.start is not None:
-        return start_of(system, start)[:given]
-    if (box := derived_bounds(system)) is None:
-        raise no_bounds()
-    return random_starts(
-        box[:given], 1, np.random.default_rng(checks.count("seed", seed, 0))
-    ).ravel()
-
-
 def depends_on_time(system: RealSystem, x: Array, span: float) -> bool:
     """Whether a Python rule gives different rates at different times."""
-    if system.form or isinstance(system, Map):
+    if system.form or not system.is_flow:
         return False
-    if isinstance(system, Flow) and any(edge > 0 for edge in system.edges):
+    if any(edge > 0 for edge in system.edges):
         return True
     with np.errstate(all="ignore"):
         rates = [system(time, x) for time in (0.0, *span * np.geomspace(1e-3, 1e3, 25) / np.exp(1))]
@@ -66,14 +34,15 @@ def depends_on_time(system: RealSystem, x: Array, span: float) -> bool:
 class Prepared:
     solver: BatchSolver
     enter: Callable[[Array], Array]  # from starts at time 0 to states of the solver's system
+    period: float = 1.0  # the time in one step of the solver, if it samples a driven flow
 
 
 def _linear_share(system: RealSystem, x: Array, size: Array) -> float:
     """The share of `size` over which a rule stays roughly linear around x."""
     rays = directions(len(x))[:: len(x) // 8 + 1] * size
-    here, first = motion(system, x), None
+    here, first = system.motion(x), None
     for share in 2.0 ** np.arange(-33, 0):
-        slopes = (motion(system, x + share * rays) - here) / share
+        slopes = (system.motion(x + share * rays) - here) / share
         first = slopes if first is None else first
         noise = 1e-14 * (np.abs(here) + np.abs(first).max(axis=0) * np.abs(x / size).max()) * 2**33
         steepest = np.abs(first).max(axis=0)
@@ -115,11 +84,13 @@ def _piloted(solver: BatchSolver, pilots: Array) -> BatchSolver:
 
 def _tried(system: RealSystem, bounds: Array | None, starts: Array | None) -> RealSystem:
     """Call a Python rule where it must work, and forgive it from then on."""
+    if system.form:
+        return system
     box = system.bounds if bounds is None else bounds
     with np.errstate(all="ignore"):
-        if not system.form and starts is not None:
+        if starts is not None:
             system(0.0, starts[0])
-        elif not system.form and box is not None:
+        elif box is not None:
             system(0.0, box @ [0.4, 0.6])
     return system.forgiving()
 
@@ -132,11 +103,11 @@ def prepare(
     patience: int = BatchSolver.patience,
 ) -> Prepared:
     """Noise is left out, a delay becomes a line of states, and a periodic drive its stroboscopic map."""
-    if isinstance(system, Flow) and system.noise is not None:
+    if system.noise is not None:
         system = system.replace(noise=None, notes=[*system.notes, "The noise is left out here."])
     system = _tried(system, bounds, starts)
     plain = system
-    if isinstance(plain, Flow) and plain.delay:
+    if plain.delay:
         system = with_delay_line(plain, sections).replace(notes=plain.notes)
     if not 0 < system.size <= MOST_STATES:
         raise InputError(
@@ -147,19 +118,18 @@ def prepare(
     if bounds is not None and plain.hidden:
         bounds = np.vstack([bounds, plain.bounds[len(bounds) :]])
     scales = scales_of(plain, bounds, None if starts is None else plain.completed(starts))
-    if isinstance(plain, Flow) and isinstance(system, Flow) and plain.delay:
+    if plain.delay:
         scales = line_scales(scales, system, plain.delay)
-    if any(source.steady_from > 0 for source in system.inputs):
+    if system.is_driven:
         common_period(system.inputs)
         if not isinstance(system, Flow):
             raise changing_input()
         strobe, lead_in = stroboscopic(system, scales, max(patience, 3000))
         strobe = strobe.replace(hidden_start=system.hidden_start)
         scales = replace(scales, slow=max(scales.slow / strobe.step, 1.0), fast=1.0)
-        return Prepared(
-            BatchSolver(strobe, scales, patience), lambda rows: lead_in(strobe.completed(rows))
-        )
-    held = system.holding(np.array([source(0.0) for source in system.inputs]))
+        solver = BatchSolver(strobe, scales, patience)
+        return Prepared(solver, lambda rows: lead_in(0.0, strobe.completed(rows)), strobe.step)
+    held = system.holding([source(0.0) for source in system.inputs])
     if depends_on_time(held, scales.middle + 0.3 * scales.reach, scales.slow):
         raise changing_input()
     solver = BatchSolver(held, scales, patience)
@@ -173,7 +143,9 @@ def prepare(
     return Prepared(solver, held.completed)
 
 
-def resolving_lengths(flow: Flow, starts: Array, accuracy: float, most_states: int) -> list[int]:
+def resolving_lengths(
+    flow: RealSystem, starts: Array, accuracy: float, most_states: int
+) -> list[int]:
     """The lengths of delay line from the first whose last coefficients stay below `accuracy`."""
     lengths = line_lengths(flow, scales_of(flow).slow, most_states)
     for k, sections in enumerate(lengths):

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from neurodyn.analysis.flows import krawczyk
-from neurodyn.core.activations import ACTIVATIONS
 from neurodyn.core.bounds import random_starts
 from neurodyn.core.checks import Array
 from neurodyn.core.resources import progress
@@ -16,11 +15,6 @@ from neurodyn.solvers.batch import BatchSolver
 _SAME = 1e-5  # in scales: a degenerate root is only located to a root of the rounding error
 _MOST_FLAT = 100  # samples of lines and surfaces of equilibria
 _FRUITLESS = 100  # guesses of one sort in a row that find nothing new, after which it is dropped
-
-
-def is_bounded(solver: BatchSolver) -> bool:
-    form = solver.system.form
-    return form is not None and all(ACTIVATIONS[kind].high == 1 for kind in form.activations)
 
 
 def widened(solver: BatchSolver) -> BatchSolver:
@@ -44,7 +38,7 @@ def _distinct(solver: BatchSolver, points: Array, radius: float) -> Array:
 
 
 def _is_isolated(solver: BatchSolver, point: Array) -> bool:
-    values = np.linalg.eigvals(solver.jacobian(point)) - (not solver.is_flow)
+    values = np.linalg.eigvals(solver.jacobian(point)) - solver.system.neutral
     return bool(np.abs(values).min() * solver.scales.slow > stability.MARGINAL)
 
 
@@ -82,9 +76,7 @@ class _Search:
         slow = []
         for path in paths:
             with np.errstate(all="ignore"):
-                speeds = np.linalg.norm(
-                    newton.motion(solver.system, path) / scales.at(path), axis=1
-                )
+                speeds = np.linalg.norm(solver.system.motion(path) / scales.at(path), axis=1)
             dips = np.flatnonzero((speeds[1:-1] < speeds[:-2]) & (speeds[1:-1] < speeds[2:])) + 1
             slow.append(path[dips[np.argsort(speeds[dips])[:1]]])
         return np.vstack([batch.states, *slow])
@@ -110,13 +102,12 @@ class _Search:
         spectra = [stability.spectrum(solver.system, x, scales.at(x)) for x in self.points[:200]]
         is_stable = [stability.verdict(solver.system, s, scales.slow) == "stable" for s in spectra]
         stable = self.points[:200][np.array(is_stable, dtype=bool)]
-        enough = (
-            len(is_stable) >= 2 * len(stable) - 1
-        )  # to join them all, which spares a Python rule
-        if len(stable) < 2 or (enough and not solver.system.form):
+        compiled = solver.system.dynamics.is_compiled
+        # Enough unstable points to join all the stable ones spare a Python rule this search.
+        if len(stable) < 2 or (len(is_stable) >= 2 * len(stable) - 1 and not compiled):
             return self.points[:0]
         pairs = self.generator.permutation(np.transpose(np.triu_indices(len(stable), 1)))
-        pairs = np.resize(pairs, (64 if solver.system.form else min(len(pairs), 8), 2))
+        pairs = np.resize(pairs, (64 if compiled else min(len(pairs), 8), 2))
         inside, outside = stable[pairs.T]
         # A straight line may lie in a symmetry plane, and meet only the saddles that are in it too.
         outside = outside + 0.1 * np.abs(outside - inside) * self.generator.normal(
@@ -133,7 +124,7 @@ class _Search:
 
     def run(self, samples: int) -> None:
         """Random guesses, then runs, then the saddles that lie between the points found."""
-        scales, compiled = self.solver.scales, self.solver.system.form is not None
+        scales, compiled = self.solver.scales, self.solver.system.dynamics.is_compiled
         guesses = random_starts(scales.bounds, samples, self.generator)
         # The same guesses within the states' own scales, which may be far smaller than the bounds.
         near = scales.centre + (guesses - scales.middle) / scales.reach * scales.size
@@ -163,7 +154,7 @@ def locate(solver: BatchSolver, samples: int, seed: int, beyond: bool = False) -
     why_not = "a proof needs up to 10 states and one layer of continuous units."
     if system.form and krawczyk.supports(system.form):
         points, doubtful = krawczyk.subdivide(
-            system.form, not solver.is_flow, scales.bounds, scales.size
+            system.form, system.neutral, scales.bounds, scales.size
         )
         search.points = _distinct(solver, points, 1e-9)
         search.polish(doubtful[:: len(doubtful) // samples + 1], np.inf)

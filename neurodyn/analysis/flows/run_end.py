@@ -10,17 +10,17 @@ from scipy.sparse.linalg import spsolve
 
 from neurodyn.analysis.attractors import FIXED_POINT
 from neurodyn.analysis.flows.judge.fates import Fates, Question, Subsystem, fates
-from neurodyn.analysis.flows.judge.survey import Effort
+from neurodyn.analysis.flows.judge.rounds import Effort
 from neurodyn.analysis.flows.limit_sets.invariant_sets import ON_SET
 from neurodyn.analysis.flows.runs import run_flow, run_map
 from neurodyn.analysis.trajectory import Trajectory
-from neurodyn.core.blocks import Block
-from neurodyn.core.checks import Array
+from neurodyn.core.checks import Array, Matrix
 from neurodyn.core.errors import InputError
 from neurodyn.core.scales import time_constants
 from neurodyn.core.signals import Signal, Sine
 from neurodyn.core.systems import Flow, Map, RealSystem
 from neurodyn.solvers import newton, stability
+from neurodyn.solvers.settling import entry_time, last_outside, move_of
 from neurodyn.solvers.single.integrate import steps
 
 _WORK = 20_000_000  # about the multiplications in one round's evaluations of the rule
@@ -31,13 +31,17 @@ _MOST_EIGENVALUES = 1500  # states, beyond which none are computed for a single 
 
 def _effort(system: RealSystem) -> Effort:
     """Little beside the run itself. What would take more is left undecided."""
-    if not system.form or system.inputs:
+    if not system.dynamics.is_compiled or system.inputs:
         steps = 300 if system.inputs else 3000  # a driven system's step is a whole period
         return Effort(steps, cycles=False, aperiodic=False, doublings=1, from_rest=True)
-    n, delay = system.size, isinstance(system, Flow) and system.delay > 0
+    n, delay = system.size, system.delay > 0
     steps = max(_WORK // (n * (n + (300 if delay else 30))), 300)
     return Effort(
-        steps, n <= (16 if delay else 100), n <= 8 and not delay, doublings=2, from_rest=True
+        steps,
+        cycles=n <= (16 if delay else 100),
+        aperiodic=n <= 8 and not delay,
+        doublings=2,
+        from_rest=True,
     )
 
 
@@ -64,7 +68,7 @@ def _runs_away_while_driven(run: Trajectory, system: RealSystem) -> bool:
     assert form
     if system.size > _MOST_JUDGED:
         return False
-    if isinstance(system, Flow) and not form.where(lambda kind: kind.high == np.inf).any():
+    if system.is_flow and form.is_bounded:
         leak = Flow(replace(form, rate=replace(form.rate, on_a=None)))
         if stability.spectrum(leak, run.final, run.final)[0].real < 0:
             return False
@@ -74,14 +78,14 @@ def _runs_away_while_driven(run: Trajectory, system: RealSystem) -> bool:
 
 def _from_now_on(system: RealSystem, end: float) -> RealSystem:
     """The system once its inputs are done, with its clock set to the end of the run."""
-    system = system.forgiving()
-    if system.form or not isinstance(system, Flow):
-        return system.holding(np.array([source.final for source in system.inputs]))
-    later = [edge - end for edge in system.edges if edge > end]
-    return system.replace(rule=lambda time, x: system.rule(time + end, x), edges=later)
+    held = system.forgiving().after_inputs()
+    if held.form or not held.is_flow:
+        return held
+    later = [edge - end for edge in held.edges if edge > end]
+    return held.replace(rule=lambda time, x: held(time + end, x), edges=later)
 
 
-def _leak_dominates(jacobian: Block) -> bool:
+def _leak_dominates(jacobian: Matrix) -> bool:
     """Enough for stability, and true of resistor networks: its comparison matrix is an M-matrix."""
     diagonal = sparse.diags_array(jacobian.diagonal())
     comparison = sparse.csc_array(-diagonal - abs(sparse.csr_array(jacobian) - diagonal))
@@ -92,20 +96,20 @@ def _leak_dominates(jacobian: Block) -> bool:
 def _stable_rest_of_large(held: RealSystem, x: Array, scale: Array) -> Array | None:
     """The stable point that a system too large for the judge has come to, by its Jacobian."""
     rest = newton.polish(held, x, scale)
-    if rest is None or (isinstance(held, Flow) and held.delay):
+    if rest is None or held.delay:
         return None
     if held.size > _MOST_EIGENVALUES:
-        stable = isinstance(held, Flow) and _leak_dominates(held.jacobian(0.0, rest, scale))
+        stable = held.is_flow and _leak_dominates(held.jacobian(0.0, rest, scale))
     else:
         slow = time_constants(held, rest[None], scale)[0]
         stable = stability.verdict(held, stability.spectrum(held, rest, scale), slow) == "stable"
-    linear = held.form is not None and held.form.is_linear
+    linear = held.dynamics.is_linear
     return rest if stable and (linear or np.abs((x - rest) / scale).max() < 0.02) else None
 
 
 def _pause(run: Trajectory, held: RealSystem) -> int | None:
     """Where a network's run all but stopped on its way, and then set off again."""
-    if not (held.form and isinstance(held, Flow)) or held.delay or run.system is not held:
+    if not (held.form and held.is_flow) or held.delay or run.system is not held:
         return None
     states = run.all_states[np.abs(run.all_states).max(axis=1) < 1e100]
     speeds = np.abs(held(0.0, states)).max(axis=1)
@@ -123,29 +127,38 @@ def _sits(found: Fates) -> Subsystem | None:
     return None
 
 
+def _question(
+    run: Trajectory, held: RealSystem, scale: Array, pause: int | None
+) -> Question | None:
+    """How to follow the run on. None if its delay line would cost too much."""
+    question, times = Question(effort=_effort(held)), run.all_times
+    if held.bounds is None:  # for a rule that has no scale of its own
+        reach = scale if pause is None else np.abs(run.all_states[: pause + 1]).max(axis=0) + 1e-300
+        question = replace(question, bounds=np.outer(reach, [-1, 1]))
+    if not held.delay or len(times) == 1 or run.diverged:
+        return question
+    lately = np.ptp(run.all_states[times >= times[-1] - held.delay] / scale, axis=0).max()
+    if held.size > (_MOST_DELAYED if lately < 1e-3 else _MOST_DELAYED // 4):
+        return None
+    curve = CubicSpline(times, run.all_states)
+    return replace(question, past=lambda ago: curve(np.maximum(times[-1] - ago, 0)))
+
+
 def _with_fate(run: Trajectory, held: RealSystem, scale: Array) -> Trajectory:
     if held.size > _MOST_JUDGED:
         rest = None if run.diverged else _stable_rest_of_large(held, run.final, scale)
         return run if rest is None else replace(run, verdict="fixed_point", destination=rest)
-    question, times = Question(effort=_effort(held)), run.all_times
     pause = _pause(run, held)
-    if held.bounds is None:  # for a rule that has no scale of its own
-        reach = scale if pause is None else np.abs(run.all_states[: pause + 1]).max(axis=0) + 1e-300
-        question = replace(question, bounds=np.outer(reach, [-1, 1]))
-    if isinstance(held, Flow) and held.delay and len(times) > 1 and not run.diverged:
-        lately = np.ptp(run.all_states[times >= times[-1] - held.delay] / scale, axis=0).max()
-        if held.size > (_MOST_DELAYED if lately < 1e-3 else _MOST_DELAYED // 4):
-            return run
-        curve = CubicSpline(times, run.all_states)
-        question = replace(question, past=lambda ago: curve(np.maximum(times[-1] - ago, 0)))
+    if not (question := _question(run, held, scale, pause)):
+        return run
     if (
         pause is not None
         and (found := _asked(held, run.all_states[pause], question))
-        and _sits(found) is not None
+        and _sits(found)
     ):
         note = (
-            f"At t = {times[pause]:.3g} it is within the solver's error of an unstable equilibrium, "
-            "so how it leaves is not to be relied on."
+            f"At t = {run.all_times[pause]:.3g} it is within the solver's error of an unstable "
+            "equilibrium, so how it leaves is not to be relied on."
         )
         return replace(run, verdict="unstable", diverged=False, notes=(note,))
     if run.diverged or not (found := _asked(held, run.final, question)):
@@ -159,10 +172,9 @@ def _with_fate(run: Trajectory, held: RealSystem, scale: Array) -> Trajectory:
     if (part := _sits(found)) is not None:
         note = "It sits at an unstable equilibrium, which any disturbance would make it leave."
         note += " Give an .ic card or a start to set it going." if held.state_unit else ""
-        run, states = replace(run, notes=(note,)), part.place
-        if (
-            np.abs((run.all_states[0] - run.final) / scale)[states].max() > 2 * ON_SET
-        ):  # error picks its side
+        run = replace(run, notes=(note,))
+        travelled = np.abs((run.all_states[0] - run.final) / scale)[part.place].max()
+        if travelled > 2 * ON_SET:  # the solver's error picks its side
             rest = newton.polish(held, run.final, scale)
             one_sided = rest is not None and stability.on_kink(held, rest, scale)
             return replace(run, verdict="unstable", destination=rest if one_sided else None)
@@ -181,9 +193,9 @@ def with_verdict(run: Trajectory, band: float) -> Trajectory:
     system = run.system
     assert isinstance(system, RealSystem)
     run = replace(run, verdict="diverged" if run.diverged else "undecided")
-    if not system.size or (isinstance(system, Flow) and system.noise is not None):
+    if not system.size or system.noise is not None:
         return run
-    end = run.all_times[-1] * (system.step if isinstance(system, Map) else 1)
+    end = float(system.input_time(run.all_times[-1]))
     if any(source.final is None or _still_to_act(source, end) for source in system.inputs):
         lost = run.diverged or _runs_away_while_driven(run, system)
         return replace(run, verdict="diverged" if lost else "undecided", diverged=lost, driven=True)
@@ -196,13 +208,11 @@ def with_verdict(run: Trajectory, band: float) -> Trajectory:
 def _with_settling(run: Trajectory, held: RealSystem, scale: Array, band: float) -> Trajectory:
     system, times, states, rest = run.system, run.all_times, run.all_states, run.destination
     assert rest is not None
-    delay = held.delay if isinstance(held, Flow) else 0.0
+    delay = held.delay
     distance = np.linalg.norm(states - rest, axis=1)
-    # A run that starts at rest and is pushed away has no initial distance, so its largest serves.
-    radius = band * (distance[0] if distance[0] > band * distance.max() else distance.max())
+    radius = band * float(move_of(distance[0], distance.max(), negligible=band))
     radius = max(radius, 1e-9 * scale.min() + 1e-13 * scale.max())
-    outside = np.flatnonzero(distance > radius)
-    last = outside[-1] if len(outside) else -1
+    last = int(last_outside(distance, radius))
     if delay:
         stays = distance[times >= min(times[-1] - delay, 0.9 * times[-1])].max() <= radius / 5
     else:
@@ -213,9 +223,9 @@ def _with_settling(run: Trajectory, held: RealSystem, scale: Array, band: float)
         return run
     settled = float(times[last + 1])
     if last >= 0 and delay:
-        settled = float(np.interp(-radius, -distance[last : last + 2], times[last : last + 2]))
+        settled = float(entry_time(times, distance, radius))
     elif last >= 0 and isinstance(system, Flow):
-        settled = _crossing(system, times[last], settled, states[last], rest, radius, scale)
+        settled = float(entry_time(*_magnified(system, run, last, scale), radius))
     return replace(run, settling_time=settled, attractor=rest[None])
 
 
@@ -230,19 +240,13 @@ def _stays_inside(held: RealSystem, run: Trajectory, rest: Array, radius: float)
     return bool(np.all(np.linalg.norm(beyond.all_states - rest, axis=1) <= radius))
 
 
-def _crossing(
-    flow: Flow, begin: float, end: float, x: Array, rest: Array, radius: float, scale: Array
-) -> float:
-    """When, within one recorded interval, the state last enters the band."""
+def _magnified(flow: Flow, run: Trajectory, index: int, scale: Array) -> tuple[Array, Array]:
+    """Fine times within one recorded interval of the run, and its distance from its end at each."""
+    (begin, end), x = run.all_times[index : index + 2], run.all_states[index]
     grid = np.linspace(begin, end, 129)
-    distance = np.full(len(grid), np.linalg.norm(x - rest))
-    passed = 1
+    states, passed = np.tile(x, (len(grid), 1)), 1
     for step in steps(flow, x, begin, end, scale):
         reached = int(grid.searchsorted(step.time, side="right"))
         if reached > passed:
-            distance[passed:reached] = np.linalg.norm(
-                step.path()(grid[passed:reached]) - rest, axis=1
-            )
-            passed = reached
-    last = min(np.flatnonzero(distance > radius)[-1], len(grid) - 2)
-    return float(np.interp(-radius, -distance[last : last + 2], grid[last : last + 2]))
+            states[passed:reached], passed = step.path()(grid[passed:reached]), reached
+    return grid, np.linalg.norm(states - run.destination, axis=1)

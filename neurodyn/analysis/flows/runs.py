@@ -19,7 +19,7 @@ def run_map(system: Map, x: Array, until: int) -> Trajectory:
     with np.errstate(all="ignore"):
         for k in range(until):
             states[k + 1] = system(k * system.step, states[k])
-            if np.isnan(states[k + 1]).any() and not system.form:
+            if np.isnan(states[k + 1]).any() and not system.dynamics.is_compiled:
                 raise SolverError(
                     f"The rule gives NaN at step {k + 1:,}, from {state_text(system, states[k])}; "
                     "keep the state inside its domain."

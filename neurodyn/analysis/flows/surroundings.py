@@ -85,7 +85,9 @@ def _sensitive_share(survey: Survey) -> float:
     if np.ptp(labels[decided]) == 0 and len(decided) > 30:
         return 0.0
     generator = np.random.default_rng(0)
-    chosen = generator.permutation(decided)[: _RETRIED if system.form else _RETRIED // 8]
+    chosen = generator.permutation(decided)[
+        : _RETRIED if system.dynamics.is_compiled else _RETRIED // 8
+    ]
     starts = survey.starts[chosen]
     nudges = _NUDGE * scales.at(starts) * generator.uniform(-1, 1, starts.shape)
     effort = replace(survey.effort, cycles=False, aperiodic=False)  # the known sets are enough

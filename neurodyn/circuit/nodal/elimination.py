@@ -1,13 +1,15 @@
-"""Solve a sparse system for a sparse right side, keeping every structural zero exact."""
+"""Solve a sparse system for a sparse right side, keeping every structural zero exact.
 
-from typing import Any
+A matching and the strongly connected components put the matrix in block triangular form (the
+Dulmage–Mendelsohn decomposition), and only the blocks are factorised.
+"""
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, maximum_bipartite_matching
 from scipy.sparse.linalg import splu
 
-from neurodyn.core.checks import Array
+from neurodyn.core.checks import Array, Sparse
 from neurodyn.core.resources import require_memory
 
 
@@ -18,7 +20,7 @@ class Singular(Exception):
         self.unknowns = unknowns
 
 
-def levels(needs: Any) -> tuple[Array, Array]:
+def levels(needs: Sparse) -> tuple[Array, Array]:
     """For a graph in which row i needs its columns: each node's loop, and how deep that lies."""
     count, group = connected_components(needs, connection="strong")
     rows, columns = needs.nonzero()
@@ -35,7 +37,7 @@ def levels(needs: Any) -> tuple[Array, Array]:
     return group, np.array(depth, dtype=int)[group]
 
 
-def _solve_block(block: Any, right: Any, unknowns: Array) -> Any:
+def _solve_block(block: Sparse, right: Sparse, unknowns: Array) -> Sparse:
     used = np.unique(right.indices)
     size = 60.0 * len(unknowns) * len(used)
     require_memory(
@@ -52,7 +54,7 @@ def _solve_block(block: Any, right: Any, unknowns: Array) -> Any:
     return sparse.csr_array((solved.data, used[solved.indices], solved.indptr), shape=right.shape)
 
 
-def solve(matrix: Any, right: Any) -> Any:
+def solve(matrix: Sparse, right: Sparse) -> Sparse:
     """Substitute level by level, and factorise only the unknowns that depend on one another."""
     matrix, right = sparse.csr_array(matrix), sparse.csr_array(right)
     matrix.eliminate_zeros()

@@ -1,41 +1,19 @@
 """The graph of a circuit: which capacitors hold its states, and what makes it unsolvable."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
 
-from neurodyn.circuit.spice.expressions import Sum, Unit
-from neurodyn.circuit.spice.parts import CAPACITOR, CURRENT, VOLTAGE, Part
+from neurodyn.circuit.spice.parts import CAPACITOR, CURRENT, Part, is_short, terms_within
+from neurodyn.core.checks import Sparse
 from neurodyn.core.errors import InputError
 from neurodyn.core.wording import listed
 
 _MOST_PATHS = 20_000_000
-
-
-def terms_within(law: object) -> Iterator[str | Unit]:
-    """Every node and unit that a law depends on, each unit once and after its own terms."""
-    seen: set[Unit] = set()
-
-    def walk(within: Sum) -> Iterator[str | Unit]:
-        for term in within.terms:
-            if isinstance(term, Unit):
-                if term in seen:
-                    continue
-                seen.add(term)
-                yield from walk(term.argument)
-            yield term
-
-    return walk(law) if isinstance(law, Sum) else iter(())
-
-
-def is_short(part: Part) -> bool:
-    """Whether the part fixes the voltage between its nodes."""
-    return part.kind == VOLTAGE or (part.law is None and part.kind != CAPACITOR and part.value == 0)
 
 
 def nodes_of(parts: list[Part]) -> list[str]:
@@ -68,11 +46,11 @@ class Forest:
 
     nodes: list[str]
     storing: list[Part]
-    by_state: Any
-    by_island: Any
+    by_state: Sparse
+    by_island: Sparse
 
 
-def _incidence(places: list[list[tuple[int, float]]], width: int) -> Any:
+def _incidence(places: list[list[tuple[int, float]]], width: int) -> Sparse:
     rows = np.repeat(np.arange(len(places)), [len(place) for place in places])
     columns, signs = np.array([entry for place in places for entry in place]).reshape(-1, 2).T
     return sparse.csr_array((signs, (rows, columns.astype(int))), shape=(len(places), width))

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 from neurodyn.core.quantities import parse_spice_number
 
@@ -37,7 +37,7 @@ _ARGUMENTS = {
     "pwr": 2,
 }
 
-Tree = tuple[Any, ...]
+Tree: TypeAlias = tuple[Any, ...]  # a kind of node, and then what that kind holds
 
 
 @dataclass(frozen=True, eq=False)

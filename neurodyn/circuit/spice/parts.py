@@ -1,9 +1,10 @@
 """A circuit as a flat list of two-terminal parts."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from neurodyn.circuit.spice.cards import Card
-from neurodyn.circuit.spice.expressions import Sum
+from neurodyn.circuit.spice.expressions import Sum, Unit
 from neurodyn.core.signals import Signal
 
 RESISTOR, CAPACITOR, VOLTAGE, CURRENT = "resistor", "capacitor", "voltage source", "current source"
@@ -29,6 +30,27 @@ class Part:
     )
     dc: float | None = None  # beside a source's waveform, for the operating point
     ac: float = 0.0  # the magnitude that marks a source as the input of a frequency response
+
+
+def terms_within(law: object) -> Iterator[str | Unit]:
+    """Every node and unit that a law depends on, each unit once and after its own terms."""
+    seen: set[Unit] = set()
+
+    def walk(within: Sum) -> Iterator[str | Unit]:
+        for term in within.terms:
+            if isinstance(term, Unit):
+                if term in seen:
+                    continue
+                seen.add(term)
+                yield from walk(term.argument)
+            yield term
+
+    return walk(law) if isinstance(law, Sum) else iter(())
+
+
+def is_short(part: Part) -> bool:
+    """Whether the part fixes the voltage between its nodes."""
+    return part.kind == VOLTAGE or (part.law is None and part.kind != CAPACITOR and part.value == 0)
 
 
 @dataclass(eq=False)

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from neurodyn.circuit.spice.cards import (
-    MOST_NESTING,
     Card,
     Definition,
     assignments,
@@ -26,12 +25,11 @@ from neurodyn.circuit.spice.parts import CAPACITOR, CURRENT, RESISTOR, VOLTAGE, 
 from neurodyn.circuit.spice.scope import Scope, located
 from neurodyn.circuit.spice.sources import read_source, words
 from neurodyn.circuit.spice.steps import read_step, stepped_parameters
+from neurodyn.circuit.spice.subcircuits import call_of, expanded_size
 from neurodyn.core import checks
 from neurodyn.core.errors import InputError
 from neurodyn.core.signals import Constant
 from neurodyn.core.wording import listed
-
-MOST_PARTS = 500_000  # after subcircuits are expanded
 
 _PASSED_OVER = (
     *(".meas", ".measure", ".ac", ".dc", ".op", ".plot", ".print", ".save", ".probe", ".four"),
@@ -51,42 +49,6 @@ _REMARK = re.compile(
     r"((?:[^{}'*]|\{[^{}]*\})*?)\s\*+\s*([^\W\d]\w*+)(?!\()"
 )  # as in 1k * the load
 _ROOM = 27.0  # °C, SPICE's temperature and nominal temperature unless they are set
-
-
-def _instance(card: Card, definition: Definition) -> tuple[Definition, list[str], dict[str, str]]:
-    head, values = assignments(card.text)
-    nodes = head.split()[1:]
-    if not nodes or not (called := definition.find(nodes[-1].lower())):
-        name = nodes[-1] if nodes else "nothing"
-        raise card.fault(
-            f"calls {name[:60]}, which no .subckt defines; add or include its definition."
-        )
-    return called, nodes[:-1], values
-
-
-def _expanded_size(
-    definition: Definition, within: list[Definition], known: dict[Definition, float]
-) -> float:
-    """Parts after expansion, counted before anything is expanded. Long cards count as several."""
-    if definition not in known:
-        size = 0.0
-        for card in definition.cards:
-            size += 1 + len(card.text) // 200 * bool(within)
-            if card.name[0] in "xX":
-                called = _instance(card, definition)[0]
-                if called in (*within, definition):
-                    raise card.fault("uses a subcircuit inside itself; break the recursion.")
-                if len(within) >= MOST_NESTING:
-                    raise card.fault(
-                        f"nests subcircuits more than {MOST_NESTING} deep; flatten them."
-                    )
-                size += _expanded_size(called, [*within, definition], known)
-            if size > MOST_PARTS:
-                raise card.fault(f"takes the circuit past the limit of {MOST_PARTS:,} parts.")
-        known[definition] = size + sum(
-            1 + len(text) // 200 for text, _ in definition.parameters.values()
-        )
-    return known[definition]
 
 
 def _copies(text: str | None, scope: Scope) -> float:
@@ -237,7 +199,7 @@ class _Reader:
         card, name, ends, rest, altered = line
         rest = re.sub(r"(?i)\b(rser|cpar)\s*=\s*0(?![\w.])", "", rest)
         signal, dc, ac = read_source(rest, scope.number, self.deck.step, self.deck.until)
-        if altered and signal.steady_from <= 0:
+        if altered and not signal.changes:
             signal = Constant(scope.number(altered))
         elif altered:
             dc = scope.number(altered)
@@ -291,7 +253,7 @@ class _Reader:
         return factor
 
     def _expand(self, card: Card, scope: Scope, name: str) -> None:
-        called, nodes, values = _instance(card, scope.definition)
+        called, nodes, values = call_of(card, scope.definition)
         if len(nodes) != len(called.ports):
             raise ValueError(
                 f"has {len(nodes)} nodes, and its subcircuit has {len(called.ports)} ports"
@@ -357,7 +319,8 @@ def _controlled(line: _Line, scope: Scope) -> Part:
     if law := re.match(r"(?i)([vi])\s*=" if letter == "b" else r"(?i)(value|vol|cur)\s*[={]", rest):
         if altered:
             raise ValueError("has an expression, which alter cannot change; remove the alter")
-        kind = kind if letter != "b" else VOLTAGE if law[1] in "vV" else CURRENT
+        if letter == "b":
+            kind = VOLTAGE if law[1] in "vV" else CURRENT
         return Part(
             name, kind, *ends, 1.0, card, scope.sum(rest[law.end() - (law[0][-1] == "{") :])
         )
@@ -399,7 +362,7 @@ def read_deck(text: str, path: Path | None, parameters: Mapping[str, float]) -> 
     cards = read_cards(text, path)
     script = read_script([card for card in cards if card.in_control])
     whole = definitions([card for card in cards if not card.in_control])
-    _expanded_size(whole, [], {})
+    expanded_size(whole, [], {})
     formulas = stepped_parameters(whole.cards) | whole.parameters
     for name, (_, card) in script.parameters.items():
         if name not in formulas:

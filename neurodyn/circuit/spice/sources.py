@@ -130,7 +130,7 @@ def write_source(signal: Signal, until: float, seconds: float = 1.0, volts: floa
     def call(shape: str, *values: float) -> str:
         return f"{shape}({' '.join(map(spice_number, values))})"
 
-    if signal.steady_from <= 0:
+    if not signal.changes:
         return spice_number(volts * signal(0.0))
     if isinstance(signal, Sine):
         timing = (signal.frequency / seconds, signal.start * seconds, signal.damping / seconds)

@@ -4,17 +4,19 @@ import re
 import textwrap
 from collections.abc import Mapping
 from os import PathLike
-from typing import Any, Self
+from typing import Self
 
+from neurodyn.circuit.opamps import OpAmpChoice, opamp_of
 from neurodyn.circuit.spice.sources import write_source
 from neurodyn.core import checks
+from neurodyn.core.checks import Quantity
 from neurodyn.core.errors import InputError
 from neurodyn.core.quantities import spice_number
-from neurodyn.core.signals import Signal, signal
+from neurodyn.core.signals import Signal, Waveform, signal
 from neurodyn.files.drafts import write_whole
 
 # ngspice's defaults put a ring oscillator's period out by 0.4%.
-OPTIONS = ".options reltol=1e-7 abstol=1e-15 vntol=1e-10 chgtol=1e-18"
+_OPTIONS = ".options reltol=1e-7 abstol=1e-15 vntol=1e-10 chgtol=1e-18"
 
 TRANSFERS = {
     "tanh": "tanh({z})",
@@ -30,6 +32,19 @@ TRANSFERS = {
 def one_line(text: object) -> str:
     """Users' text with nothing in it that could start another line or a command."""
     return " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())[:200]
+
+
+def title_line(title: str) -> str:
+    """A title that starts like a command would be obeyed by some simulators."""
+    return one_line(title).lstrip(".*#+ ") or "Circuit"
+
+
+def run_cards(step: float, until: float, uic: bool) -> list[str]:
+    rounded = spice_number(float(f"{step:.2g}"))
+    return [
+        _OPTIONS,
+        f".tran {rounded} {spice_number(until)} 0 {rounded}" + (" uic" if uic else ""),
+    ]
 
 
 def _word(text: object) -> str:
@@ -59,34 +74,41 @@ class Netlist:
         self._lines.append("* " + one_line(text))
         return self
 
-    def resistor(self, name: str, plus: str, minus: str, ohms: Any) -> Self:
+    def resistor(self, name: str, plus: str, minus: str, ohms: Quantity) -> Self:
         return self._add(
             "R", name, (plus, minus), spice_number(checks.number(name, ohms, positive=True))
         )
 
-    def capacitor(self, name: str, plus: str, minus: str, farads: Any, initial: Any = None) -> Self:
+    def capacitor(
+        self, name: str, plus: str, minus: str, farads: Quantity, initial: Quantity | None = None
+    ) -> Self:
         value = spice_number(checks.number(name, farads, positive=True))
         held = "" if initial is None else f" IC={spice_number(checks.number(name, initial))}"
         return self._add("C", name, (plus, minus), value + held)
 
     def _source(
-        self, letter: str, name: str, nodes: tuple[str, str], value: Any, units: tuple[float, float]
+        self,
+        letter: str,
+        name: str,
+        nodes: tuple[str, str],
+        value: Waveform,
+        units: tuple[float, float],
     ) -> Self:
         self._add(letter, name, nodes, "")
         self._lines[-1] = (str(self._lines[-1]), signal(name, value), *units)
         return self
 
     def voltage(
-        self, name: str, plus: str, minus: str, volts: Any, units: tuple[float, float] = (1, 1)
+        self, name: str, plus: str, minus: str, volts: Waveform, units: tuple[float, float] = (1, 1)
     ) -> Self:
         """A number or a signal, whose time and value count `units` of seconds and volts."""
         return self._source("V", name, (plus, minus), volts, units)
 
-    def current(self, name: str, plus: str, minus: str, amperes: Any) -> Self:
+    def current(self, name: str, plus: str, minus: str, amperes: Waveform) -> Self:
         """Drives a current from `plus` through the source to `minus`."""
         return self._source("I", name, (plus, minus), amperes, (1, 1))
 
-    def gain(self, name: str, output: str, plus: str, minus: str, gain: Any) -> Self:
+    def gain(self, name: str, output: str, plus: str, minus: str, gain: Quantity) -> Self:
         """An ideal linear amplifier: output = gain·(plus − minus)."""
         return self._add("E", name, (output, "0", plus, minus), f"{checks.number(name, gain):.12g}")
 
@@ -96,8 +118,8 @@ class Netlist:
         output: str,
         input: str,
         activation: str = "tanh",
-        gain: Any = 1,
-        swing: Any = 1,
+        gain: Quantity = 1,
+        swing: Quantity = 1,
     ) -> Self:
         """An ideal saturating amplifier: output = swing·f(gain·input), with input in volts."""
         if activation in ("sign", "step"):
@@ -111,11 +133,15 @@ class Netlist:
         return self._add("B", name, (output, "0"), f"V={scale}{transfer.format(z=z)}")
 
     def opamp(
-        self, name: str, plus: str, minus: str, output: str, part: Any = "TL072", supply: Any = 15
+        self,
+        name: str,
+        plus: str,
+        minus: str,
+        output: str,
+        part: OpAmpChoice = "TL072",
+        supply: Quantity = 15,
     ) -> Self:
         """An op-amp by its part name or file, on supplies of ±`supply` volts."""
-        from neurodyn.circuit.opamps import opamp_of
-
         label, definition = opamp_of(part).subcircuit(
             checks.number("supply", supply, positive=True)
         )
@@ -123,21 +149,20 @@ class Netlist:
             self._lines.insert(0, definition)
         return self._add("X", name, (plus, minus, output), label)
 
-    def start(self, voltages: Mapping[str, Any]) -> Self:
+    def start(self, voltages: Mapping[str, Quantity]) -> Self:
         """Node voltages at time 0."""
         values = (f"V({_word(n)})={spice_number(checks.number(n, v))}" for n, v in voltages.items())
         self._lines.append(".ic " + " ".join(values))
         return self
 
-    def transient(self, until: Any, *, uic: bool = True, steps: int = 5000) -> Self:
+    def transient(self, until: Quantity, *, uic: bool = True, steps: int = 5000) -> Self:
         """Run until then: with `uic` from the given voltages or 0, else from the operating point."""
         self._run = checks.number("until", until, positive=True), checks.count("steps", steps), uic
         return self
 
     def __str__(self) -> str:
         until, steps, uic = self._run or (1.0, 1, False)
-        # A title that starts like a command would be obeyed by some simulators.
-        lines = [one_line(self.title).lstrip(".*#+ ") or "Circuit"]
+        lines = [title_line(self.title)]
         for line in self._lines:
             if not isinstance(line, str):
                 line = line[0] + write_source(line[1], until / line[2], *line[2:])
@@ -154,8 +179,7 @@ class Netlist:
                 else [line]
             )
         if self._run:
-            step = spice_number(float(f"{until / steps:.2g}"))
-            lines += [OPTIONS, f".tran {step} {spice_number(until)} 0 {step}" + " uic" * uic]
+            lines += run_cards(until / steps, until, uic)
         return "\n".join([*lines, ".end", ""])
 
     def write(self, path: str | PathLike[str]) -> None:

@@ -6,18 +6,12 @@ follows has its gain divided by k_i, and the capacitor is sized for the conducta
 sees. All three are worked out after rounding.
 """
 
-from collections import defaultdict
-from dataclasses import dataclass, field
-from typing import Any
-
 import numpy as np
 
-from neurodyn.circuit.nodal.reduction import reduce
-from neurodyn.circuit.opamps import OpAmp
-from neurodyn.circuit.spice.reader import read_deck
 from neurodyn.circuit.spice.writer import Netlist
 from neurodyn.circuit.synthesis import preferred
-from neurodyn.circuit.synthesis.resistors import Stock
+from neurodyn.circuit.synthesis.design import Choices, Design, Feed, Item, SummingRow
+from neurodyn.circuit.synthesis.rows import IDEAL_GAIN, fit_row, static_gains, wire_rows
 from neurodyn.core.activations import NEURON_ACTIVATIONS
 from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array
@@ -26,157 +20,19 @@ from neurodyn.core.signals import Constant, split_inputs
 from neurodyn.core.wording import measured
 from neurodyn.networks.continuous import Continuous
 
-_IDEAL_GAIN = 1e8
-
-
-@dataclass(frozen=True)
-class Choices:
-    topology: str
-    seconds: float
-    volts: float
-    stock: Stock
-    capacitor_series: str
-    wire: float
-    amplifier: OpAmp | None
-    supply: float
-    peak: float = 1.0  # the largest output, in model units
-
-    @property
-    def swing(self) -> float:
-        return min(map(abs, self.amplifier.swing(self.supply))) if self.amplifier else np.inf
-
-
-@dataclass(frozen=True)
-class Item:
-    """One line of the bill of materials."""
-
-    reference: str
-    kind: str
-    value: float | str
-    role: str
-    weight: float | None = None
-    realised: float | None = None
-
-
-@dataclass(frozen=True)
-class Feed:
-    """A resistor from `origin` into a row, which stands for a signed `value` of the model."""
-
-    reference: str
-    origin: str
-    value: float
-    role: str
-    column: int | None = None  # the neuron that it comes from
-    conductance: float = 0.0
-
-
-@dataclass(frozen=True)
-class SummingRow:
-    feeds: list[Feed]
-    leak: float  # the conductance to ground, or of the summer's feedback
-    scale: float  # siemens per unit of weight
-    level: float  # k
-    total: float  # the conductance that sets the time constant
-
-
-@dataclass(eq=False)
-class Design:
-    netlist: Netlist
-    bill: list[Item] = field(default_factory=list)
-    rows: list[SummingRow] = field(default_factory=list)
-    capacitors: list[float] = field(default_factory=list)
-    state_gains: list[float] = field(
-        default_factory=list
-    )  # capacitor volts per unit of u + bias, or of x
-    amplifiers: list[str] = field(default_factory=list)  # the op-amps' output nodes
-    behavioural: list[str] = field(default_factory=list)  # activations that no part produces
-    realised: Any = None
-
 
 def _signed(value: float, plus: str, minus: str) -> str:
     return plus if value > 0 else minus
-
-
-def _fit_row(
-    feeds: list[Feed], name: str, choices: Choices, summer: bool, highest: float
-) -> SummingRow:
-    """`highest` is the largest k that the stages around the row allow."""
-    sizes = np.abs([feed.value for feed in feeds])
-    least = sizes.min() if len(feeds) else 1.0
-    if summer:
-        leak = max(1 / highest, least)
-    elif (spare := 1 / highest - sizes.sum()) > 0:
-        leak = max(spare, least)
-    else:
-        leak = 0.0
-    sizes = np.append(sizes, [leak] if leak else [])
-    labels = [f"{feed.role} = {feed.value:.4g}" for feed in feeds] + [f"the leak of {name}"]
-    counted = np.arange(len(sizes)) < len(feeds)
-    synapses = np.array([feed.column is not None for feed in feeds] + [False])[: len(sizes)]
-    if np.isfinite(choices.stock.high):
-        choices.stock.check(sizes, labels, ~synapses | (choices.stock.levels is None))
-    scale, conductances = choices.stock.fit(sizes, synapses, counted)
-    leak = float(conductances[-1]) if leak else 0.0
-    total = leak if summer else float(conductances.sum())
-    fitted = [
-        Feed(**{**vars(f), "conductance": float(g)})
-        for f, g in zip(feeds, conductances, strict=False)
-    ]
-    return SummingRow(fitted, leak, scale, (-1 if summer else 1) * scale / total, total)
-
-
-def _wire_rows(netlist: Netlist, rows: list[SummingRow], wire: float) -> None:
-    """The weight resistors. With `wire` ohms between crossings, they sit on a crossbar."""
-    ends: dict[str, tuple[str, int]] = {}
-    for i, row in enumerate(rows, 1):
-        along, passed = f"sum{i}", 0
-        for feed in row.feeds:
-            if not feed.conductance:
-                continue
-            origin, target = feed.origin, f"sum{i}"
-            if wire and feed.column is not None:
-                place = 2 * feed.column + 1 + (feed.value < 0)
-                above, height = ends.get(origin, (origin, 0))
-                origin, target = f"{feed.origin}_{i}", f"sum{i}_{place}"
-                netlist.resistor(f"RWC{i}_{place}", above, origin, wire * (i - height))
-                netlist.resistor(f"RWR{i}_{place}", along, target, wire * (place - passed))
-                ends[feed.origin], along, passed = (origin, i), target, place
-            netlist.resistor(feed.reference, origin, target, 1 / feed.conductance)
-
-
-def _static_gains(rows: list[SummingRow], choices: Choices, summer: bool) -> dict[str, Array]:
-    """For each origin, the weight with which every row feels it, wires and sneak paths included."""
-    gains: dict[str, Array] = defaultdict(lambda: np.zeros(len(rows)))
-    for i, row in enumerate(rows):
-        for feed in row.feeds:
-            gains[feed.origin][i] += feed.conductance / row.scale
-    if not choices.wire:
-        return gains
-    netlist = Netlist()
-    for origin in gains:
-        netlist.voltage(f"V{origin}", origin, "0", 0)
-    _wire_rows(netlist, rows, choices.wire)
-    for i, row in enumerate(rows, 1):
-        if summer:
-            netlist.gain(f"E{i}", f"y{i}", "0", f"sum{i}", _IDEAL_GAIN)
-        if row.leak:
-            netlist.resistor(f"RL{i}", f"sum{i}", f"y{i}" if summer else "0", 1 / row.leak)
-    solved = reduce(read_deck(str(netlist), None, {}).parts)
-    assert solved.form.readout
-    nodes = [solved.node_index[f"{'y' if summer else 'sum'}{i + 1}"] for i in range(len(rows))]
-    table = to_dense(solved.form.readout.on_u, (len(solved.nodes), len(gains)))[nodes]
-    gains.update(zip(list(gains), table.T / [row.level for row in rows], strict=True))
-    return gains
 
 
 class _Builder:
     def __init__(self, network: Continuous, choices: Choices, sourced: int) -> None:
         self.network, self.choices = network, choices
         self.summer, self.by_rate = choices.topology == "opamp", network.form == "rate"
-        self.weights = to_dense(network.weights, ())
+        self.weights = to_dense(network.weights)
         self.constant, self.changing = split_inputs("input", network.input, len(network.tau))
         self.design = Design(
-            Netlist(f"{len(network.tau)}-neuron network, {choices.topology} summing")
+            Netlist(f"{len(network.tau)}-neuron network, {choices.topology} summing"), network
         )
         for i in range(sourced):
             self.changing[i], self.constant = (
@@ -205,7 +61,7 @@ class _Builder:
             self.design.bill.append(Item(f"X{name}", "op-amp", part.name, role))
             self.design.amplifiers.append(output)
         else:
-            self.design.netlist.gain(f"E{name}", output, plus, minus, _IDEAL_GAIN)
+            self.design.netlist.gain(f"E{name}", output, plus, minus, IDEAL_GAIN)
             self.design.bill.append(Item(f"E{name}", "op-amp", "ideal", role))
 
     def amplify(self, name: str, source: str, output: str, gain: float, role: str) -> float:
@@ -239,7 +95,7 @@ class _Builder:
         return -second / first if gain < 0 else 1 + second / first
 
     def capacitor(
-        self, i: int, plus: str, minus: str, conductance: float, gain: float, start: float
+        self, i: int, plus: str, minus: str, *, conductance: float, gain: float, start: float
     ) -> float:
         """The neuron's capacitor, charged for the start. Returns the time constant it gives."""
         name, seconds = self.network.names[i], self.choices.seconds
@@ -303,21 +159,26 @@ class _Builder:
             self.by_parts[i] and self.choices.amplifier and network.gain[i] > 0
         ):  # a non-inverting stage cannot attenuate
             highest = min(highest, 0.5 * network.gain[i])
-        return _fit_row(feeds, names[i], self.choices, self.summer, highest)
+        return fit_row(feeds, names[i], self.choices, self.summer, highest)
 
     def lag_after(self, i: int) -> tuple[float, float, float]:
         """Rate form: the activation and the input charge the capacitor, and a buffer follows."""
         k, name = i + 1, self.network.names[i]
         feeds = [Feed(f"RT{k}", f"act{k}", 1.0, f"lag of {name}")]
         feeds += self.outside_feeds(i, self.constant[i], f"input of {name}", "RI", True)
-        row = _fit_row(feeds, name, self.choices, False, np.inf)
+        row = fit_row(feeds, name, self.choices, False, np.inf)
         for feed in row.feeds:
             self.resistor(feed.reference, feed.origin, f"lag{k}", 1 / feed.conductance, feed.role)
         self.origins |= {feed.origin for feed in row.feeds}
         level = row.feeds[0].conductance / row.total
         built = level * self.amplify(f"O{k}", f"lag{k}", f"out{k}", 1 / level, f"buffer of {name}")
         tau = self.capacitor(
-            i, f"lag{k}", "0", row.total, self.choices.volts * level, self.start[i]
+            i,
+            f"lag{k}",
+            "0",
+            conductance=row.total,
+            gain=self.choices.volts * level,
+            start=self.start[i],
         )
         steady = [np.sign(f.value) * f.conductance for f in row.feeds if f.origin.startswith("ref")]
         return tau, built, sum(steady) / row.feeds[0].conductance
@@ -336,7 +197,12 @@ class _Builder:
         if not self.by_rate:
             far = f"sum{k}" if self.summer else "0"
             tau = self.capacitor(
-                i, node, far, row.total, choices.volts * level, self.start[i] + network.bias[i]
+                i,
+                node,
+                far,
+                conductance=row.total,
+                gain=choices.volts * level,
+                start=self.start[i] + network.bias[i],
             )
         output, role = f"act{k}" if self.by_rate else f"out{k}", f"activation of {name}"
         if self.by_parts[i]:
@@ -362,6 +228,24 @@ class _Builder:
                 Item(f"Vin{i + 1}", "signal", choices.volts, f"input of {self.network.names[i]}")
             )
 
+    def list_rows(self, felt: dict[str, Array], weights: Array, factors: Array) -> None:
+        """Put the rows' resistors on the bill, each with the weight that it was to give and does give."""
+        for i, row in enumerate(self.design.rows):
+            for feed in row.feeds:
+                if feed.column is None:
+                    real = np.sign(feed.value) * felt[feed.origin][i]
+                else:
+                    real = weights[i, feed.column]
+                item = Item(
+                    feed.reference,
+                    kind="resistor" if feed.conductance else "omitted",
+                    value=1 / feed.conductance if feed.conductance else "",
+                    role=feed.role,
+                    weight=feed.value / factors[i],
+                    realised=real / factors[i],
+                )
+                self.design.bill.append(item)
+
     def build(self, start: Array, until: float, factors: Array) -> Design:
         network, design, n = self.network, self.design, len(start)
         self.start, self.starts = start, dict[str, float]()
@@ -383,38 +267,19 @@ class _Builder:
                     f"inverter of {network.names[i]}",
                 )
         design.netlist.comment("weights and biases")
-        _wire_rows(design.netlist, design.rows, self.choices.wire)
+        wire_rows(design.netlist, design.rows, self.choices.wire)
         self.sources()
         if self.starts:
             design.netlist.start(self.starts)
         steps = int(np.clip(50 * until / network.tau.min(), 5000, 200_000))
         design.netlist.transient(until * self.choices.seconds, steps=steps)
 
-        felt = _static_gains(design.rows, self.choices, self.summer)
+        felt = static_gains(design.rows, self.choices, self.summer)
         weights = (
             np.column_stack([felt[f"out{j + 1}"] - felt[f"inv{j + 1}"] for j in range(n)]) * output
         )
         offsets = felt["refp"] - felt["refn"]
-        for i, row in enumerate(design.rows):
-            for feed in row.feeds:
-                real = (
-                    np.sign(feed.value) * felt[feed.origin][i]
-                    if feed.column is None
-                    else weights[i, feed.column]
-                )
-                kind, ohms = (
-                    ("resistor", 1 / feed.conductance) if feed.conductance else ("omitted", "")
-                )
-                design.bill.append(
-                    Item(
-                        feed.reference,
-                        kind,
-                        ohms,
-                        feed.role,
-                        feed.value / factors[i],
-                        real / factors[i],
-                    )
-                )
+        self.list_rows(felt, weights, factors)
         steady = drive if self.by_rate else offsets - network.bias
         design.realised = network.replace(
             weights=weights,
@@ -430,7 +295,13 @@ class _Builder:
 
 
 def synthesise(
-    network: Continuous, choices: Choices, start: Array, until: float, factors: Array, sourced: int
+    network: Continuous,
+    choices: Choices,
+    *,
+    start: Array,
+    until: float,
+    factors: Array,
+    sourced: int,
 ) -> Design:
     """`factors` scale each row from the user's weights to the network's, for the bill's sake.
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -14,11 +13,12 @@ from neurodyn.core.activations import NEURON_ACTIVATIONS
 from neurodyn.core.automaton import Automaton
 from neurodyn.core.bounds import derived_bounds
 from neurodyn.core.checks import Array
-from neurodyn.core.results import Result
+from neurodyn.core.results import Result, Summary
 from neurodyn.core.systems import Flow
 from neurodyn.core.wording import counted, listed, percent
 from neurodyn.networks.continuous import Continuous
 from neurodyn.networks.limits import threshold_limit
+from neurodyn.networks.network import Network
 
 _DEAD_ZONE = 0.02  # of an output's half range, within which it reads as neither high nor low
 
@@ -32,6 +32,8 @@ class Entry:
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Result):
     """stages[stage][attractor], where an attractor is named by the signs of its outputs."""
+
+    key = "comparison"
 
     stages: dict[str, dict[str, Entry]]
     starts: int
@@ -82,19 +84,17 @@ class Comparison(Result):
 
     def table(self) -> list[list[str]]:
         def cell(entry: Entry | None) -> str:
-            timed = entry and entry.settling_time is not None
-            return (
-                (percent(entry.share) + (f" in {entry.settling_time:.3g}" if timed else ""))
-                if entry
-                else "–"
-            )
+            if entry is None:
+                return "–"
+            timed = "" if entry.settling_time is None else f" in {entry.settling_time:.3g}"
+            return percent(entry.share) + timed
 
         rows = [
             [name, *(cell(s.get(name)) for s in self.stages.values())] for name in self.names[:12]
         ]
         return [["outputs", *self.stages], *rows]
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         return {
             "attractors": [
                 {
@@ -114,7 +114,9 @@ def _name(attractor: Attractor, levels: Array) -> str:
     """+ high, - low, 0 between, and ~ for an output that swings from one side to the other."""
     signs = np.where(np.abs(levels) < _DEAD_ZONE, 0, np.sign(levels)).astype(int)
     marks = np.where(np.ptp(signs, axis=0) > 0, "~", np.array(["0", "+", "-"])[signs[0]])
-    return "".join(marks) + " moving" * (attractor.kind != "fixed_point" and "~" not in marks)
+    return "".join(marks) + (
+        " moving" if attractor.kind != "fixed_point" and "~" not in marks else ""
+    )
 
 
 def _entries(found: Basins, levels: list[Array], per_sweep: int = 1) -> dict[str, Entry]:
@@ -128,9 +130,8 @@ def _entries(found: Basins, levels: list[Array], per_sweep: int = 1) -> dict[str
         seen[names[i]] += 1
         times = found.settling_times[(found.labels == i) & np.isfinite(found.settling_times)]
         median = float(np.median(times)) / per_sweep if len(times) else None
-        entries[names[i] + f" #{seen[names[i]]}" * (seen[names[i]] > 1)] = Entry(
-            float(found.attractors.fractions[i]), median
-        )
+        name = f"{names[i]} #{seen[names[i]]}" if seen[names[i]] > 1 else names[i]
+        entries[name] = Entry(float(found.attractors.fractions[i]), median)
     for outcome in Outcome:
         if share := float(np.mean(found.labels == outcome)):
             entries[outcome.name.lower()] = Entry(share, None)
@@ -138,7 +139,7 @@ def _entries(found: Basins, levels: list[Array], per_sweep: int = 1) -> dict[str
 
 
 def compare(
-    source: Automaton | Continuous, network: Continuous, circuit: Flow, samples: int, seed: int
+    source: Network, network: Continuous, circuit: Flow, samples: int, seed: int
 ) -> Comparison:
     n, kinds = len(network.tau), [NEURON_ACTIVATIONS[kind] for kind in network.activations]
     middle = np.array([(kind.low + 1) / 2 if kind.high == 1 else 0.0 for kind in kinds])
@@ -157,7 +158,7 @@ def compare(
         corners = automaton.from_bits(levels(network.outputs(starts)) > 0)
         found = basins(automaton, method="sample", starts=corners, seed=seed)
         signs = [2.0 * (attractor.states == 1) - 1 for attractor in found.attractors]
-        stages["automaton"] = _entries(found, signs, n if automaton.update == "random" else 1)
+        stages["automaton"] = _entries(found, signs, automaton.sweep_length)
     found = basins(network, starts=starts)
     stages["equations"] = _entries(
         found, [levels(network.outputs(a.states)) for a in found.attractors]

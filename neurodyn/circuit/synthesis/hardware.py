@@ -1,30 +1,54 @@
 """From a network to a circuit that can be built."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from neurodyn.analysis.simulate import simulate
 from neurodyn.circuit.opamps import opamp_of
 from neurodyn.circuit.synthesis import preferred
+from neurodyn.circuit.synthesis.behaviour import behaviour_of
 from neurodyn.circuit.synthesis.board import Board
-from neurodyn.circuit.synthesis.builder import Choices, synthesise
+from neurodyn.circuit.synthesis.builder import synthesise
+from neurodyn.circuit.synthesis.built import Built
+from neurodyn.circuit.synthesis.comparison import Comparison, compare
+from neurodyn.circuit.synthesis.design import Choices
 from neurodyn.circuit.synthesis.resistors import Stock
+from neurodyn.circuit.synthesis.trained import Unrolled, unrolled
 from neurodyn.core import checks
 from neurodyn.core.activations import NEURON_ACTIVATIONS
 from neurodyn.core.automaton import Automaton
-from neurodyn.core.checks import File, Values
+from neurodyn.core.checks import Array, File, Quantity, Values
 from neurodyn.core.errors import InputError
+from neurodyn.core.model import Model
+from neurodyn.core.results import Deferred
 from neurodyn.core.starts import default_end, start_of
+from neurodyn.learning.training import Training, score_of
 from neurodyn.networks.continuous import Continuous
 from neurodyn.networks.limits import high_gain_network
+from neurodyn.networks.network import Network, NetworkModel, network_of
 
 MOST_NEURONS = 512
 MOST_WEIGHTS = 100_000
 
+_MOST_COMPARED = 128  # states of the circuit
 
-def _series(key: str, name: Any) -> str:
+
+@dataclass(frozen=True, eq=False)
+class _Request:
+    """What to build a model with. The `choices` have no units yet, as those depend on the model."""
+
+    choices: Choices
+    seconds: float | None
+    volts: float | None
+    gain: float | None
+    start: Values
+    until: float | None
+    input: Values
+
+
+def _series(key: str, name: object) -> str:
     name = name.upper().replace("EXACT", "exact") if isinstance(name, str) else name
     return checks.choice(key, name, ("exact", *preferred.SERIES))
 
@@ -39,19 +63,124 @@ def _stock(series: str, resistance: Values, levels: int | None) -> Stock:
     )
 
 
+def _source(model: Model, request: _Request) -> tuple[Network, Values, Unrolled | None]:
+    """The model's network of weights, its start, and the trained net that it stands for, if any."""
+    source, start = network_of(model), request.start
+    layered = None if source else unrolled(model)
+    if layered:
+        held = None if request.input is None else layered.net.checked(request.input)[0]
+        source, start = layered.network(held), None
+    elif request.input is not None:
+        raise InputError("input", "is for a trained net; this model has inputs of its own.")
+    if source is None:
+        raise InputError(
+            "", "Hardware is built from a network of weights, which this model is not."
+        )
+    if isinstance(source, Continuous) and (source.delay or source.noise.any()):
+        raise InputError(
+            "",
+            "Resistors and capacitors make no true delay or set noise; remove them from the model.",
+        )
+    if len(source.names) > MOST_NEURONS or (source.weights != 0).sum() > MOST_WEIGHTS:
+        raise InputError(
+            "", f"Hardware is limited to {MOST_NEURONS} neurons and {MOST_WEIGHTS:,} weights."
+        )
+    return source, model.network_start(start) if isinstance(model, NetworkModel) else start, layered
+
+
+def _peaks(network: Continuous, start: Array, until: float) -> Array:
+    """Each neuron's largest output, or 1. A run finds those that have no bound."""
+    if network.form == "voltage" and all(
+        NEURON_ACTIVATIONS[k].high <= 1 for k in network.activations
+    ):
+        return np.ones(len(start))
+    outputs = network.outputs(simulate(network, start, until=until).all_states)
+    return np.asarray(np.fmax(np.abs(outputs).max(axis=0), 1))
+
+
+def _volts(request: _Request, network: Continuous, peaks: Array) -> float:
+    """The volts in a model unit, which must keep every output within the amplifier's swing."""
+    volts, swing, peak = request.volts, request.choices.swing, peaks.max()
+    if volts is None and peak > 0.8 * swing:
+        volts = float(f"{0.6 * swing / peak:.1g}")
+    elif volts is None:
+        by_rails = request.choices.amplifier and network.activation == "clip" and peak <= 1
+        volts = swing if by_rails else 1.0
+    if volts * peak > swing * (1 + 1e-9):
+        raise InputError(
+            "voltage_unit",
+            f"= {volts:g} V takes {network.names[int(peaks.argmax())]} past the amplifier's swing "
+            f"of {swing:g} V; use at most {swing / peak:.3g} V, or raise `supply`.",
+        )
+    return volts
+
+
+def _build(model: Model, request: _Request) -> Built:
+    source, start, layered = _source(model, request)
+    if isinstance(source, Automaton):
+        network, factors = high_gain_network(source, request.gain)
+    elif request.gain is None:
+        network, factors = source, np.ones(len(source.names))
+    else:
+        raise InputError("gain", "is for automata; this model has a gain of its own.")
+    x = start_of(source.system(), start)
+    until = request.until or default_end(network.system(), x)
+    may_clip = request.choices.amplifier and not layered
+    peaks = _peaks(network, x, until) if may_clip else np.ones(len(x))
+    choices = replace(
+        request.choices,
+        seconds=request.seconds or (1.0 if model.system().time_unit == "s" else 1e-3),
+        volts=_volts(request, network, peaks),
+        peak=float(peaks.max()),
+    )
+    sourced = layered.net.n_inputs if layered else 0
+    design = synthesise(network, choices, start=x, until=until, factors=factors, sourced=sourced)
+    return Built(
+        model,
+        source,
+        network,
+        factors=factors,
+        choices=choices,
+        design=design,
+        start=x,
+        until=until,
+        layered=layered,
+    )
+
+
+def _scores(training: Training, request: _Request) -> dict[str, float]:
+    data = training.examples
+    assert data.y is not None
+    assert training.score is not None
+    answers = [_build(fold.fit.net, request).predict(data.x[fold.held]) for fold in training.folds]
+    score = score_of(data.y[training.held_out[0]], np.concatenate(answers), data.classify)
+    return {"model_score": training.score, "score": score}
+
+
+def _comparison(built: Built, samples: int, seed: int) -> Comparison | str:
+    """Or the finding on why there is none."""
+    if built.network.is_driven:
+        return "Attractors are not compared, because the input changes with time."
+    if built.flow.size > _MOST_COMPARED:
+        return (
+            f"Attractors are not compared above {_MOST_COMPARED} states; run basins on the circuit."
+        )
+    return compare(built.source, built.network, built.flow, samples, seed)
+
+
 def hardware(
-    model: Any,
+    model: Model,
     *,
     topology: str = "passive",
-    time_unit: Any = None,
-    voltage_unit: Any = None,
+    time_unit: Quantity | None = None,
+    voltage_unit: Quantity | None = None,
     series: str = "exact",
     capacitor_series: str | None = None,
     resistance: Values = None,
     levels: int | None = None,
-    wire: Any = 0.0,
+    wire: Quantity = 0.0,
     amplifier: File = None,
-    supply: Any = 15.0,
+    supply: Quantity = 15.0,
     gain: float | None = None,
     start: Values = None,
     until: float | None = None,
@@ -76,119 +205,33 @@ def hardware(
     >>> board.realised_weights.round(6).tolist()
     [[0.0, 1.0], [1.0, 0.0]]
     """
-    arguments = {key: value for key, value in locals().items() if key != "model"}
-    source, layered = getattr(model, "network", model), None
-    if not isinstance(source, Automaton | Continuous):
-        from neurodyn.circuit.synthesis.trained import unrolled
-
-        if layered := unrolled(model):
-            source, start = (
-                layered.network(None if input is None else layered.net.checked(input)[0]),
-                None,
-            )
-    if input is not None and not layered:
-        raise InputError("input", "is for a trained net; this model has inputs of its own.")
-    if not isinstance(source, Automaton | Continuous):
-        raise InputError(
-            "", "Hardware is built from a network of weights, which this model is not."
-        )
-    if getattr(source, "delay", 0) or np.any(getattr(source, "noise", 0)):
-        raise InputError(
-            "",
-            "Resistors and capacitors make no true delay or set noise; remove them from the model.",
-        )
-    if start is not None and hasattr(model, "lows") and isinstance(source, Automaton):
-        start = model.signs(start_of(model.system(), start))  # a memory is built bipolar
-    n = len(source.names)
-    if n > MOST_NEURONS or (source.weights != 0).sum() > MOST_WEIGHTS:
-        raise InputError(
-            "", f"Hardware is limited to {MOST_NEURONS} neurons and {MOST_WEIGHTS:,} weights."
-        )
-    network, factors = source, np.ones(n)
-    if isinstance(source, Automaton):
-        network, factors = high_gain_network(
-            source, None if gain is None else checks.number("gain", gain, positive=True)
-        )
-    elif gain is not None:
-        raise InputError("gain", "is for automata; this model has a gain of its own.")
-    assert isinstance(network, Continuous)
-
     series = _series("series", series)
-    part = None if amplifier is None else opamp_of(amplifier)
     if isinstance(supply, list | tuple):
         raise InputError(
             "supply",
             "is one value, for rails at plus and minus that; a single supply is not built.",
         )
-    supply = checks.number("supply", supply, positive=True)
-    x = start_of(source.system(), start)
-    end = (
-        default_end(network.system(), x)
-        if until is None
-        else checks.number("until", until, positive=True)
-    )
-    peaks, swing = np.ones(n), min(map(abs, part.swing(supply))) if part else np.inf
-    if (
-        part
-        and not layered
-        and (
-            network.form == "rate"
-            or any(NEURON_ACTIVATIONS[k].high > 1 for k in network.activations)
-        )
-    ):
-        peaks = np.fmax(
-            np.abs(network.outputs(simulate(network, x, until=end).all_states)).max(axis=0), 1
-        )
-    if voltage_unit is None and peaks.max() > 0.8 * swing:
-        voltage_unit = float(f"{0.6 * swing / peaks.max():.1g}")
-    elif voltage_unit is None and peaks.max() > 1:
-        voltage_unit = 1.0
-    elif voltage_unit is None:
-        voltage_unit = swing if part and network.activation == "clip" else 1.0
-    if time_unit is None:
-        time_unit = 1.0 if getattr(model.system(), "time_unit", "") == "s" else 1e-3
     usual_capacitors = series if series in ("exact", "E6", "E12") else "E24"
-    choices = Choices(
-        checks.choice("topology", topology, ("passive", "opamp")),
-        checks.number("time_unit", time_unit, positive=True),
-        checks.number("voltage_unit", voltage_unit, positive=True),
-        _stock(series, resistance, levels),
-        _series("capacitor_series", capacitor_series or usual_capacitors),
-        checks.number("wire", wire, least=0),
-        part,
-        supply,
+    request = _Request(
+        Choices(
+            topology=checks.choice("topology", topology, ("passive", "opamp")),
+            stock=_stock(series, resistance, levels),
+            capacitor_series=_series("capacitor_series", capacitor_series or usual_capacitors),
+            wire=checks.number("wire", wire, least=0),
+            amplifier=None if amplifier is None else opamp_of(amplifier),
+            supply=checks.number("supply", supply, positive=True),
+        ),
+        seconds=checks.optional_positive("time_unit", time_unit),
+        volts=checks.optional_positive("voltage_unit", voltage_unit),
+        gain=checks.optional_positive("gain", gain),
+        start=start,
+        until=checks.optional_positive("until", until),
+        input=input,
     )
-    if choices.volts * peaks.max() > swing * (1 + 1e-9):
-        raise InputError(
-            "voltage_unit",
-            f"= {choices.volts:g} V takes {network.names[int(peaks.argmax())]} past the "
-            f"amplifier's swing of {swing:g} V; "
-            f"use at most {swing / peaks.max():.3g} V, or raise `supply`.",
-        )
-    choices = replace(choices, peak=float(peaks.max()))
-    design = synthesise(network, choices, x, end, factors, layered.net.n_inputs if layered else 0)
-    options = checks.count("samples", samples, 0), checks.count("seed", seed, 0)
-
-    def score_folds() -> dict[str, float]:
-        from neurodyn.learning.training import score_of
-
-        data = model.examples
-        built = [
-            hardware(fold.fit.net, **arguments).predict(data.x[fold.held]) for fold in model.folds
-        ]
-        score = score_of(data.y[model.held_out[0]], np.concatenate(built), data.classify)
-        return {"model_score": model.score, "score": score}
-
-    return Board(
-        model,
-        source,
-        network,
-        factors,
-        choices,
-        design,
-        x,
-        end,
-        *options,
-        layered,
-        score_folds if getattr(model, "folds", None) else None,
-    )
+    samples, seed = checks.count("samples", samples, 0), checks.count("seed", seed, 0)
+    built, comparison, scores = _build(model, request), None, None
+    if samples and not built.layered:
+        comparison = Deferred(partial(_comparison, built, samples, seed))
+    if isinstance(model, Training) and model.folds:
+        scores = Deferred(partial(_scores, model, request))
+    return Board(built, Deferred(partial(behaviour_of, built)), comparison, scores)

@@ -6,7 +6,7 @@ from scipy.integrate import cumulative_trapezoid
 from neurodyn.analysis.trajectory import Trajectory
 from neurodyn.circuit.model import Circuit
 from neurodyn.circuit.spice.parts import CAPACITOR, RESISTOR
-from neurodyn.circuit.synthesis.builder import Choices
+from neurodyn.circuit.synthesis.design import Choices
 
 
 def power_figures(

@@ -3,23 +3,21 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from neurodyn.circuit.model import Circuit
+from neurodyn.circuit.synthesis.design import Choices
 from neurodyn.core.affine import Affine
-from neurodyn.core.blocks import compact, to_dense
+from neurodyn.core.blocks import picks
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import Form
+from neurodyn.core.model import Model
 from neurodyn.core.scales import Scales
 from neurodyn.core.systems import Flow
 from neurodyn.learning.nets import Layered, net_within
 from neurodyn.networks.continuous import Continuous
 from neurodyn.solvers.batch import BatchSolver
-
-if TYPE_CHECKING:
-    from neurodyn.circuit.synthesis.board import Board
 
 
 def _unit_range(ranges: Array | None, size: int) -> tuple[Array, Array]:
@@ -74,51 +72,28 @@ class Unrolled:
             names=[f"{letter}{i + 1}" for letter, count in counts.items() for i in range(count)],
         )
 
-    def predict(self, board: "Board", inputs: Array) -> Array:
+    def predict(self, circuit: Circuit, choices: Choices, inputs: Array) -> Array:
         """Hold the circuit's input sources at each row, let it settle, and read its output nodes."""
-        level, unit = self._outputs
-        reduction, volts, seconds = (
-            board.circuit().reduction,
-            board.choices.volts,
-            board.choices.seconds,
-        )
+        (level, unit), reduction, volts = self._outputs, circuit.reduction, choices.volts
         form, sources = reduction.form, [part.name for part in reduction.stamps.sources]
         driven = [sources.index(f"vin{j + 1}") for j in range(self.net.n_inputs)]
-        n, p, steady = len(form.rate), len(driven), form.inputs_at(0.0)
+        n, size, steady = form.size, form.size + len(driven), form.inputs_at(0.0)
         steady[driven] = 0
-
-        def widened(affine: Affine, more: int = 0) -> Affine:
-            """The driven sources become states that never change, so one batch holds every row."""
-            on_u = to_dense(affine.on_u, (len(affine), len(sources)))
-            on_x = np.hstack([to_dense(affine.on_x, (len(affine), n)), on_u[:, driven]])
-            on_a = to_dense(affine.on_a, (len(affine), len(form.drive)))
-            padded = (np.pad(block, [(0, more), (0, 0)]) for block in (on_x, on_a))
-            return Affine(np.pad(affine.offset + on_u @ steady, (0, more)), *map(compact, padded))
-
-        assert form.readout
-        flow = Flow(
-            Form(
-                widened(form.drive),
-                form.activations,
-                widened(form.rate, p),
-                (),
-                widened(form.readout),
-            )
-        )
-        scales = Scales(
-            np.tile([-volts, volts], (n + p, 1)), np.full(n + p, volts), seconds, seconds
-        )
+        # The driven sources become states that never change, so one batch holds every row.
+        u = Affine(steady, picks(driven, len(sources)).T @ picks(range(n, size), size))
+        flow = Flow(form.with_states(Affine(np.zeros(len(driven))), u))
+        box = np.tile([-volts, volts], (size, 1))
+        scales = Scales(box, np.full(size, volts), slow=choices.seconds, fast=choices.seconds)
         starts = np.column_stack([np.zeros((len(inputs), n)), volts * self.scaled(inputs)])
-        ends = BatchSolver(flow, scales).ends(
-            starts, (20 + 5 * len(self.net.weights)) * seconds, 1e-7
-        )
-        count = len(board.network.tau)
+        duration = (20 + 5 * len(self.net.weights)) * choices.seconds
+        ends = BatchSolver(flow, scales).ends(starts, duration, 1e-7)
+        count = self.net.n_inputs + sum(map(len, self.net.biases))
         nodes = [reduction.node_index[f"out{i + 1}"] for i in range(count - len(level), count)]
         outputs = np.asarray(flow.read(0.0, ends)[:, nodes] / volts * unit + level)
         return self.net.coding.decode(outputs) if self.net.coding else outputs
 
 
-def unrolled(model: Any) -> Unrolled | None:
+def unrolled(model: Model) -> Unrolled | None:
     net = net_within(model)
     if net is not None and not isinstance(net, Layered):
         raise InputError(

@@ -246,6 +246,23 @@ def _refuse_hidden_header(sheet: Sheet, ends: tuple[int, int], layout: Layout) -
         )
 
 
+def _described(
+    sheet: Sheet, ends: Sequence[int], undirected: Array, neurons: int, roles: dict[str, int | None]
+) -> str:
+    """What was read. `roles` gives the column that each was taken from, if any."""
+    source, target = map(sheet.title, ends)
+    way = (
+        f"both ways between {source} and {target}"
+        if undirected.all()
+        else f"from {source} to {target}"
+    )
+    said = [f"{counted(len(undirected), 'edge')} {way} among {counted(neurons, 'neuron')}"]
+    if undirected.any() and not undirected.all():
+        said.append(f"of which {undirected.sum():,} run both ways")
+    uses = [f"{role} from {sheet.title(k)}" for role, k in roles.items() if k is not None]
+    return ", ".join([*said, *(uses or ["each of weight 1"])])
+
+
 def edge_list(
     sheet: Sheet, layout: Layout, nodes: Sequence[str] = (), units: bool = False
 ) -> Labelled:
@@ -281,22 +298,10 @@ def edge_list(
 
     total = matrix(~undirected) + both_ways(sheet.source, matrix(undirected), names)
     total.eliminate_zeros()
-
-    source, target = map(sheet.title, ends)
-    what = counted(len(pairs), "edge") + (
-        f" both ways between {source} and {target}"
-        if undirected.all()
-        else f" from {source} to {target}"
-    )
-    said = [f"{what} among {counted(len(names), 'neuron')}"]
-    if undirected.any() and not undirected.all():
-        said.append(f"of which {undirected.sum():,} run both ways")
-    said += [f"weights from {sheet.title(weight)}"] if weight is not None else []
-    said += [f"signs from {sheet.title(sign)}"] if sign is not None else []
-    said += ["each of weight 1"] if weight is None and sign is None else []
+    said = _described(sheet, ends, undirected, len(names), roles={"weights": weight, "signs": sign})
     findings = account(
         sheet.source,
-        ", ".join(said),
+        said,
         [*sheet.left_out, *sheet.described([k for k in others if k not in (kind, weight, sign)])],
     )
     repeated = []

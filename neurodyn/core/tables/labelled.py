@@ -4,13 +4,13 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from scipy import sparse
+from numpy.typing import DTypeLike
 
 from neurodyn.core import checks
-from neurodyn.core.checks import Array, Values
+from neurodyn.core.checks import Array, Matrix, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.tables.reading import record_findings
 
@@ -24,7 +24,7 @@ class Labelled:
     table is refused.
     """
 
-    values: Any
+    values: Matrix
     index: list[str] | None = None
     columns: list[str] | None = None
     corner: str = ""
@@ -35,12 +35,25 @@ class Labelled:
     def shape(self) -> tuple[int, ...]:
         return tuple(self.values.shape)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        dense = self.values.toarray() if sparse.issparse(self.values) else self.values
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        dense = self.values if isinstance(self.values, np.ndarray) else self.values.toarray()
         return np.asarray(dense, dtype=dtype)
 
     def __repr__(self) -> str:
         return "\n".join(self.findings) or f"Labelled({checks.describe(self.shape)})"
+
+
+def is_table(value: object) -> bool:
+    """Whether it has labelled rows and columns, as `Labelled` and a data frame do."""
+    return hasattr(value, "columns")
+
+
+def labels_along(value: object, side: Literal["index", "columns"]) -> list[str] | None:
+    """The labels on that side of a table or a series, as text."""
+    labels = getattr(value, side, None)
+    if labels is None or callable(labels):  # a list's `index` is a method
+        return None
+    return [str(label) for label in labels]
 
 
 def refuse_doubt(table: object) -> None:
@@ -77,8 +90,8 @@ def only_count(labels: Sequence[str]) -> bool:
 
 def names_along(value: Values, side: Literal["index", "columns"]) -> list[str] | None:
     """A table's labels on that side, if there are several and they do more than count."""
-    labels = getattr(value, side, None) if hasattr(value, "columns") else None
-    texts = [] if labels is None else [str(label).strip() for label in labels]
+    labels = labels_along(value, side) if is_table(value) else None
+    texts = [label.strip() for label in labels or ()]
     return texts if len(texts) > 1 and not only_count(texts) else None
 
 
@@ -122,8 +135,7 @@ def by_name(
         return value
     if len(value.shape) != 2 or side is None:
         side = "index" if value.shape[:1] == (len(names),) else "columns"
-    labels = getattr(value, side, None)
-    labels = [] if labels is None else [str(label).strip() for label in labels]
+    labels = [label.strip() for label in labels_along(value, side) or ()]
     if side == "columns" and len(labels) > len(names):
         wanted = set(map(fold, names))
         kept = [k for k, label in enumerate(labels) if fold(label) in wanted]

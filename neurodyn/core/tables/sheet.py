@@ -162,7 +162,7 @@ class Sheet:
             if values := [cell[:20] for cell in self.distinct(column) if cell]:
                 few = f" ({', '.join(values)})" if len(values) <= 3 else ""
                 said.append(
-                    f"{'the column ' * bool(self.heading(column))}{self.title(column)}{few}"
+                    f"{'the column ' if self.heading(column) else ''}{self.title(column)}{few}"
                 )
         return tuple(said)
 
@@ -237,7 +237,9 @@ def _value(cell: str, mark: str, units: bool) -> float | None:
         return None
     text = cell.replace("−", "-").replace(mark, ".")
     try:
-        return float(text) if is_number(text) else parse_quantity(text) if units else None
+        if is_number(text):
+            return float(text)
+        return parse_quantity(text) if units else None
     except ValueError:
         return None
 

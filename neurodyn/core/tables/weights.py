@@ -2,14 +2,21 @@
 
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from neurodyn.core import checks
-from neurodyn.core.checks import Values
+from neurodyn.core.checks import Matrix, Names, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.tables.labelled import Labelled, fold, numbered_order, only_count, order_of
+from neurodyn.core.tables.labelled import (
+    Labelled,
+    fold,
+    is_table,
+    numbered_order,
+    only_count,
+    order_of,
+)
 from neurodyn.core.tables.layout import Layout
 
 if TYPE_CHECKING:
@@ -17,7 +24,12 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-def from_graph(graph: "Graph[Any]", layout: Layout, source: str = "The graph") -> Labelled:
+def is_graph(value: object) -> bool:
+    """Whether it is one of NetworkX's, which would be slow to import for the test."""
+    return hasattr(value, "to_directed")
+
+
+def from_graph(graph: "Graph", layout: Layout, source: str = "The graph") -> Labelled:
     from neurodyn.core.tables.edge_lists import edge_list, sheet_of_edges
 
     sheet = sheet_of_edges(source, graph.edges(data=True))
@@ -36,6 +48,13 @@ def from_frame_of_edges(frame: "DataFrame", layout: Layout) -> Labelled:
     rows, columns = (np.arange(1, size + 1) for size in cells.shape)
     sheet = Sheet("The frame", cells, list(map(str, frame.columns)), rows, columns)
     return edge_list(sheet.selected(layout), layout)
+
+
+def axis_names(table: Values) -> tuple[object, object]:
+    """What a table calls its rows and its columns. A file has only its corner cell for both."""
+    if isinstance(table, Labelled):
+        return table.corner, None
+    return table.index.name, table.columns.name
 
 
 def rows_are_sources(key: str, down: object, across: object = None) -> bool:
@@ -99,21 +118,21 @@ def _is_frame_of_edges(value: Values) -> bool:
 
 
 def weights_and_names(
-    key: str, value: Values, names: Any, **limits: bool
-) -> tuple[Any, tuple[str, ...]]:
+    key: str, value: Values, names: Names, **limits: bool
+) -> tuple[Matrix, tuple[str, ...]]:
     """A square matrix [to, from], and its neurons' names: `names` if given, else its own labels.
 
     Rows are matched to columns by label. Sources down the side mark the transpose.
     """
     try:
-        if hasattr(value, "to_directed"):
+        if is_graph(value):
             has_weights = any("weight" in own for _, _, own in value.edges(data=True))
             value = from_graph(value, Layout(weight="weight" if has_weights else False))
         elif hasattr(value, "iloc") and value.ndim == 2 and _is_frame_of_edges(value):
             value = from_frame_of_edges(value, Layout())
     except InputError as error:
         raise InputError(key, f"cannot be read: {error} read_weights takes such keys.") from None
-    if not hasattr(value, "columns"):
+    if not is_table(value):
         matrix = checks.square(key, value, **limits)
         return matrix, checks.names("names", names, matrix.shape[0])
 
@@ -128,10 +147,9 @@ def weights_and_names(
     order, own = _matched(key, _texts(value.index), _texts(value.columns))
     if order is not None and order != sorted(order):
         matrix = matrix[order]
-    axes = [value.corner] if isinstance(value, Labelled) else [value.index.name, value.columns.name]
-    if rows_are_sources(key, *axes):
+    if rows_are_sources(key, *axis_names(value)):
         matrix = checks.square(key, matrix.T, **limits)
-    if names is None:
+    if checks.is_absent(names):
         own = None if own is None or only_count(own) else own
         return matrix, checks.names(f"{key} labels", own, matrix.shape[0])
     given = checks.names("names", names, matrix.shape[0])

@@ -1,21 +1,24 @@
-"""A single layer under one of the classical rules, and classifiers that need no iteration."""
+"""A single layer under one of the classical learning rules."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from neurodyn.core import checks
 from neurodyn.core.activations import NEURON_ACTIVATIONS
-from neurodyn.core.checks import Array, Values
+from neurodyn.core.checks import Array, Document, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.resources import progress
 from neurodyn.core.systems import Flow
-from neurodyn.core.tables.labelled import by_name, names_along
 from neurodyn.learning.coding import Coding
 from neurodyn.learning.learners.learner import Learner, refuse_unreachable
 from neurodyn.learning.learners.schedule import Fit, Presentation, Schedule, Settings
-from neurodyn.learning.nets import Layered
+from neurodyn.learning.nets import Layered, Net
+
+if TYPE_CHECKING:
+    from neurodyn.kernels.learning.rules import Lesson
 
 # Each rule's usual activation, rate and epochs.
 _USUAL = {
@@ -29,6 +32,8 @@ _USUAL = {
     "linear_machine": ("linear", 1.0, 1000),
 }
 _UNTAUGHT = ("hebb", "winner_take_all")
+
+_ENDLESS = (*_UNTAUGHT, "correlation", "outstar")  # rules with no error that would go to zero
 _MOST_STEPS = 2000  # that are kept one by one
 
 
@@ -90,6 +95,9 @@ class SingleLayer(Learner):
             weights=(weights,), biases=(biases,), activations=(self._activation,), gain=self.gain
         )
 
+    def given_net(self) -> Net | None:
+        return None if self.weights is None else self.given()
+
     def _fraction(self) -> float:
         usual = {"fixed": 0.0, "fractional": 0.5, "absolute": 1.5}
         checks.choice("correction", self.correction, usual)
@@ -113,16 +121,8 @@ class SingleLayer(Learner):
             )
         return value
 
-    def _start(self, x: Array, targets: Array, seed: int) -> tuple[Array, Array, Array]:
-        """Inputs with their constant 1, targets for every unit, and the first weights."""
-        taught = self.rule not in _UNTAUGHT
-        if taught != bool(targets.shape[1]):
-            raise InputError(
-                "targets",
-                f"are needed by the {self.rule} rule; add them."
-                if taught
-                else f"have no use under {self.rule}; remove them.",
-            )
+    def _first_weights(self, inputs: int, outputs: int, seed: int) -> Array:
+        """With the biases as a last column, if there are any. `outputs` is 0 with no teacher."""
         units = None if self.units is None else checks.count("units", self.units, 1, 100_000)
         if self.weights is not None:
             net = self.given()
@@ -132,27 +132,27 @@ class SingleLayer(Learner):
             if net.biases[0].any() and not self._biased:
                 raise InputError("biases", "need fit_bias; set it, or remove them.")
         else:
-            count = units or targets.shape[1] or (2 if self.rule == "winner_take_all" else 1)
+            count = units or outputs or (2 if self.rule == "winner_take_all" else 1)
             weights = 0.1 * np.random.default_rng(seed).standard_normal(
-                (count, x.shape[1] + self._biased)
+                (count, inputs + self._biased)
             )
             if self.rule == "winner_take_all":
                 weights /= np.linalg.norm(weights, axis=1, keepdims=True)
             elif self.rule in ("correlation", "outstar", "linear_machine"):
                 weights[:] = 0
-        wanted = (targets.shape[1] or units or len(weights), x.shape[1])
+        wanted = (outputs or units or len(weights), inputs)
         if (len(weights), weights.shape[1] - self._biased) != wanted:
             raise InputError(
                 "inputs",
                 f"and targets call for {wanted[0]} rows of {wanted[1]} weights, and the model has "
                 f"{len(weights)} of {weights.shape[1] - self._biased}; make them agree.",
             )
+        return np.ascontiguousarray(weights)
+
+    def _refuse_unlearnable(self, targets: Array) -> None:
         activation = NEURON_ACTIVATIONS[self._activation]
-        if (
-            self.rule == "perceptron"
-            and activation.jumps
-            and len(odd := targets[(targets != 1) & (targets != activation.low)])
-        ):
+        odd = targets[(targets != 1) & (targets != activation.low)]
+        if self.rule == "perceptron" and activation.jumps and len(odd):
             raise InputError(
                 "targets",
                 f"hold {odd[0]:g}, which {self._activation} never gives; "
@@ -164,12 +164,18 @@ class SingleLayer(Learner):
             raise InputError(
                 "", f"The delta rule needs a slope, and {self._activation} has none; use bipolar."
             )
+
+    def _start(self, x: Array, targets: Array, seed: int) -> tuple[Array, Array, Array]:
+        """Inputs with their constant 1, targets for every unit, and the first weights."""
+        taught = self.rule not in _UNTAUGHT
+        if taught and not targets.shape[1]:
+            raise InputError("targets", f"are needed by the {self.rule} rule; add them.")
+        if not taught and targets.shape[1]:
+            raise InputError("targets", f"have no use under {self.rule}; remove them.")
+        weights = self._first_weights(x.shape[1], targets.shape[1], seed)
+        self._refuse_unlearnable(targets)
         augmented = np.column_stack([x, np.ones(len(x))]) if self._biased else x
-        return (
-            augmented,
-            targets if taught else np.zeros((len(x), len(weights))),
-            np.ascontiguousarray(weights),
-        )
+        return augmented, targets if taught else np.zeros((len(x), len(weights))), weights
 
     def _change(self, w: Array, x: Array, d: Array) -> Array:
         """r·x, the general rule without its rate."""
@@ -221,7 +227,7 @@ class SingleLayer(Learner):
             / self.gain**2
         )
         decay = 0.1 if self.rule in ("winner_take_all", "outstar") else 0.0
-        usual: dict[str, Any] = {
+        usual: Document = {
             "method": "incremental",
             "rate": rate or safe,
             "decay": decay,
@@ -261,103 +267,67 @@ class SingleLayer(Learner):
         )
         return Fit(self._net(history[-1]), status or "out_of_epochs", errors, history=history)
 
-    def _fit(self, x: Array, targets: Array, schedule: Schedule, classify: bool) -> Fit:
-        from neurodyn.kernels import activations, simd
+    def _lesson(self) -> "Lesson":
+        """The rule as the kernel takes it, with no rate yet."""
+        from neurodyn.kernels import activations
         from neurodyn.kernels.learning import rules
 
-        code, gain = (
-            activations.NAMES.index(self._activation),
-            checks.number("gain", self.gain, positive=True),
+        return rules.Lesson(
+            rule=rules.RULES.index(self.rule),
+            activation=activations.NAMES.index(self._activation),
+            gain=checks.number("gain", self.gain, positive=True),
+            rate=0.0,
+            fraction=self._fraction(),
+            margin=checks.number("margin", self.margin, positive=True),
+            limit=checks.optional_positive("limit", self.limit) or np.inf,
+            radius=checks.number("neighbourhood", self.neighbourhood, least=0),
         )
-        y, d, weights = self._start(x, targets, checks.count("seed", schedule.seed, 0))
-        settings = self._settings(schedule, y)
-        if settings.method == "continuous":
-            return self._in_continuous_time(x, targets, settings)
-        limit = np.inf if self.limit is None else checks.number("limit", self.limit, positive=True)
-        margin, radius = (
-            checks.number("margin", self.margin, positive=True),
-            checks.number("neighbourhood", self.neighbourhood, least=0),
-        )
-        lesson = rules.Lesson(
-            rules.RULES.index(self.rule), code, gain, 0.0, self._fraction(), margin, limit, 0.0
-        )
-        work, lanes, generator = (
-            np.zeros((4, len(weights))),
-            simd.rows(2),
-            np.random.default_rng(settings.seed),
-        )
+
+    def _by_patterns(self, x: Array, d: Array, weights: Array, settings: Settings) -> Fit:
+        from neurodyn.kernels import simd
+        from neurodyn.kernels.learning.rules import present
+
+        first, generator = self._lesson(), np.random.default_rng(settings.seed)
+        space = np.zeros((4, len(weights))), simd.rows(2)
         fit, history = Fit(self._net(weights), "out_of_epochs"), [weights.copy()]
         most = min(_MOST_STEPS, 10**6 // weights.size)
         for epoch in range(settings.epochs):
             progress.get()("Training", epoch / settings.epochs)
-            shrunk = radius * max(1 - epoch / (0.6 * settings.epochs), 0)
-            lesson = lesson._replace(rate=settings.rate_at(epoch), radius=shrunk)
-            order, before, error = settings.order(len(y), generator), weights.copy(), 0.0
+            shrunk = first.radius * max(1 - epoch / (0.6 * settings.epochs), 0)
+            lesson = first._replace(rate=settings.rate_at(epoch), radius=shrunk)
+            show = partial(present, lesson, weights, x, d)
+            order, before, error = settings.order(len(x), generator), weights.copy(), 0.0
             slow = most - len(fit.steps)
             for k, pattern in enumerate(order[:slow]):
-                error += rules.present(lesson, weights, y, d, order[k : k + 1], work, lanes)
+                error += show(order[k : k + 1], *space)
                 with np.errstate(all="ignore"):
-                    fit.steps.append(
-                        Presentation(
-                            int(pattern), work[0].copy(), work[1].copy(), weights - history[-1]
-                        )
-                    )
+                    net, output = space[0][:2].copy()
+                    fit.steps.append(Presentation(int(pattern), net, output, weights - history[-1]))
                 history.append(weights.copy())
-            error += rules.present(lesson, weights, y, d, order[slow:], work, lanes)
+            error += show(order[slow:], *space)
             grown = (
                 self.rule in ("delta", "widrow_hoff") and fit.errors and error > 1e8 * fit.errors[0]
             )
             if grown or not (np.abs(weights).max() < 1e100 and np.isfinite(error)):
                 fit.status, weights = "diverged", before
                 break
-            fit.errors += [] if self.rule == "hebb" else [error]
+            if self.rule != "hebb":
+                fit.errors.append(error)
             if status := self._status(settings, error, before, weights):
                 fit.status = status
                 break
-        if (
-            fit.status == "out_of_epochs"
-            and self.rule in ("hebb", "correlation", "winner_take_all", "outstar")
-            and settings.max_error is None
-        ):
-            fit.status = "finished"
-        fit.net, fit.history = (
-            self._net(weights),
-            np.array([*history, *[weights] * (len(fit.steps) == most)]),
-        )
-        return fit
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class Centroids(Learner):
-    """The minimum-distance classifier: g_i = p_i·x − ½‖p_i‖², with p_i the mean of class i."""
-
-    def _coding(self, classes: Array) -> Coding:
-        return Coding(classes, False)
+        if len(fit.steps) == most:
+            history.append(weights)
+        return replace(fit, net=self._net(weights), history=np.array(history))
 
     def _fit(self, x: Array, targets: Array, schedule: Schedule, classify: bool) -> Fit:
-        schedule.settings()
-        if not classify:
-            raise InputError("task", "must be 'classify' for a minimum-distance classifier.")
-        means = np.array([x[column > 0].mean(axis=0) for column in targets.T])
-        biases = -0.5 * np.sum(means**2, axis=1)
-        return Fit(Layered(weights=(means,), biases=(biases,), activations=("linear",)), "solved")
-
-
-def Discriminant(weights: Values, biases: Values = 0.0, classes: Any = None) -> Layered:
-    """Linear discriminant functions, one per row, and a maximum selector; for one row, its sign.
-
-    >>> Discriminant([[-2, 1]], [2], classes=["right", "left"]).predict([[0, 0], [2, 0]]).tolist()
-    ['left', 'right']
-    """
-    rows = np.atleast_2d(checks.array("weights", weights))
-    count, inputs = max(len(rows), 2), names_along(weights, "columns")
-    labels = np.arange(1, count + 1) if classes is None else np.array(classes)
-    if labels.shape != (count,):
-        raise InputError("classes", f"needs {count} labels, got {checks.shown(classes)}.")
-    return Layered(
-        weights=(rows,),
-        biases=(by_name("biases", biases, names_along(weights, "index") or ()),),
-        activations=("linear",),
-        coding=Coding(labels, len(rows) == 1),
-        input_names=tuple(inputs) if inputs else None,
-    )
+        checks.choice("rule", self.rule, _USUAL)
+        checks.number("gain", self.gain, positive=True)
+        augmented, d, weights = self._start(x, targets, checks.count("seed", schedule.seed, 0))
+        settings = self._settings(schedule, augmented)
+        if settings.method == "continuous":
+            return self._in_continuous_time(x, targets, settings)
+        fit = self._by_patterns(augmented, d, weights, settings)
+        if fit.status == "out_of_epochs" and self.rule in _ENDLESS and settings.max_error is None:
+            fit.status = "finished"
+        return fit

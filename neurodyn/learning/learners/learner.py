@@ -10,6 +10,7 @@ from neurodyn.core.errors import InputError
 from neurodyn.core.resources import one_blas_thread
 from neurodyn.learning.coding import Coding
 from neurodyn.learning.learners.schedule import Fit, Schedule
+from neurodyn.learning.nets import Net
 
 
 def standardising(x: Array) -> tuple[Array, Array]:
@@ -36,6 +37,10 @@ def refuse_unreachable(targets: Array, activation: str) -> None:
 @dataclass(eq=False, repr=False, kw_only=True)
 class Learner:
     """The shape of a network. Its values are checked when it is trained."""
+
+    def given_net(self) -> Net | None:
+        """The network before any training, if its weights were given."""
+        return None
 
     def _coding(self, classes: Array) -> Coding:
         return Coding(classes, distributed=len(classes) <= 2)

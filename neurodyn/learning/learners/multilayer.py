@@ -1,14 +1,15 @@
 """Multilayer networks, trained by backpropagation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from neurodyn.core import checks
 from neurodyn.core.activations import ACTIVATIONS, NEURON_ACTIVATIONS
-from neurodyn.core.checks import Array, Values
+from neurodyn.core.checks import Array, Document, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.resources import require_memory
 from neurodyn.learning.coding import Coding
@@ -22,7 +23,10 @@ from neurodyn.learning.learners.schedule import (
     best_of,
     descend,
 )
-from neurodyn.learning.nets import Layered
+from neurodyn.learning.nets import Layered, Net
+
+if TYPE_CHECKING:
+    from neurodyn.kernels.learning.backprop import Stack
 
 _STEPS_SHOWN = 12
 
@@ -41,6 +45,15 @@ class Shape:
             part.reshape(size, -1)
             for part, size in zip(np.split(flat, ends[:-1]), self.sizes[1:], strict=True)
         ]
+
+    def random_start(self, generator: np.random.Generator) -> Array:
+        """Uniform weights that give each neuron's net the variance of one input (LeCun's rule)."""
+        start = np.zeros(sum((a + 1) * b for a, b in pairwise(self.sizes)))
+        for layer in self.layers(start):
+            layer[:] = (
+                generator.uniform(-1, 1, layer.shape) * np.sqrt(3 / layer.shape[1]) / self.gain
+            )
+        return start
 
     def loss(self, flat: Array, x: Array, d: Array, ridge: float) -> tuple[float, float, Array]:
         """E = ½ Σ (d − o)², E with its penalty, and the gradient of the latter."""
@@ -82,49 +95,45 @@ def _places(sizes: Array, slots: Array, lanes: int) -> tuple[Array, Array]:
     return np.array(firsts), np.concatenate(places)
 
 
-def _incremental(
-    shape: Shape, start: Array, x: Array, d: Array, monitor: Monitor, steps: list[Presentation]
-) -> None:
-    from neurodyn.kernels import activations
-    from neurodyn.kernels.learning import backprop
+def _stack(shape: Shape) -> tuple["Stack", Array]:
+    """The kernel's layout for this shape, with zero weights, and where each parameter lies in it."""
+    from neurodyn.kernels.activations import codes_of
+    from neurodyn.kernels.learning.backprop import Stack
     from neurodyn.kernels.simd import LANES, rows
 
-    settings, sizes = monitor.settings, np.array(shape.sizes[1:])
+    sizes = np.array(shape.sizes[1:])
     slots = np.cumsum([0, *-(-sizes // LANES)])
     firsts, places = _places(np.array(shape.sizes), slots, LANES)
-    codes = activations.codes_of(shape.activations)
     weights, velocity, used, held, ahead, *signals = map(rows, [firsts[-1]] * 2 + [slots[-1]] * 6)
-    flat = [signal.ravel() for signal in signals]
-    stack = backprop.Stack(
-        sizes,
-        codes,
-        shape.gain,
-        firsts,
-        slots,
-        weights,
-        velocity,
-        used,
-        held,
-        ahead,
-        *signals,
-        *flat,
-    )
     for slot, size in zip(slots, sizes, strict=False):
         used.ravel()[slot * LANES :][:size] = 1
-    stored = weights.ravel()
+    layout = sizes, codes_of(shape.activations), shape.gain, firsts, slots
+    flat = (signal.ravel() for signal in signals)
+    return Stack(*layout, weights, velocity, used, held, ahead, *signals, *flat), places
+
+
+def _incremental(
+    shape: Shape, start: Array, x: Array, d: Array, monitor: Monitor, *, shown: int
+) -> list[Presentation]:
+    """Train on one pattern at a time. Returns the first `shown` presentations."""
+    from neurodyn.kernels.learning import backprop
+    from neurodyn.kernels.simd import LANES
+
+    settings, (stack, places), steps = monitor.settings, _stack(shape), list[Presentation]()
+    stored = stack.weights.ravel()
     stored[places], last_layer = start, shape.layers(places)[-1]
 
     def present(order: Array, rate: float) -> float:
         return backprop.present(
-            stack, x, d, order, rate, settings.momentum, settings.ridge / len(x)
+            stack, x, d, order, rate, settings.momentum, settings.penalty / len(x)
         )
 
-    def shown(pattern: int, rate: float) -> float:
+    def recorded(pattern: int, rate: float) -> float:
         before = stored[last_layer]
         error = present(np.array([pattern]), rate)
         layers = [
             stack.flat_outputs[slot * LANES :][:size].copy()
-            for slot, size in zip(slots, sizes, strict=False)
+            for slot, size in zip(stack.slots, stack.sizes, strict=False)
         ]
         below, output = [x[pattern], *layers][-2:]
         change = stored[last_layer] - before
@@ -135,11 +144,35 @@ def _incremental(
     with np.errstate(all="ignore"):
         for epoch in range(settings.epochs):
             order, rate = settings.order(len(x), generator), settings.rate_at(epoch)
-            slow = _STEPS_SHOWN - len(steps)
-            error = sum(shown(int(pattern), rate) for pattern in order[:slow])
+            slow = shown - len(steps)
+            error = sum(recorded(int(pattern), rate) for pattern in order[:slow])
             error += sum(present(order[k : k + stride], rate) for k in range(slow, len(x), stride))
             if monitor.ends(error, error, stored[places]):
                 break
+    return steps
+
+
+class _Scaling(NamedTuple):
+    """A net is trained on (x − shift)/spread, with the targets (d − level)/unit."""
+
+    shift: Array
+    spread: Array
+    level: Array
+    unit: Array
+
+    def raw_net(self, shape: Shape, parameters: Array) -> Layered:
+        """The same net for unscaled inputs and targets. `parameters` is overwritten."""
+        layers = shape.layers(parameters)
+        layers[0][:, :-1] /= self.spread
+        layers[0][:, -1] -= layers[0][:, :-1] @ self.shift
+        layers[-1] *= np.reshape(self.unit, (-1, 1))
+        layers[-1][:, -1] += self.level / shape.gain
+        return Layered(
+            weights=tuple(w[:, :-1] for w in layers),
+            biases=tuple(w[:, -1] for w in layers),
+            activations=shape.activations,
+            gain=shape.gain,
+        )
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -151,7 +184,7 @@ class Multilayer(Learner):
     output, are standardised unless weights are given or `scale` is false.
     """
 
-    hidden: Any = None
+    hidden: int | Sequence[int] | None = None
     weights: Values = None
     biases: Values = None
     activation: str = "tanh"
@@ -185,6 +218,9 @@ class Multilayer(Learner):
             gain=self.gain,
         )
 
+    def given_net(self) -> Net | None:
+        return None if self.weights is None else self.given()
+
     def _shape(self, x: Array, targets: Array, classify: bool) -> tuple[Shape, Array | None]:
         if self.weights is not None:
             if self.hidden is not None:
@@ -217,7 +253,7 @@ class Multilayer(Learner):
     def _settings(self, schedule: Schedule, rows: int, classify: bool) -> Settings:
         by_hand = schedule.rate is not None or schedule.momentum is not None
         method = schedule.method or ("incremental" if by_hand else "lbfgs")
-        usual: dict[str, Any] = {
+        usual: Document = {
             "method": method,
             "max_error": None,
             "validation": 0.0,
@@ -229,20 +265,27 @@ class Multilayer(Learner):
                 **usual, rate=rate, decay=0.0, momentum=0.0, epochs=1000, ridge=0.0
             )
         usual["restarts"] = 3 if rows < 50 and self.weights is None else 1
-        ridge = (
-            0.0
-            if schedule.max_error is not None
-            else (0.1 if classify else 0.01) * min(rows / 100, 1) ** 2
-        )
+        ridge = (0.1 if classify else 0.01) * min(rows / 100, 1) ** 2
+        if schedule.max_error is not None:
+            ridge = 0.0
         return schedule.settings(**usual, epochs=3000, ridge=ridge)
+
+    def _scaling(self, x: Array, d: Array, scales_targets: bool, one_unit: bool) -> _Scaling:
+        shift, spread = np.zeros(x.shape[1]), np.ones(x.shape[1])
+        if not checks.flag("scale", self.scale) or self.weights is not None:
+            return _Scaling(shift, spread, np.zeros(d.shape[1]), np.ones(1))
+        if not scales_targets:
+            return _Scaling(*standardising(x), np.zeros(d.shape[1]), np.ones(1))
+        level, spreads = standardising(d)
+        return _Scaling(
+            *standardising(x), level, np.sqrt(np.mean(spreads**2)) if one_unit else spreads
+        )
 
     def _fit(self, x: Array, targets: Array, schedule: Schedule, classify: bool) -> Fit:
         if not targets.shape[1]:
             raise InputError("targets", "are missing; a multilayer net needs a teacher.")
-        (shape, given), settings = (
-            self._shape(x, targets, classify),
-            self._settings(schedule, len(x), classify),
-        )
+        shape, given = self._shape(x, targets, classify)
+        settings = self._settings(schedule, len(x), classify)
         if any(ACTIVATIONS[kind].jumps for kind in shape.activations):
             raise InputError(
                 "", "Sign and step have no slope to learn from; use tanh, or leave out [train]."
@@ -250,58 +293,31 @@ class Multilayer(Learner):
         refuse_unreachable(targets, shape.activations[-1])
         taught, held = settings.split(len(x))
         rows = taught if len(held) else slice(None)
-        scaled = checks.flag("scale", self.scale) and given is None
-        shift, spread = (
-            standardising(x[rows]) if scaled else (np.zeros(x.shape[1]), np.ones(x.shape[1]))
+        is_free = not classify and shape.activations[-1] == "linear"
+        scaling = self._scaling(
+            x[rows], targets[rows], is_free, one_unit=settings.max_error is not None
         )
-        level, unit = np.zeros(targets.shape[1]), np.ones(1)
-        if scaled and not classify and shape.activations[-1] == "linear":
-            level, spreads = standardising(targets[rows])
-            unit = spreads if settings.max_error is None else np.sqrt(np.mean(spreads**2))
         # The errors reported are in the targets' own units, or about so if those differ by column.
-        factor = float(np.mean(np.square(unit)))
+        factor = float(np.mean(np.square(scaling.unit)))
         if settings.max_error is not None:
             settings = replace(settings, max_error=settings.max_error / factor)
-        x, d = x - shift, (targets - level) / unit
-        x /= spread
+        x, d = x - scaling.shift, (targets - scaling.level) / scaling.unit
+        x /= scaling.spread
         xt, dt, steps = x[rows], d[rows], list[Presentation]()
 
         def attempt(number: int) -> Monitor:
-            start = (
-                given
-                if given is not None and not number
-                else np.zeros(sum((a + 1) * b for a, b in pairwise(shape.sizes)))
-            )
-            if start is not given:
-                generator = np.random.default_rng([settings.seed, number])
-                for layer in shape.layers(start):
-                    layer[:] = (
-                        generator.uniform(-1, 1, layer.shape)
-                        * np.sqrt(3 / layer.shape[1])
-                        / shape.gain
-                    )
-            monitor = Monitor(
-                settings,
-                start,
-                (lambda w: shape.loss(w, x[held], d[held], 0)[0]) if len(held) else None,
-            )
+            start = given
+            if start is None or number:
+                start = shape.random_start(np.random.default_rng([settings.seed, number]))
+            held_out = (lambda w: shape.loss(w, x[held], d[held], 0)[0]) if len(held) else None
+            monitor = Monitor(settings, start, held_out)
             if settings.method == "incremental":
-                _incremental(shape, start, xt, dt, monitor, steps)
+                steps.extend(
+                    _incremental(shape, start, xt, dt, monitor, shown=_STEPS_SHOWN - len(steps))
+                )
             else:
-                descend(lambda w: shape.loss(w, xt, dt, settings.ridge), start, monitor)
+                descend(lambda w: shape.loss(w, xt, dt, settings.penalty), start, monitor)
             return monitor
 
         best = best_of(settings, attempt)
-        layers = shape.layers(best.parameters)
-        layers[0][:, :-1] /= spread
-        layers[0][:, -1] -= layers[0][:, :-1] @ shift
-        layers[-1] *= np.reshape(unit, (-1, 1))
-        layers[-1][:, -1] += level / shape.gain
-        net = Layered(
-            weights=tuple(w[:, :-1] for w in layers),
-            biases=tuple(w[:, -1] for w in layers),
-            activations=shape.activations,
-            gain=shape.gain,
-        )
-        errors = ([factor * e for e in curve] for curve in (best.errors, best.held_out_errors))
-        return Fit(net, best.status, next(errors), next(errors), steps)
+        return replace(best.fit(scaling.raw_net(shape, best.parameters), factor), steps=steps)

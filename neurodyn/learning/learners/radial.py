@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -14,7 +13,7 @@ from neurodyn.core.errors import InputError
 from neurodyn.core.resources import one_blas_thread, progress, require_memory
 from neurodyn.learning.learners import hyper
 from neurodyn.learning.learners.learner import Learner, standardising
-from neurodyn.learning.learners.schedule import Fit, Schedule
+from neurodyn.learning.learners.schedule import Fit, Schedule, Settings
 from neurodyn.learning.nets import BASES, Radial, radial_values, squared_distances
 
 _USUAL_CENTRES = 300
@@ -47,12 +46,12 @@ def _leave_one_out(
     return float(errors[best]), float(ridges[best]) if ridge is None else ridge
 
 
-def _solved(design: Array, values: Array, definite: bool) -> Any:
+def _solved(design: Array, values: Array, definite: bool) -> Array:
     if definite:
         factors = linalg.cho_factor(design.T, overwrite_a=True, check_finite=False)
-        return linalg.cho_solve(factors, values, check_finite=False)
+        return np.asarray(linalg.cho_solve(factors, values, check_finite=False))
     with warnings.catch_warnings(action="error", category=linalg.LinAlgWarning):
-        return linalg.solve(design, values, check_finite=False)
+        return np.asarray(linalg.solve(design, values, check_finite=False))
 
 
 def _interpolate(net: Radial, x: Array, y: Array, biased: bool) -> Radial:
@@ -187,7 +186,7 @@ class RadialBasis(Learner):
         return (np.maximum(gaps, typical / 10) if self.width else np.full(count, typical)), factors
 
     def _tuned(
-        self, x: Array, y: Array, centres: Array, ridge: float | None, exact: bool, seed: int
+        self, x: Array, y: Array, centres: Array, *, ridge: float | None, exact: bool, seed: int
     ) -> tuple[float, Array, float]:
         """The least leave-one-out error, and the widths and ridge that give it."""
         widths, factors = self._widths(x, centres)
@@ -230,52 +229,35 @@ class RadialBasis(Learner):
                 )
         return float(best[1])
 
-    def _fit(self, x: Array, targets: Array, schedule: Schedule, classify: bool) -> Fit:
-        if not targets.shape[1]:
-            raise InputError("targets", "are missing; a radial net needs a teacher.")
+    def _is_trained(self) -> bool:
+        """Whether the units move by gradient."""
         checks.choice("basis", self.basis, BASES)
-        trained = (
-            checks.choice("placement", self.placement, ("kmeans", "random", "gradient"))
-            == "gradient"
-        )
-        if (
-            checks.choice("metric", self.metric, ("scalar", "diagonal", "full")) != "scalar"
-            and not trained
-        ):
+        checks.choice("placement", self.placement, ("kmeans", "random", "gradient"))
+        checks.choice("metric", self.metric, ("scalar", "diagonal", "full"))
+        if self.metric != "scalar" and self.placement != "gradient":
             raise InputError(
                 "metric", f"= {self.metric!r} is learnt by gradient; set placement = 'gradient'."
             )
-        settings = (
-            hyper.settings_for(schedule, len(x)) if trained else schedule.settings(ridge=None)
-        )
-        biased, (taught, held) = checks.flag("fit_bias", self.fit_bias), settings.split(len(x))
-        xt, yt = (x[taught], targets[taught]) if len(held) else (x, targets)
-        shift, spread = standardising(xt)
-        if not (
-            checks.flag("scale", self.scale) and (self.width is None or isinstance(self.width, str))
-        ):
+        return self.placement == "gradient"
+
+    def _placed(self, x: Array, y: Array, settings: Settings) -> tuple[Radial, Array, float, bool]:
+        """A net with no weights yet, its widths, its ridge, and whether it is to interpolate."""
+        shift, spread = standardising(x)
+        if not (checks.flag("scale", self.scale) and isinstance(self.width, str | None)):
             spread = np.ones(len(spread))
         tried = []
-        for count in self._counts(xt, yt.shape[1]):
-            centres = self._centres(xt, spread, count, settings.seed)
-            exact = (
-                settings.ridge == 0
-                and not trained
-                and np.array_equal(centres, np.unique(xt, axis=0))
-            )
+        for count in self._counts(x, y.shape[1]):
+            centres = self._centres(x, spread, count, settings.seed)
+            exact = settings.ridge == 0 and self.placement != "gradient"
+            exact = exact and np.array_equal(centres, np.unique(x, axis=0))
+            scaled, places = (x - shift) / spread, (centres - shift) / spread
             tuned = self._tuned(
-                (xt - shift) / spread,
-                yt,
-                (centres - shift) / spread,
-                settings.ridge,
-                exact,
-                settings.seed,
+                scaled, y, places, ridge=settings.ridge, exact=exact, seed=settings.seed
             )
             tried.append((*tuned, centres, exact))
-        # More units must earn their place.
-        good = 1.2 * min(trial[0] for trial in tried)
+        good = 1.2 * min(trial[0] for trial in tried)  # more units must earn their place
         _, widths, ridge, centres, exact = next(trial for trial in tried if not trial[0] > good)
-        zeros = np.zeros((yt.shape[1], len(centres)))
+        zeros = np.zeros((y.shape[1], len(centres)))
         net = Radial(
             centres=centres,
             shapes=1 / widths,
@@ -284,6 +266,18 @@ class RadialBasis(Learner):
             biases=zeros[:, 0],
             basis=self.basis,
         )
+        return net, widths, ridge, exact
+
+    def _fit(self, x: Array, targets: Array, schedule: Schedule, classify: bool) -> Fit:
+        if not targets.shape[1]:
+            raise InputError("targets", "are missing; a radial net needs a teacher.")
+        trained = self._is_trained()
+        settings = (
+            hyper.settings_for(schedule, len(x)) if trained else schedule.settings(ridge=None)
+        )
+        biased, (taught, held) = checks.flag("fit_bias", self.fit_bias), settings.split(len(x))
+        xt, yt = (x[taught], targets[taught]) if len(held) else (x, targets)
+        net, widths, ridge, exact = self._placed(xt, yt, settings)
         net = (
             _interpolate(net, xt, yt, biased) if exact else solve_output(net, xt, yt, ridge, biased)
         )
@@ -292,16 +286,20 @@ class RadialBasis(Learner):
             fit = hyper.refine(
                 net,
                 self.metric,
-                (xt, yt),
-                (x[held], targets[held]),
-                replace(settings, ridge=ridge),
-                biased,
+                taught=(xt, yt),
+                held=(x[held], targets[held]),
+                settings=replace(settings, ridge=ridge),
+                biased=biased,
             )
         elif exact and np.abs(net.weights).sum(axis=1).max() > 1e10 * (
             np.abs(yt - net.biases).max() or 1
         ):
             fit.status = "ill_conditioned"
-        fit.chosen = {"centres": len(centres), "width": float(np.median(widths)), "ridge": ridge}
+        fit.chosen = {
+            "centres": len(net.centres),
+            "width": float(np.median(widths)),
+            "ridge": ridge,
+        }
         return fit
 
 

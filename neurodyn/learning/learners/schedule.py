@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from neurodyn.core import checks
-from neurodyn.core.checks import Array
+from neurodyn.core.checks import Array, Document
 from neurodyn.core.errors import InputError
 from neurodyn.core.resources import progress, require_memory
 from neurodyn.learning.nets import Net
@@ -54,7 +53,7 @@ class Schedule:
     validation: float | None = None
     seed: int = 0
 
-    def settings(self, methods: tuple[str, ...] = METHODS, **defaults: Any) -> "Settings":
+    def settings(self, methods: tuple[str, ...] = METHODS, **defaults: object) -> "Settings":
         """Checked values. An option that has no entry in `defaults` does not apply."""
         usual = {
             "method": None,
@@ -65,7 +64,7 @@ class Schedule:
             "ridge": 0.0,
         }
         usual |= {"max_error": None, "restarts": 1, "validation": 0.0}
-        values: dict[str, Any] = usual | defaults
+        values: Document = usual | defaults
         for key in usual:
             if (value := getattr(self, key)) is not None:
                 if key not in defaults and value != usual[key]:
@@ -97,10 +96,14 @@ class Settings:
     epochs: int
     max_error: float | None
     shuffle: bool
-    ridge: Any
+    ridge: float | None  # None where the learner is to choose it
     restarts: int
     validation: float
     seed: int
+
+    @property
+    def penalty(self) -> float:
+        return self.ridge or 0.0
 
     def rate_at(self, epoch: int) -> float:
         return self.rate / (1 + self.decay * epoch)
@@ -158,10 +161,17 @@ class Monitor:
 
     def level_off(self) -> None:
         """The objective has stopped falling. That is success only at a minimum below the start."""
-        worse = self.objective > self._first
-        self.status = (
-            "diverged" if worse else "settled" if self.settings.max_error is None else "stuck"
+        if self.objective > self._first:
+            self.status = "diverged"
+        else:
+            self.status = "settled" if self.settings.max_error is None else "stuck"
+
+    def fit(self, net: Net, factor: float) -> Fit:
+        """The record of this run, with its errors multiplied back into the targets' own units."""
+        errors, held_out = (
+            [factor * e for e in curve] for curve in (self.errors, self.held_out_errors)
         )
+        return Fit(net, self.status, errors, held_out)
 
     def ends(self, error: float, objective: float, parameters: Array) -> bool:
         settings, epoch = self.settings, len(self.errors) + 1
@@ -195,7 +205,13 @@ class Monitor:
         return self.status != "out_of_epochs"
 
 
-def descend(loss: Loss, start: Array, monitor: Monitor, per_row: Any = None, rows: int = 0) -> None:
+def descend(
+    loss: Loss,
+    start: Array,
+    monitor: Monitor,
+    per_row: Callable[[Array, int], Array] | None = None,
+    rows: int = 0,
+) -> None:
     """Minimise by the chosen method. `per_row(parameters, row)` gives one pattern's gradient."""
     settings = monitor.settings
     with np.errstate(all="ignore"):
@@ -212,7 +228,7 @@ def descend(loss: Loss, start: Array, monitor: Monitor, per_row: Any = None, row
                 settings.order(rows, generator) if settings.method == "incremental" else [-1]
             ):
                 velocity = settings.momentum * velocity - settings.rate_at(epoch) * (
-                    gradient if row < 0 else per_row(x, row)
+                    per_row(x, row) if per_row and row >= 0 else gradient
                 )
                 x += velocity
             error, objective, gradient = loss(x)
@@ -222,7 +238,7 @@ def descend(loss: Loss, start: Array, monitor: Monitor, per_row: Any = None, row
 
 
 def _by_scipy(loss: Loss, start: Array, monitor: Monitor) -> None:
-    from scipy.optimize import minimize
+    from scipy.optimize import OptimizeResult, minimize
 
     settings, last = monitor.settings, [0.0, 0.0]
     if settings.method == "bfgs":
@@ -234,7 +250,7 @@ def _by_scipy(loss: Loss, start: Array, monitor: Monitor) -> None:
         last[0], last[1], gradient = loss(x)
         return last[1], gradient
 
-    def after_step(intermediate_result: Any) -> None:
+    def after_step(intermediate_result: OptimizeResult) -> None:
         if intermediate_result.fun != last[1]:
             objective(intermediate_result.x)
         if monitor.ends(last[0], last[1], intermediate_result.x):

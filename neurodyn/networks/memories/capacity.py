@@ -1,7 +1,6 @@
 """How many random patterns a memory holds, beside the theory."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -10,8 +9,9 @@ from scipy.special import erf, erfc
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
+from neurodyn.core.model import Model
 from neurodyn.core.resources import progress
-from neurodyn.core.results import Columns, Result
+from neurodyn.core.results import Columns, Result, Summary
 from neurodyn.networks.memories.cues import run_cues
 from neurodyn.networks.memories.memory import Memory
 
@@ -33,6 +33,8 @@ class Capacity(Result):
     stable: patterns that are strict fixed points. bit_error: bits that would flip in one step, ties
     counting half. overlap: after settling from the pattern itself. recalled: overlaps above 0.9.
     """
+
+    key = "capacity"
 
     rule: str
     size: int
@@ -74,7 +76,7 @@ class Capacity(Result):
             *([f"{v:.3g}" for v in row] for row in rows),
         ]
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         return {"loads": self.loads, **self.curves, "exact_limit": self.exact_limit}
 
     def data(self) -> dict[str, Columns]:
@@ -82,7 +84,7 @@ class Capacity(Result):
 
 
 def capacity(
-    model: Any, *, loads: Values = None, networks: int = 3, trials: int = 30, seed: int = 0
+    model: Model, *, loads: Values = None, networks: int = 3, trials: int = 30, seed: int = 0
 ) -> Capacity:
     """Fill `networks` memories of this one's size and rule with random patterns, at each load."""
     if not isinstance(model, Memory) or model.partners or model.sequence or model.cue_size < 2:

@@ -1,16 +1,18 @@
 """Make cues for a memory, and run them to their ends."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from neurodyn.analysis.attractors import FIXED_POINT
 from neurodyn.analysis.basins import basins
 from neurodyn.core import checks
 from neurodyn.core.automaton import Automaton
-from neurodyn.core.checks import Array, Values
+from neurodyn.core.checks import Array, File, Quantity, Values
 from neurodyn.core.errors import InputError
+from neurodyn.core.model import Model
 from neurodyn.core.resources import for_chunks, require_memory, thread_count
+from neurodyn.core.systems import system_of
 from neurodyn.files.patterns import in_order_of, read_patterns
 from neurodyn.networks.memories.memory import Memory
 from neurodyn.solvers.automata import runs
@@ -25,33 +27,33 @@ class Ends:
     at_rest: Array
 
 
-def run_cues(network: Any, starts: Array, seed: int, wanted: Array | None = None) -> Ends:
+def run_cues(network: Model, starts: Array, seed: int, wanted: Array | None = None) -> Ends:
     """A flow is loaded with the cues as its states and read by their signs.
 
     An automaton is quickest if cues that are alike follow one another, so they go by `wanted`.
     """
-    system = network.system()
+    system = system_of(network)
     n = starts.shape[1]
     if not isinstance(system, Automaton):
         found = basins(system, starts=starts)
         assert found.labels is not None
         assert found.settling_times is not None
         rows = np.vstack([found.attractors.members()[:, :n], np.zeros((3, n))])
-        resting = np.append(found.attractors.kinds == 0, [False] * 3)
+        resting = np.append(found.attractors.kinds == FIXED_POINT, [False] * 3)
         return Ends(
             np.sign(rows.round(9))[found.labels], found.settling_times, resting[found.labels]
         )
-    count, sweep = len(starts), n if system.update == "random" else 1
+    count, sweep = len(starts), system.sweep_length
     seeds = runs.draw_seeds(np.random.default_rng(seed), count)
     order = np.arange(count) if wanted is None else np.argsort(wanted, kind="stable")
     signs, (periods, times) = np.empty((count, n), np.int8), np.zeros((2, count), np.int64)
-    system.rule()
+    system.rule()  # the integer weights are built once, before the threads need them
 
     def work(chunk: slice, stop: Array) -> None:
         own = order[chunk]
         bits = np.ascontiguousarray(starts[own] > 0).view(np.uint8)
         periods[own], times[own] = runs.settle(
-            system, bits, seeds[own], 2000 * sweep, 200 * n, stop
+            system, bits, seeds[own], until=2000 * sweep, flips=200 * n, stop=stop
         )
         signs[own] = 2 * bits.view(np.int8) - 1
 
@@ -81,7 +83,7 @@ def completed(memory: Memory, cues: Array, for_automaton: bool) -> Array:
     return starts
 
 
-def _given(memory: Memory, cues: Any) -> Array:
+def _given(memory: Memory, cues: File) -> Array:
     from neurodyn.kernels.automata.cues import take_signs
 
     n = memory.cue_size
@@ -118,7 +120,13 @@ def _nearest(rows: Array, patterns: Array) -> Array:
 
 
 def cues_for(
-    memory: Memory, cues: Any, noise: Any, mask: Values, trials: int | None, seed: int
+    memory: Memory,
+    cues: File,
+    *,
+    noise: Quantity | None,
+    mask: Values,
+    trials: int | None,
+    seed: int,
 ) -> tuple[Array, Array]:
     """Cues as ±1 with 0 for unknown, and the pattern that each should bring back."""
     n, patterns = memory.cue_size, memory.stored[:, : memory.cue_size].astype(np.int8)
@@ -130,12 +138,9 @@ def cues_for(
         )
         require_memory(30.0 * trials * patterns.size, "trials", f"= {trials:,}", "use fewer")
         wanted = np.repeat(np.arange(len(patterns)), trials)
-        share = (
-            (0.1 if mask is None else 0.0)
-            if noise is None
-            else checks.share("noise", noise, ends=True)
-        )
-        rows = noisy(patterns[wanted], flips_for(share, n), np.random.default_rng(seed))
+        if noise is None:
+            noise = 0.1 if mask is None else 0.0
+        rows = noisy(patterns[wanted], flips_for(noise, n), np.random.default_rng(seed))
     else:
         if noise is not None or trials is not None:
             raise InputError("cues", "are given, so noise and trials have no use; remove them.")

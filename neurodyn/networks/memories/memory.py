@@ -3,24 +3,28 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from neurodyn.core import checks
-from neurodyn.core.automaton import TIE_WIDTH, Automaton
+from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array, File, Values
 from neurodyn.core.errors import InputError
+from neurodyn.core.integer_core import TIE_WIDTH
+from neurodyn.core.model import Identity, System
 from neurodyn.core.resources import require_memory
-from neurodyn.core.systems import Model, System
+from neurodyn.core.starts import start_of
 from neurodyn.files.patterns import Patterns, read_patterns
 from neurodyn.networks.continuous import Continuous
 from neurodyn.networks.memories.recording import RULES, record
+from neurodyn.networks.network import Network, NetworkModel
 
 
 def _low_of(key: str, patterns: Patterns) -> int:
     values = patterns.values
-    low = -1 if values.min() < 0 else 0 if patterns.shape is None or values.min() == 0 else -1
+    is_unipolar = values.min() == 0 or (values.min() > 0 and patterns.shape is None)
+    low = 0 if is_unipolar else -1
     if len(wrong := np.argwhere((values != 1) & (values != low))):
         row, column = wrong[0]
         raise InputError(
@@ -31,7 +35,7 @@ def _low_of(key: str, patterns: Patterns) -> int:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Memory(Model):
+class Memory(NetworkModel):
     """Stores `patterns`: rows of ±1 or 0/1, drawings in # and ., or image files.
 
     `rule` is "projection", "hebb", "storkey" or "perceptron". With `partners` the memory is
@@ -128,9 +132,8 @@ class Memory(Model):
 
     @cached_property
     def automaton(self) -> Automaton:
-        update = self.update or (
-            "synchronous" if self.sequence else "block" if self.partners else "random"
-        )
+        usual = "block" if self.partners else "random"
+        update = self.update or ("synchronous" if self.sequence else usual)
         sides = [range(self.cue_size, len(self.weights)), range(self.cue_size)]
         if update == "block" and not self.partners:
             raise InputError("update", "= 'block' is for a memory with partners; choose another.")
@@ -147,7 +150,7 @@ class Memory(Model):
         return Continuous(self.weights, "tanh", gain, tau=self.tau)
 
     @property
-    def network(self) -> Automaton | Continuous:
+    def network(self) -> Network:
         """The bipolar network."""
         return self.automaton if self.dynamics == "automaton" else self.continuous
 
@@ -158,11 +161,21 @@ class Memory(Model):
             )
         return self.network.system()
 
-    def signs(self, states: Any) -> Array:
+    def signs(self, states: ArrayLike) -> Array:
         """States in the user's coding, or of a flow, as ±1."""
         return np.where(np.asarray(states) > 0, 1.0, -1.0)
 
-    def identify(self, states: Array) -> tuple[str, str]:
+    def network_start(self, start: Values) -> Values:
+        """The network is bipolar, whatever the patterns' coding."""
+        if start is None or self.dynamics != "automaton":
+            return start
+        return self.signs(start_of(self.system(), start))
+
+    def identify(self, states: Array) -> Identity:
+        kind, name = self.classify(states)
+        return {"memory": kind, "name": name}
+
+    def classify(self, states: Array) -> tuple[str, str]:
         """What an attractor with these states is, and its name: stored, negated, mixture or other."""
         signs, names = self.signs(states[:, : len(self.weights)]), self.patterns.names
         overlaps = signs @ self.stored.T / signs.shape[1]

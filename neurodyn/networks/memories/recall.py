@@ -1,34 +1,28 @@
-"""Recall from cues, and a diagnosis of the memory that did it."""
+"""Recall from cues."""
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from neurodyn.analysis.automata.radii import hamming_radii
 from neurodyn.core import checks
-from neurodyn.core.checks import Array, File, Values
+from neurodyn.core.checks import Array, File, Quantity, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.results import Columns, Result, Whole
+from neurodyn.core.model import Model
+from neurodyn.core.results import Columns, Deferred, Result, Summary, Whole
 from neurodyn.core.wording import counted, listed, percent
-from neurodyn.networks.memories.cues import Ends, completed, cues_for, noisy, run_cues
+from neurodyn.networks.memories.cues import Ends, completed, cues_for, run_cues
+from neurodyn.networks.memories.diagnosis import (
+    better_rule_than,
+    came_back,
+    has_exact_radii,
+    outcomes_of,
+    radii_of,
+    stable_patterns,
+)
 from neurodyn.networks.memories.memory import Memory
-from neurodyn.networks.memories.recording import RULES
-
-_MOST_EXACT = 18  # neurons, for exact radii
-_MOST_DIAGNOSED = 100  # patterns whose radius is estimated
-_SURE = 0.95  # share of trials that must succeed within an estimated radius
-
-
-def _succeeded(memory: Memory, ends: Ends, wanted: Array) -> Array:
-    if memory.sequence:
-        on_it = np.any(ends.signs @ memory.stored.T == memory.stored.shape[1], axis=1)
-        return np.asarray(on_it & np.isfinite(ends.times) & memory.stable.all())
-    return np.asarray(
-        np.all(ends.signs == memory.stored.astype(np.int8)[wanted], axis=1) & ends.at_rest
-    )
+from neurodyn.networks.network import NetworkModel
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,12 +33,18 @@ class Recall(Result):
     and circuit; `main` names the one that `states` come from.
     """
 
+    key = "recall"
+
     memory: Memory
     cues: Array
     wanted: Array
     stages: dict[str, Ends]
     main: str
     seed: int
+    find_stable: Deferred[Array]
+    find_outcomes: Deferred[list[tuple[str, str]]]
+    find_radii: Deferred[Array]
+    find_better_rule: Deferred[str | None]
 
     @property
     def ends(self) -> Ends:
@@ -61,93 +61,34 @@ class Recall(Result):
 
     @property
     def succeeded(self) -> Array:
-        return _succeeded(self.memory, self.ends, self.wanted)
+        return came_back(self.memory, self.ends, self.wanted)
 
-    @cached_property
+    @property
     def stable(self) -> Array:
-        memory = self.memory
-        if memory.dynamics == "automaton":
-            return memory.stable
-        return _succeeded(
-            memory,
-            run_cues(memory.network, memory.stored, self.seed),
-            np.arange(len(memory.stored)),
-        )
+        return self.find_stable()
 
-    @cached_property
+    @property
     def outcomes(self) -> list[tuple[str, str]]:
-        known: dict[bytes, tuple[str, str]] = {}
-        found = []
-        for signs, time, rests, right in zip(
-            self.ends.signs, self.ends.times, self.ends.at_rest, self.succeeded, strict=True
-        ):
-            if self.memory.sequence and right:
-                found.append(("stored", "sequence"))
-            elif not rests:
-                found.append(
-                    ("other", "a cycle") if np.isfinite(time) else ("undecided", "undecided")
-                )
-            else:
-                if (key := signs.tobytes()) not in known:
-                    known[key] = self.memory.identify(signs[None])
-                found.append(known[key])
-        return found
-
-    def success_at(self, flips: int, patterns: Array, trials: int) -> Array:
-        """For each of some patterns, the share of cues with that many flips that bring it back."""
-        memory, wanted = self.memory, np.repeat(patterns, trials)
-        cues = noisy(
-            memory.stored[wanted, : memory.cue_size],
-            flips,
-            np.random.default_rng([self.seed, flips]),
-        )
-        ends = run_cues(
-            memory.network, completed(memory, cues, memory.dynamics == "automaton"), self.seed
-        )
-        return np.asarray(_succeeded(memory, ends, wanted).reshape(-1, trials).mean(axis=1))
+        return self.find_outcomes()
 
     @property
     def radii_are_exact(self) -> bool:
-        memory = self.memory
-        return (
-            len(memory.weights) <= _MOST_EXACT
-            and memory.dynamics == "automaton"
-            and not memory.partners
-        )
+        return has_exact_radii(self.memory)
 
-    @cached_property
+    @property
     def radii(self) -> Array:
         """Flips from which each pattern always comes back, or in 19 of 20 trials if estimated."""
-        memory, radii = self.memory, np.full(len(self.stable), np.nan)
-        if self.radii_are_exact:
-            radii[self.stable] = hamming_radii(memory.automaton, memory.stored[self.stable])
-            return radii
-        active = np.flatnonzero(self.stable)[:_MOST_DIAGNOSED]
-        radii[active] = 0
-        for flips in np.unique(np.linspace(1, memory.cue_size / 2, 16).astype(int)):
-            if len(active):
-                active = active[self.success_at(flips, active, 20) >= _SURE]
-                radii[active] = flips
-        return radii
+        return self.find_radii()
 
-    @cached_property
+    @property
     def better_rule(self) -> str | None:
         """A rule that holds every pattern, when this one does not."""
-        others = (
-            rule
-            for rule in RULES
-            if rule != self.memory.rule and not (rule == "storkey" and self.memory.sequence)
-        )
-        return (
-            next((rule for rule in others if self.memory.replace(rule=rule).stable.all()), None)
-            if not self.memory.stable.all()
-            else None
-        )
+        return self.find_better_rule()
 
     def stage_figures(self, stage: str) -> dict[str, float | None]:
         ends = self.stages[stage]
         times = ends.times[np.isfinite(ends.times)]
-        success = float(_succeeded(self.memory, ends, self.wanted).mean())
+        success = float(came_back(self.memory, ends, self.wanted).mean())
         return {
             "success": success,
             "settling_time": float(np.median(times)) if len(times) else None,
@@ -223,7 +164,7 @@ class Recall(Result):
             )
         return rows
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         return {
             "stable": Whole(self.stable.tolist()) if len(self.stable) <= 100 else self.stable,
             "margins": self.memory.margins,
@@ -250,13 +191,13 @@ class Recall(Result):
 
 
 def recall(
-    model: Any,
+    model: Model,
     cues: File = None,
     *,
-    noise: Any = None,
+    noise: Quantity | None = None,
     mask: Values = None,
     trials: int | None = None,
-    hardware: Any = None,
+    hardware: NetworkModel | None = None,
     seed: int = 0,
 ) -> Recall:
     """Recall from `cues`, or from `trials` copies of each pattern with a `noise` share of bits flipped.
@@ -268,18 +209,33 @@ def recall(
     >>> recall(memory, [[0, 1, 1, 0, 0, 0]]).states.tolist()
     [[1, 1, 1, 0, 0, 0]]
     """
-    board = model if hasattr(model, "design") else hardware
-    memory = getattr(model, "model", model)
+    memory = model.origin if isinstance(model, Model) else None
     if not isinstance(memory, Memory):
         raise InputError("", "Recall needs a memory; set the model's kind to memory.")
+    board = model if isinstance(model, NetworkModel) and model is not memory else hardware
     seed = checks.count("seed", seed, 0)
-    rows, wanted = cues_for(memory, cues, noise, mask, trials, seed)
+    rows, wanted = cues_for(memory, cues, noise=noise, mask=mask, trials=trials, seed=seed)
     own = "automaton" if memory.dynamics == "automaton" else "equations"
-    networks: dict[str, Any] = {own: memory.network}
+    networks: dict[str, Model] = {own: memory.network}
     if board is not None:
         networks = {"automaton": memory.automaton, "equations": board.network, "circuit": board}
     stages = {
         name: run_cues(net, completed(memory, rows, name == "automaton"), seed, wanted)
         for name, net in networks.items()
     }
-    return Recall(memory, rows, wanted, stages, "circuit" if board is model else own, seed)
+    main, stable = (
+        "circuit" if board is model else own,
+        Deferred(partial(stable_patterns, memory, seed)),
+    )
+    return Recall(
+        memory,
+        cues=rows,
+        wanted=wanted,
+        stages=stages,
+        main=main,
+        seed=seed,
+        find_stable=stable,
+        find_outcomes=Deferred(partial(outcomes_of, memory, stages[main], wanted)),
+        find_radii=Deferred(partial(radii_of, memory, stable, seed)),
+        find_better_rule=Deferred(partial(better_rule_than, memory)),
+    )

@@ -10,10 +10,16 @@ from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.tables.edge_ends import named_ends
-from neurodyn.core.tables.labelled import names_along, numbered_order, order_of
+from neurodyn.core.tables.labelled import (
+    is_table,
+    labels_along,
+    names_along,
+    numbered_order,
+    order_of,
+)
 from neurodyn.core.tables.sheet import is_id, words_of
-from neurodyn.core.tables.weights import rows_are_sources, weights_and_names
-from neurodyn.core.wording import listed
+from neurodyn.core.tables.weights import axis_names, rows_are_sources, weights_and_names
+from neurodyn.core.wording import counted, listed
 
 _EARTH = 6371.0  # km, the mean radius
 
@@ -36,9 +42,9 @@ def _is_distances(table: Array) -> bool:
 
 
 def _of_distances(cities: Values) -> Geography:
-    matrix = weights_and_names("cities", cities, None, infinite=True)[0]
-    table = np.array(to_dense(matrix, ()))
-    axis = getattr(cities, "corner", getattr(getattr(cities, "index", None), "name", None))
+    matrix = weights_and_names("cities", cities, (), infinite=True)[0]
+    table = np.array(to_dense(matrix))
+    axis = axis_names(cities)[0] if is_table(cities) else None
     table = table.T if rows_are_sources("cities", axis) else table  # back to [from, to]
     np.fill_diagonal(table, 0)
     if not (np.triu(table).any() and np.tril(table).any()):
@@ -61,6 +67,38 @@ def _on_the_globe(degrees: Array) -> Array:
     return np.asarray(2 * _EARTH * np.arcsin(np.sqrt(haversine.clip(0, 1))))
 
 
+def _headed_axes(headings: list[str]) -> tuple[list[int], bool]:
+    """The columns that are headed as coordinates, if two are, and whether they are on the globe."""
+
+    def headed(*patterns: str) -> list[int]:
+        return [
+            k
+            for pattern in patterns
+            for k, heading in enumerate(headings)
+            if any(re.fullmatch(pattern, word) for word in words_of(heading))
+        ]
+
+    if len(globe := headed("longitude|long?|lng", "lat(itude)?")) == 2:
+        return globe, True
+    plane = headed("x(coord|pos)?|east(ing)?", "y(coord|pos)?|north(ing)?", "z(coord|pos)?")
+    return plane if len(plane) >= 2 else [], False
+
+
+def _unheaded_axes(cities: Values, table: Array, headings: list[str]) -> list[int]:
+    """All columns but those that only tell the rows apart."""
+    width = table.shape[1]
+    counts = width > 2 and numbered_order([f"{value:g}" for value in table[:, 0]]) is not None
+    used = [k for k in range(int(counts), width) if not (headings and is_id(headings[k]))]
+    is_unclear = named_ends(headings) or not 2 <= len(used) <= 3
+    if (is_table(cities) and width == 1) or (headings and is_unclear) or width == len(table) > 3:
+        raise InputError(
+            "cities",
+            "shows neither coordinates nor distances; head the coordinates x and y, or give a "
+            "square table of distances with zeros on its diagonal.",
+        )
+    return used
+
+
 def geography_of(cities: Values, most: int) -> Geography:
     table = checks.array("cities", cities, infinite=True)
     if table.ndim != 2 or not 3 <= len(table) <= most:
@@ -69,54 +107,24 @@ def geography_of(cities: Values, most: int) -> Geography:
             f"needs 3 to {most} rows of coordinates or distances, got "
             f"{checks.describe(table.shape)}.",
         )
-    headings, down = names_along(cities, "columns") or [], getattr(cities, "index", None)
-    every = range(table.shape[1])
-
-    def headed(pattern: str) -> list[int]:
-        words = (words_of(heading) for heading in headings)
-        return [k for k, own in enumerate(words) if any(re.fullmatch(pattern, w) for w in own)]
-
-    globe = [*headed("longitude|long?|lng"), *headed("lat(itude)?")]
-    plane = [
-        *headed("x(coord|pos)?|east(ing)?"),
-        *headed("y(coord|pos)?|north(ing)?"),
-        *headed("z(coord|pos)?"),
-    ]
-    has_axes = len(globe) == 2 or len(plane) >= 2
-    if (headings and down is not None and order_of(headings, down) is not None) or (
-        _is_distances(table) and not (has_axes and len(table) == 3)
-    ):
+    headings, down = names_along(cities, "columns") or [], labels_along(cities, "index")
+    used, on_globe = _headed_axes(headings)
+    is_mirrored = headings and down is not None and order_of(headings, down) is not None
+    if is_mirrored or (_is_distances(table) and not (used and len(table) == 3)):
         return _of_distances(cities)
-    if has_axes:
-        used = globe if len(globe) == 2 else plane
-    else:
-        counts = (
-            len(every) > 2 and numbered_order([f"{value:g}" for value in table[:, 0]]) is not None
-        )
-        used = [k for k in every[int(counts) :] if not (headings and is_id(headings[k]))]
-        is_unclear = named_ends(headings) or not 2 <= len(used) <= 3
-        if (
-            (hasattr(cities, "columns") and len(every) == 1)
-            or (headings and is_unclear)
-            or len(every) == len(table) > 3
-        ):
-            raise InputError(
-                "cities",
-                "shows neither coordinates nor distances; head the coordinates x and y, or give a "
-                "square table of distances with zeros on its diagonal.",
-            )
+    used = used or _unheaded_axes(cities, table, headings)
     points = checks.array("cities", table[:, used])
-    if used is globe:
+    if on_globe:
         distances, how = (
             _on_the_globe(points),
             "along the globe, in km, from longitude and latitude",
         )
     else:
         distances = np.linalg.norm(points[:, None] - points, axis=2)
-        how = f"straight lines in {len(used)} dimension{'s' * (len(used) > 1)}"
+        how = f"straight lines in {counted(len(used), 'dimension')}"
     rest = [
         headings[k] if headings else "the first column, which counts the rows"
-        for k in every
+        for k in range(table.shape[1])
         if k not in used
     ]
     left_out = f" Left out: {listed(rest)}." if rest else ""

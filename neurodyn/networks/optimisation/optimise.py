@@ -1,15 +1,15 @@
 """Solve a problem by letting its network settle, from many starts."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
+from neurodyn.core.model import Model
 from neurodyn.core.resources import in_chunks, progress, require_memory
-from neurodyn.core.results import Columns, Result
+from neurodyn.core.results import Columns, Result, Summary
 from neurodyn.core.scales import Scales
 from neurodyn.core.wording import counted, percent
 from neurodyn.networks.continuous import Continuous
@@ -20,6 +20,8 @@ from neurodyn.solvers.batch import BatchSolver
 @dataclass(frozen=True, eq=False, repr=False)
 class Solutions(Result):
     """`values` has each start's result, and NaN where it is not valid. Gaps are shares of the optimum."""
+
+    key = "optimise"
 
     problem: Problem
     bits: Array
@@ -33,48 +35,51 @@ class Solutions(Result):
             int(np.nanargmax(self.values * (1 if self.problem.maximise else -1))) if valid else None
         )
 
-    def summary(self) -> dict[str, Any]:
-        valid = self.values[np.isfinite(self.values)]
-        summary: dict[str, Any] = {
-            "starts": len(self.values),
-            "valid": len(valid) / len(self.values),
+    @property
+    def _valid(self) -> Array:
+        return np.asarray(self.values[np.isfinite(self.values)])
+
+    def _gaps(self, optimum: float) -> tuple[float, float, float]:
+        """The best and the median gap, and the share of the starts that have none."""
+        gaps = (optimum - self._valid) * (1 if self.problem.maximise else -1) / (abs(optimum) or 1)
+        return gaps.min(), np.median(gaps), np.sum(gaps < 1e-5) / len(self.values)
+
+    def summary(self) -> Summary:
+        starts = len(self.values)
+        summary: Summary = {
+            "starts": starts,
+            "valid": len(self._valid) / starts,
             "optimum": self.optimum,
         }
         if self.best is not None:
             summary |= {
                 "best": self.values[self.best],
-                "median": np.median(valid),
+                "median": np.median(self._valid),
                 "answer": self.problem.answer(self.bits[self.best]),
             }
         if self.best is not None and self.optimum is not None:
-            gaps = (
-                (self.optimum - valid)
-                * (1 if self.problem.maximise else -1)
-                / (abs(self.optimum) or 1)
-            )
-            summary |= {
-                "gap": gaps.min(),
-                "median_gap": np.median(gaps),
-                "optimal": np.sum(gaps < 1e-5) / len(self.values),
-            }
+            summary |= zip(("gap", "median_gap", "optimal"), self._gaps(self.optimum), strict=True)
         return summary
 
     def findings(self) -> list[str]:
         return [*self._outcome(), *self.problem.notes]
 
     def _outcome(self) -> list[str]:
-        s = self.summary()
-        said = [f"{percent(s['valid'])} of {counted(s['starts'], 'start')} gave a valid answer."]
-        if "best" not in s:
+        starts, valid = len(self.values), self._valid
+        said = [
+            f"{percent(len(valid) / starts)} of {counted(starts, 'start')} gave a valid answer."
+        ]
+        if self.best is None:
             return [*said, "Raise the model's `penalty`, or the `sweeps`."]
-        said.append(f"The best value is {s['best']:.6g} and the median {s['median']:.6g}.")
-        if "gap" not in s:
-            return [*said, "The optimum is not known; give `optimum` to see the gap."]
         said.append(
-            f"The optimum is {s['optimum']:.6g}. "
-            f"{percent(s['optimal'])} of the starts reached it; the best gap "
-            f"is {percent(round(s['gap'], 5) + 0.0)} and the median gap "
-            f"{percent(round(s['median_gap'], 5) + 0.0)}."
+            f"The best value is {self.values[self.best]:.6g} and the median {np.median(valid):.6g}."
+        )
+        if self.optimum is None:
+            return [*said, "The optimum is not known; give `optimum` to see the gap."]
+        best, median, optimal = self._gaps(self.optimum)
+        said.append(
+            f"The optimum is {self.optimum:.6g}. {percent(optimal)} of the starts reached it; the best gap "
+            f"is {percent(round(best, 5) + 0.0)} and the median gap {percent(round(median, 5) + 0.0)}."
         )
         return said
 
@@ -125,7 +130,7 @@ def _raise_gain(weights: Array, bias: Array, starts: int, temperatures: Array, s
 
 
 def optimise(
-    model: Any,
+    model: Model,
     *,
     dynamics: str = "automaton",
     starts: int = 100,

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
@@ -12,9 +11,9 @@ from neurodyn.core.automaton import Automaton
 from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array, Values, Weights
 from neurodyn.core.errors import InputError
-from neurodyn.core.systems import Model
-from neurodyn.core.tables.labelled import per_neuron
+from neurodyn.core.tables.labelled import is_table, per_neuron
 from neurodyn.core.tables.weights import weights_and_names
+from neurodyn.networks.network import NetworkModel
 from neurodyn.networks.optimisation.cities import Geography, geography_of
 
 MOST_BITS = 5000
@@ -22,7 +21,7 @@ _MOST_LISTED = 20  # bits, up to which the optimum is found by trying all
 _MOST_CITIES_SOLVED = 13
 
 
-class Problem(Model):
+class Problem(NetworkModel):
     """Minimise −½ vᵀWv − biasᵀv over bits v, with W symmetric and its diagonal zero."""
 
     maximise = False  # of `value`
@@ -70,10 +69,10 @@ class Problem(Model):
 
 
 def _dense(key: str, value: Values) -> tuple[Array, tuple[str, ...]]:
-    matrix, names = weights_and_names(key, value, None)
+    matrix, names = weights_and_names(key, value, ())
     if matrix.shape[0] > MOST_BITS:
         raise InputError(key, f"has {matrix.shape[0]:,} rows, and the limit is {MOST_BITS:,}.")
-    return to_dense(matrix, ()), names
+    return to_dense(matrix), names
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -135,7 +134,7 @@ class Tour(Problem):
 
     def __post_init__(self) -> None:
         self.geography  # noqa: B018  (faulty cities are refused at once)
-        if not hasattr(self.cities, "columns"):
+        if not is_table(self.cities):
             self._keep(cities=checks.array("cities", self.cities, infinite=True))
         if self.penalty is not None:
             self._keep(penalty=checks.number("penalty", self.penalty, positive=True))
@@ -176,7 +175,9 @@ class Tour(Problem):
         n, d = len(self.distances), self.distances
         if n > _MOST_CITIES_SOLVED:
             return None
-        shortest: dict[Any, float] = {((k,), k): d[0, k] for k in range(1, n)}
+        shortest: dict[tuple[tuple[int, ...], int], float] = {
+            ((k,), k): d[0, k] for k in range(1, n)
+        }
         for visited in (s for size in range(2, n) for s in combinations(range(1, n), size)):
             for last in visited:
                 before = tuple(k for k in visited if k != last)

@@ -1,7 +1,6 @@
 """An automaton under random update, which is a Markov chain on its states."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +9,7 @@ from scipy.sparse.linalg import LinearOperator, gcrotmk, splu
 
 from neurodyn.core import checks
 from neurodyn.core.automaton import Automaton
-from neurodyn.core.checks import Array, Values
+from neurodyn.core.checks import Array, Sparse, Values
 from neurodyn.core.errors import SolverError
 from neurodyn.core.resources import progress, require_memory
 from neurodyn.kernels.automata.markov import sweep
@@ -22,7 +21,7 @@ _MOST_DIRECT = 4096  # transient states that are solved by factorisation
 _ACCURACY = 1e-10
 
 
-def closed_components(graph: Any) -> tuple[Array, Array]:
+def closed_components(graph: Sparse) -> tuple[Array, Array]:
     """Each node's strongly connected component, and whether each component has no way out."""
     count, component = connected_components(graph, connection="strong")
     source = np.repeat(component, np.diff(graph.indptr))

@@ -31,7 +31,9 @@ def record(automaton: Automaton, bits: Array, steps: Array, seed: int = 0) -> Ar
     def work(_: slice, stop: Array) -> None:
         for first, last in pairwise([*changes, len(times) - 1]):
             stretch, rule = slice(first, last + 1), automaton.rule(first)
-            record_run(rule, automaton.workspace(rule), seed, times[stretch], out[stretch], stop)
+            record_run(
+                rule, automaton.integers.workspace(rule), seed, times[stretch], out[stretch], stop
+            )
 
     for_chunks("Stepping", work, 1, 1)
     return out[np.searchsorted(times, steps)]
@@ -44,7 +46,7 @@ def cycle_states(automaton: Automaton, bits: Array, period: int) -> Array:
 
 
 def settle(
-    automaton: Automaton, bits: Array, seeds: Array, until: int, flips: int, stop: Array
+    automaton: Automaton, bits: Array, seeds: Array, *, until: int, flips: int, stop: Array
 ) -> tuple[Array, Array]:
     """Move each row of `bits` onto its attractor under the final input.
 
@@ -54,8 +56,8 @@ def settle(
     from neurodyn.kernels.automata import runs as kernels
 
     periods, times = np.zeros((2, len(bits)), dtype=np.int64)
-    history = np.empty(1 if automaton.update == "random" else until + 1, dtype=np.uint64)
+    history = np.empty(1 if automaton.at_random else until + 1, dtype=np.uint64)
     rule = automaton.rule()
-    workspace = automaton.workspace(rule)
+    workspace = automaton.integers.workspace(rule)
     kernels.settle(rule, workspace, bits, seeds, until, flips, history, periods, times, stop)
     return periods, times

@@ -66,8 +66,8 @@ class Bends:
     def _cancel(self, first: Array, last: Array) -> Array:
         """Whether the kinks between these drives mostly undo each other in some state's rate."""
         form = self.form
-        straight = form.each("value", first) + form.each("slope", first) * (last - first)
-        misses = (form.each("value", last) - straight) * ~self.smooth
+        straight = form.values(first) + form.slopes(first) * (last - first)
+        misses = (form.values(last) - straight) * ~self.smooth
         misses[np.abs(misses) <= self.blur] = 0
         seen, possible = np.abs(apply(form.rate.on_a, misses)), apply(self.out_of, np.abs(misses))
         return np.asarray(np.any(np.atleast_1d(seen < 0.05 * possible), axis=-1))

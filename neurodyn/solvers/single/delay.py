@@ -7,13 +7,21 @@ from itertools import pairwise
 
 import numpy as np
 
-from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
 from neurodyn.core.form import Form
 from neurodyn.core.resources import progress
 from neurodyn.core.systems import Flow
 from neurodyn.solvers.single.bends import BendWatch
+from neurodyn.solvers.single.integrate import (
+    ENDLESS,
+    MOST_STEPS,
+    TOLERANCE,
+    longest_step,
+    refined_run,
+    run_breakpoints,
+    steps,
+)
 from neurodyn.solvers.single.pace import Pace
 
 MOST_LAPS = 100_000  # delays in one run
@@ -53,14 +61,6 @@ class _DelayedWatch(BendWatch):
 
 
 def _by_steps(flow: Flow, start: Array, wanted: Array, size: Array) -> tuple[Array, Array]:
-    from neurodyn.solvers.single.integrate import (
-        ENDLESS,
-        MOST_STEPS,
-        TOLERANCE,
-        longest_step,
-        run_breakpoints,
-        steps,
-    )
 
     form, until, past = flow.form, wanted[-1], _Past(start)
     assert form
@@ -90,7 +90,6 @@ def _by_steps(flow: Flow, start: Array, wanted: Array, size: Array) -> tuple[Arr
 
 def integrate_delayed(flow: Flow, start: Array, wanted: Array) -> Array:
     """By the method of steps: within one delay the past is a known input."""
-    from neurodyn.solvers.single.integrate import refined_run
 
     if wanted[-1] > MOST_LAPS * flow.delay:
         raise InputError(
@@ -101,38 +100,3 @@ def integrate_delayed(flow: Flow, start: Array, wanted: Array) -> Array:
     if len(wanted) == 1:
         return start[None]
     return refined_run(flow, start, wanted[-1], partial(_by_steps, flow, start, wanted))[1]
-
-
-def critical_delay(flow: Flow, point: Array) -> float:
-    """The least delay at which an equilibrium that is stable without one starts to oscillate.
-
-    With x' = A x + G x(t − delay), a root iω needs an eigenvalue e^(iω·delay) of (iω − A)⁻¹G.
-    """
-    assert flow.form
-    leak = to_dense(flow.form.rate.on_x, (flow.size,) * 2)
-    delayed = to_dense(flow.form.jacobian(0.0, point), ()) - leak
-
-    def loop_gains(omega: float) -> Array:
-        return np.linalg.eigvals(np.linalg.solve(1j * omega * np.eye(flow.size) - leak, delayed))
-
-    def above_one(omega: float) -> int:
-        return int(np.sum(np.abs(loop_gains(omega)) > 1))
-
-    top = 1.01 * (np.linalg.norm(leak, 2) + np.linalg.norm(delayed, 2))
-    grid = np.geomspace(1e-6 * np.abs(leak.diagonal()).min(), top, 200)
-    pending, least = [(a, b, above_one(a), above_one(b)) for a, b in pairwise(grid)], np.inf
-    while pending:
-        low, high, before, after = pending.pop()
-        if before != after and high - low > 1e-13 * high:
-            count = above_one(middle := (low + high) / 2)
-            pending += [(low, middle, before, count), (middle, high, count, after)]
-        elif before != after:
-            gains = loop_gains(low)
-            least = min(
-                least,
-                (np.angle(gains[np.abs(np.abs(gains) - 1) < 1e-6]) % (2 * np.pi)).min(
-                    initial=np.inf
-                )
-                / low,
-            )
-    return float(least)

@@ -9,13 +9,12 @@ from itertools import pairwise
 import numpy as np
 from scipy.integrate import BDF, LSODA, OdeSolver, Radau
 
-from neurodyn.core.blocks import Block
-from neurodyn.core.checks import Array
+from neurodyn.core.checks import Array, Matrix
 from neurodyn.core.errors import SolverError
 from neurodyn.core.form import SMALL
 from neurodyn.core.resources import progress
 from neurodyn.core.scales import bend_scales
-from neurodyn.core.signals import Signal, Sine
+from neurodyn.core.signals import Signal, Sine, breakpoints_between
 from neurodyn.core.systems import PYTHON_READINGS, Flow
 from neurodyn.solvers.single.bends import BendWatch
 from neurodyn.solvers.single.pace import Pace
@@ -80,6 +79,83 @@ def keeps_sign(flow: Flow, time: float, x: Array) -> Array:
     return np.asarray(kept)
 
 
+@dataclass(frozen=True, eq=False)
+class _Interval:
+    """A flow between two breakpoints, in the scaled time and shifted states of `SolverStep`."""
+
+    flow: Flow
+    begin: float
+    end: float
+    origin: Array
+    size: Array
+    signed: Array  # the states that keep their sign
+    tolerance: float
+    longest: float
+
+    def clock(self, share: float) -> float:
+        span = self.end - self.begin
+        margin = min(4 * np.spacing(self.end), span / 2)  # read the inputs on this side of each end
+        return float(min(max(self.begin + share * span, self.begin + margin), self.end - margin))
+
+    def launch(
+        self, method: type[OdeSolver], share: float, y: Array, stop: float = 1.0
+    ) -> OdeSolver:
+        flow, origin, size, span = self.flow, self.origin, self.size, self.end - self.begin
+
+        def jacobian(s: float, y: Array) -> Matrix:
+            return span * flow.jacobian(self.clock(s), y + origin, size)
+
+        # Radau is more accurate than it estimates, and large systems cannot afford the last digits.
+        rtol = self.tolerance
+        rtol = rtol if method is LSODA else max(rtol, min(1e-8, rtol * 100))
+        # The rule still rounds the whole state, and the others iterate far below their tolerance.
+        rounding = (1e-3 if method is LSODA else 1.0) * np.abs(origin)
+        with np.errstate(all="ignore"):
+            fastest = abs(jacobian(share, y)).sum(axis=1).max()
+            return method(
+                lambda s, y: span * flow(self.clock(s), y + origin),
+                share,
+                y,
+                stop,
+                rtol=rtol,
+                atol=rtol * np.where(self.signed, _TINY * size, size + rounding),
+                jac=jacobian if flow.form else None,
+                max_step=self.longest / span,
+                first_step=min(1e-3 / max(fastest, 1), stop - share, self.longest / span),
+            )
+
+    def is_crawling(self, solver: OdeSolver, checked: tuple[float, Array], before: Array) -> bool:
+        """Whether the steps since `checked` show stiffness that the solver has not noticed."""
+        to_go = _WINDOW * (1 - solver.t) / max(solver.t - checked[0], 1e-300)
+        if to_go > 30 * MOST_STEPS and self.flow.dynamics.jumps:
+            raise SolverError(
+                f"The state chatters across a jump of sign or step at t = {self.clock(solver.t):g}; "
+                "use tanh or unipolar with a high gain instead."
+            )
+        scale = self.size + np.abs(solver.y + self.origin)
+        moved, last = (np.abs((solver.y - y) / scale).max() for y in (checked[1], before))
+        idle = moved <= 1e-5 or _WINDOW * last / 2 < moved < 0.1  # no move, or a straight line
+        return bool(solver.t == checked[0] or (to_go > 10 * _WINDOW and idle))
+
+    def failure(self, share: float, y: Array) -> SolverError:
+        return (Runaway if np.abs(y / self.size).max() > _BLOWN_UP else SolverError)(
+            f"The solver cannot pass t = {self.clock(share):g}, where the largest state is "
+            f"{np.abs(y + self.origin).max():.3g}. The solution changes too fast or leaves the "
+            "rule's domain; shorten the run or check the model."
+        )
+
+
+def _fails(solver: OdeSolver) -> bool:
+    """Take a step."""
+    try:
+        solver.step()
+    except (ValueError, np.linalg.LinAlgError):
+        if isinstance(solver, LSODA):
+            raise  # from the user's rule; Radau's own come from a Jacobian that overflowed
+        return True
+    return bool(solver.status == "failed" or not np.abs(solver.y).max() < 1e200)
+
+
 def steps(
     flow: Flow,
     x: Array,
@@ -97,100 +173,59 @@ def steps(
     that passes over a unit's bend is taken again, to end where the bend shows. A form is watched
     for that unless another `watch` is given.
     """
-    span = end - begin
-    margin = min(4 * np.spacing(end), span / 2)  # read the inputs on this side of each breakpoint
     signed = np.zeros(len(x), bool) if flow.form or watch else keeps_sign(flow, begin, x)
     origin = np.where((np.abs(x) > 100 * size) & ~signed, x, 0.0)
-    longest = min(longest, longest_step(flow.inputs, begin, end))
+    interval = _Interval(
+        flow,
+        begin,
+        end,
+        origin=origin,
+        size=size,
+        signed=signed,
+        tolerance=tolerance,
+        longest=min(longest, longest_step(flow.inputs, begin, end)),
+    )
     if watch is None and flow.form and flow.form.activations:
         watch = BendWatch(flow.form, tolerance * size)
-
-    def clock(share: float) -> float:
-        return float(min(max(begin + share * span, begin + margin), end - margin))
-
-    def launch(method: type[OdeSolver], share: float, y: Array, stop: float = 1.0) -> OdeSolver:
-        def jacobian(s: float, y: Array) -> Block:
-            return span * flow.jacobian(clock(s), y + origin, size)
-
-        # Radau is more accurate than it estimates, and large systems cannot afford the last digits.
-        rtol = tolerance if method is LSODA else max(tolerance, min(1e-8, tolerance * 100))
-        # The rule still rounds the whole state, and the others iterate far below their tolerance.
-        rounding = (1e-3 if method is LSODA else 1.0) * np.abs(origin)
-        with np.errstate(all="ignore"):
-            fastest = abs(jacobian(share, y)).sum(axis=1).max()
-            return method(
-                lambda s, y: span * flow(clock(s), y + origin),
-                share,
-                y,
-                stop,
-                rtol=rtol,
-                atol=rtol * np.where(signed, _TINY * size, size + rounding),
-                jac=jacobian if flow.form else None,
-                max_step=longest / span,
-                first_step=min(1e-3 / max(fastest, 1), stop - share, longest / span),
-            )
-
     with np.errstate(all="ignore"):
-        if not np.isfinite(flow(clock(0), x)).all():
+        if not np.isfinite(flow(interval.clock(0), x)).all():
             raise SolverError(f"The rule gives NaN or infinity at t = {begin:g}; check the start.")
-    solver = launch(BDF if flow.form and flow.form.is_sparse else LSODA, 0.0, x - origin)
-    taken, checked_at, checked_state = 0, 0.0, x - origin
+    solver = interval.launch(BDF if flow.dynamics.is_sparse else LSODA, 0.0, x - origin)
+    taken, checked = 0, (0.0, x - origin)
     if watch:
         watch.start(begin, end, x)
     while solver.t < 1:
         share, state = solver.t, solver.y.copy()
         if solver.status == "finished":
-            solver = launch(type(solver), share, state)
+            solver = interval.launch(type(solver), share, state)
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            try:
-                solver.step()
-                failed = solver.status == "failed" or not np.abs(solver.y).max() < 1e200
-            except (ValueError, np.linalg.LinAlgError):
-                if isinstance(solver, LSODA):
-                    raise  # from the user's rule; Radau's own come from a Jacobian that overflowed
-                failed = True
-            step = SolverStep(solver, begin, end, origin)
+            failed, step = _fails(solver), SolverStep(solver, begin, end, origin)
             stop = None if failed or not watch else watch.stop(step.time, step.state, step.path)
         if stop is not None:
-            solver = launch(type(solver), share, state, (stop - begin) / span)
+            solver = interval.launch(type(solver), share, state, (stop - begin) / (end - begin))
             continue
         taken += 1
+        if failed:
+            if not isinstance(solver, LSODA):
+                raise interval.failure(share, state)
+            solver = interval.launch(Radau, share, state)
+            continue
         crawling = False
-        if taken % _WINDOW == 0 and not failed:
-            to_go = _WINDOW * (1 - solver.t) / max(solver.t - checked_at, 1e-300)
-            if to_go > 30 * MOST_STEPS and flow.form and flow.form.jumps:
-                raise SolverError(
-                    f"The state chatters across a jump of sign or step at t = {clock(share):g}; "
-                    "use tanh or unipolar with a high gain instead."
-                )
-            scale = size + np.abs(step.state)
-            moved, last = (np.abs((solver.y - y) / scale).max() for y in (checked_state, state))
-            # So many steps along a straight line, or for no move at all, are stiffness unnoticed.
-            idle = moved <= 1e-5 or _WINDOW * last / 2 < moved < 0.1
-            crawling = solver.t == checked_at or (to_go > 10 * _WINDOW and bool(idle))
-            checked_at, checked_state = solver.t, solver.y.copy()
-        if not failed:
-            yield step
-        if (failed or crawling) and isinstance(solver, LSODA) and (failed or solver.t < 1):
-            solver = launch(Radau, *((share, state) if failed else (solver.t, solver.y)))
-        elif failed:
-            runaway = np.abs(state / size).max() > _BLOWN_UP
-            raise (Runaway if runaway else SolverError)(
-                f"The solver cannot pass t = {clock(share):g}, where the largest state is "
-                f"{np.abs(state + origin).max():.3g}. The solution changes too fast or leaves the "
-                "rule's domain; shorten the run or check the model."
-            )
+        if taken % _WINDOW == 0:
+            crawling = interval.is_crawling(solver, checked, state)
+            checked = solver.t, solver.y.copy()
+        yield step
+        if crawling and isinstance(solver, LSODA) and solver.t < 1:
+            solver = interval.launch(Radau, solver.t, solver.y)
 
 
 def run_breakpoints(flow: Flow, until: float) -> Array:
     """0, every breakpoint of an input before `until`, and `until`."""
-    breakpoints = np.concatenate(
-        [flow.edges, *(source.breakpoints(until) for source in flow.inputs)]
-    )
-    return np.unique([0.0, *breakpoints[(breakpoints > 0) & (breakpoints < until)], until])
+    own = [time for time in flow.edges if 0 < time < until]
+    return np.union1d(breakpoints_between(flow.inputs, 0.0, until), own)
 
 
-def _sweep(
+def _recorded_run(
     flow: Flow, start: Array, wanted: Array, size: Array, most_steps: int, tolerance: float
 ) -> tuple[Array, Array]:
     until = wanted[-1]
@@ -262,7 +297,7 @@ def refined_run(
         return times, states
     peak, some = np.abs(states).max(axis=0), slice(None, None, len(times) // 200 + 1)
     moved = np.where((moved := np.ptp(states, axis=0)) > 1e-8 * peak, moved, peak)
-    if flow.form and flow.form.is_sparse:
+    if flow.dynamics.is_sparse:
         needed = np.full(flow.size, moved.max())
     else:
         least = _least_size(flow, times[some], states[some], until)
@@ -289,5 +324,5 @@ def integrate(
         flow,
         start,
         wanted[-1],
-        lambda size: _sweep(flow, start, wanted, size, most_steps, tolerance),
+        lambda size: _recorded_run(flow, start, wanted, size, most_steps, tolerance),
     )

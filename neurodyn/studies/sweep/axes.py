@@ -1,24 +1,30 @@
 """The values that a sweep gives each of its parameters."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from neurodyn.core import checks
+from neurodyn.core.checks import Values
 from neurodyn.core.errors import InputError
 
 MOST_POINTS = 100_000
 
 
-def _number_or_same(value: Any) -> Any:
+Setting: TypeAlias = Values  # of one parameter: anything that its key takes
+Point: TypeAlias = dict[str, Setting]
+Axes: TypeAlias = dict[str, list[Setting]]
+
+
+def _number_or_same(value: object) -> Setting:
     try:
         return checks.quantity("", value) if isinstance(value, str) else value
     except InputError:
         return value
 
 
-def values_of(key: str, given: Any) -> list[Any]:
+def values_of(key: str, given: object) -> list[Setting]:
     """A list, or {from, to, count, scale = "linear" or "log"}."""
     if isinstance(given, Mapping):
         if not {"from", "to"} <= set(given) <= {"from", "to", "count", "scale"}:
@@ -49,7 +55,7 @@ def values_of(key: str, given: Any) -> list[Any]:
     ]
 
 
-def axes_of(parameters: Any) -> dict[str, list[Any]]:
+def axes_of(parameters: object) -> Axes:
     """Each key's values. TOML reads an unquoted dotted key as tables within tables."""
     ranges = ("from", "to", "count", "start", "stop")
     if not isinstance(parameters, Mapping) or not (given := checks.dotted(parameters, ranges)):
@@ -60,3 +66,9 @@ def axes_of(parameters: Any) -> dict[str, list[Any]]:
             "parameters", f"make {points:,.0f} points, and the limit is {MOST_POINTS:,}; use fewer."
         )
     return axes
+
+
+def point_at(axes: Axes, number: int) -> Point:
+    """The last key varies fastest."""
+    index = np.unravel_index(number, tuple(map(len, axes.values())))
+    return {key: values[i] for (key, values), i in zip(axes.items(), index, strict=True)}

@@ -1,14 +1,20 @@
 """Which attractor at one point of a sweep is which at the next."""
 
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 
-from neurodyn.core.checks import Array
+from neurodyn.analysis.basins import basins
+from neurodyn.core.checks import Array, Document
 from neurodyn.core.errors import InputError, SolverError
+from neurodyn.core.model import Model
+from neurodyn.core.resources import progress
+from neurodyn.studies.sweep.axes import Axes, Point, point_at
 
-Found = dict[str, Any]  # an attractor's summary
+Found: TypeAlias = Document  # an attractor's summary, as it was stored
 _NEAR = 0.03  # of each state's scale
 _FINEST = 2.0**-16  # of the way from one point to the next
 
@@ -29,20 +35,18 @@ def _gap(first: Found, second: Found, least: Array | float = 0.0) -> float:
     return float(np.abs((a - b) / scale).max() / loose)
 
 
-def _carried(attractor: Found, between: Callable[[float], Any], least: Array) -> Found | None:
+def _carried(attractor: Found, between: Callable[[float], Model], least: Array) -> Found | None:
     """Follow an attractor in small steps of the parameter. None if it jumps or changes kind.
 
     A scale may vanish on the way, so none counts as less than `least`.
     """
-    from neurodyn.analysis.basins import basins
-
     done, stride = 0.0, 0.5
     try:
         while done < 1 and stride >= _FINEST:
             found = basins(
                 between(min(done + stride, 1)), starts=attractor["states"][:1]
             ).attractors
-            after = found[0].summary() if found else None
+            after: Found | None = found[0].summary() if found else None
             if after:
                 after["states"] = after["states"][:, : len(attractor["states"][0])].tolist()
             if after and _gap(attractor, after, least) <= 2 * _NEAR:
@@ -55,25 +59,16 @@ def _carried(attractor: Found, between: Callable[[float], Any], least: Array) ->
 
 
 def matches(
-    before: list[Found], after: list[Found], between: Callable[[float], Any] | None
+    before: list[Found], after: list[Found], between: Callable[[float], Model] | None
 ) -> dict[int, int]:
     """For each attractor that continues, its index after and before. Two that merge do not."""
     ends: dict[int, list[int]] = {}
     for i, attractor in enumerate(before):
         gaps = [_gap(attractor, other) for other in after]
-        if (
-            between
-            and "scale" in attractor
-            and _NEAR < min(gaps, default=np.inf) < np.inf
-            and (
-                moved := _carried(
-                    attractor,
-                    between,
-                    np.min([one["scale"] for one in (attractor, *after)], axis=0),
-                )
-            )
-        ):
-            gaps = [_gap(moved, other) for other in after]
+        if between and "scale" in attractor and _NEAR < min(gaps, default=np.inf) < np.inf:
+            least = np.min([one["scale"] for one in (attractor, *after)], axis=0)
+            if moved := _carried(attractor, between, least):
+                gaps = [_gap(moved, other) for other in after]
         nearest = np.argsort(gaps)[:2]
         if (
             gaps
@@ -82,3 +77,43 @@ def matches(
         ):
             ends.setdefault(int(nearest[0]), []).append(i)
     return {j: sources[0] for j, sources in ends.items() if len(sources) == 1}
+
+
+def _between(
+    build: Callable[[Point], Model], here: Point, key: str, there: object
+) -> Callable[[float], Model] | None:
+    """The model at a share of the way along one key, if both ends are numbers."""
+    a, b = here[key], there
+    if not (type(a) in (int, float) and isinstance(b, int | float) and not isinstance(b, bool)):
+        return None
+    return lambda share: build(
+        {**here, key: a * (b / a) ** share if a * b > 0 else a + share * (b - a)}
+    )
+
+
+def identities_of(
+    axes: Axes, found: list[list[Found]], build: Callable[[Point], Model]
+) -> list[list[int]]:
+    """For each point, the number of each of its attractors. Numbers are never reused."""
+    shape = tuple(map(len, axes.values()))
+    groups = DisjointSet((k, j) for k, own in enumerate(found) for j in range(len(own)))
+    present = {member: {member[0]} for member in groups}
+    for k, index in enumerate(np.ndindex(shape) if len(groups) else ()):
+        progress.get()("Matching attractors", k / len(found))
+        for axis, key in reversed(list(enumerate(axes))):
+            earlier = k - math.prod(shape[axis + 1 :])
+            if not (index[axis] and found[k] and found[earlier]):
+                continue
+            between = _between(build, point_at(axes, earlier), key, axes[key][index[axis]])
+            for j, i in matches(found[earlier], found[k], between).items():
+                a, b = groups[earlier, i], groups[k, j]
+                if not present[a] & present[b]:  # two that coexist somewhere stay two
+                    groups.merge(a, b)
+                    small, large = sorted((present[a], present[b]), key=len)
+                    large |= small
+                    present[groups[a]] = large
+    numbers: dict[tuple[int, int], int] = {}
+    return [
+        [numbers.setdefault(groups[k, j], len(numbers) + 1) for j in range(len(own))]
+        for k, own in enumerate(found)
+    ]

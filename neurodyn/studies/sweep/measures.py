@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from neurodyn.bundled import bundled_folder
+from neurodyn.core.checks import Document
 from neurodyn.core.errors import InputError, SolverError
 from neurodyn.core.results import Result
 from neurodyn.core.tables.reading import recording
@@ -18,6 +18,9 @@ from neurodyn.studies.execution import Unstored
 _MOST_NUMBERS = 20_000  # in one array of a point's summary
 # In our own summaries these say how a point was run, or repeat what the regimes say.
 _SETTINGS = ("starts", "trials", "until", "time_unit", "voltage_unit", "level", "step", "kinds")
+
+# In a sweep from Python these results stand under their own keys, and any other under "result".
+_BY_KEY = ("basins", "simulate", "train", "hardware", "tolerance", "recall", "lyapunov")
 
 
 def _plain(value: object) -> object:
@@ -36,20 +39,20 @@ def _storable(value: object) -> object:
 class Summaries:
     """The summaries of neurodyn's own results, by their tables' names."""
 
-    tables: dict[str, Any]
+    tables: Document
 
 
 def _encoded(found: object) -> bytes:
     """What a measure gives lies one level down, so that no name of a user's can be taken for ours."""
     if isinstance(found, Result):
-        found = Summaries({_TABLES.get(type(found).__name__, "result"): found.summary()})
+        found = Summaries({found.key if found.key in _BY_KEY else "result": found.summary()})
     if isinstance(found, Summaries):
         return json.dumps({"tables": found.tables}, default=_storable).encode()
     values = _checked(found if isinstance(found, Mapping) else {"value": found})
     return json.dumps({"values": values}, default=_plain).encode()
 
 
-def recorded(measure: Callable[[], Any], known: Collection[Path] | None) -> bytes:
+def recorded(measure: Callable[[], object], known: Collection[Path] | None) -> bytes:
     """What a measurement gives, or why it failed. One bad point does not end a study.
 
     A result that came of a file beyond those `known` to the study is not to be stored.
@@ -66,17 +69,6 @@ def recorded(measure: Callable[[], Any], known: Collection[Path] | None) -> byte
         kind = "" if isinstance(error, InputError | SolverError) else f"{type(error).__name__}: "
         failure = {"error": f"{kind}{error}", "bad_input": isinstance(error, InputError)}
         return Unstored(json.dumps(failure).encode())
-
-
-_TABLES = {
-    "Basins": "basins",
-    "Trajectory": "simulate",
-    "Training": "train",
-    "Board": "hardware",
-    "Yield": "tolerance",
-    "Recall": "recall",
-    "Spectrum": "lyapunov",
-}
 
 
 def leaves(node: object, name: str = "") -> Iterator[tuple[str, object]]:
@@ -109,7 +101,7 @@ def _checked(values: object) -> object:
     return {str(key): _checked(value) for key, value in values.items()}
 
 
-def headlines(summary: dict[str, Any]) -> dict[str, object]:
+def headlines(summary: Document) -> dict[str, object]:
     """A summary's single numbers, with each signal's last value and the largest exponent."""
     found: dict[str, object] = {}
     for key, value in summary.items():

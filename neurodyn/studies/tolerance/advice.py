@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from scipy.stats import binom
@@ -16,6 +16,19 @@ FEWEST_TRIALS, MOST_TRIALS = 2000, 50_000  # for each try, unless the study itse
 _RISK = 0.05  # that advice falls short of its target
 _GRADES = (0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.0025, 0.001, 0.0005, 0.0001)
 _SPREADS = ("value", "shift", "gain", "offset", "drift")
+
+
+class Advice(TypedDict, total=False):
+    target: float
+    factor: float | None  # on the spreads, that reaches the target
+    loosest: float | None  # the widest spread of a value, after that
+    scaled: list[str]  # the effects whose spreads the factor is for
+    at_least: bool  # whether the factor is only the largest that was tried
+    grade: float | None  # the standard tolerance to buy
+    interval: tuple[float, float]  # of the yield at that factor
+    tighten: list[str] | None  # a few parts that it would do to tighten instead
+    trials_needed: int  # if there were too few to tell
+    undecided: bool
 
 
 def exactly(share: float) -> str:
@@ -74,10 +87,10 @@ def advise(
     ranking: list[str],
     target: float,
     trials_run: int,
-) -> dict[str, Any]:
+) -> Advice:
     """The parts' values are tightened first, and the other spreads too if that is not enough."""
     most, needed = max(MOST_TRIALS, trials_run), trials_for(target)
-    advice: dict[str, Any] = {"target": target, "loosest": None, "factor": None}
+    advice: Advice = {"target": target, "loosest": None, "factor": None}
     if needed > most:
         return advice | {"trials_needed": needed}
     search = _Search(
@@ -93,19 +106,20 @@ def advise(
             return advice | {"factor": 1.0, "scaled": []}
         loosest = factor * variation.sizes[values].max() if len(values) else None
         passed = search.trials - search.failed(rows, factor)
-        return advice | {
+        found: Advice = {
             "loosest": loosest,
             "factor": factor,
             "scaled": sorted({*variation.effects[rows].tolist()}),
-            "at_least": factor > 0.98 * widest,
+            "at_least": bool(factor > 0.98 * widest),
             "grade": next((g for g in _GRADES if loosest and g <= loosest), None),
             "interval": confidence_interval(passed, search.trials),
             "tighten": search.fewest(rows, ranking) if factor < 1 else [],
         }
+        return advice | found
     return advice
 
 
-def in_words(advice: dict[str, Any]) -> list[str]:
+def in_words(advice: Advice) -> list[str]:
     target = exactly(advice["target"])
     if "undecided" in advice:
         return [f"The target of {target} is undecided, since too many trials defeat the solver."]

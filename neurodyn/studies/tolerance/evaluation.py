@@ -5,9 +5,9 @@ from collections import defaultdict
 import numpy as np
 
 from neurodyn.core.checks import Array
-from neurodyn.kernels.flows import batch as kernel
+from neurodyn.kernels.flows.batch import ARRIVED, ESCAPED, OUT_OF_STEPS
 from neurodyn.kernels.simd import LANES
-from neurodyn.studies.tolerance.requirements import LATE, STILL, Check
+from neurodyn.studies.tolerance.checking import LATE, STILL, Check
 from neurodyn.studies.tolerance.trial_equations import TrialEquations
 from neurodyn.studies.tolerance.trials import Setup, Stimulus, Transient, Trials
 from neurodyn.studies.tolerance.variation import Variation
@@ -44,7 +44,7 @@ def _watched(
                     found[k][j] = np.maximum(found[k][j], _highest(times, distance(k, v)))
         for k, check in enumerate(checks):
             if time == check.times[-1]:
-                found[k][..., transient.status != kernel.ARRIVED] = np.nan
+                found[k][..., transient.status != ARRIVED] = np.nan
     return found
 
 
@@ -53,10 +53,10 @@ def _followed(transient: Transient, checks: list[Check], nodes: list[str]) -> Ar
     readings = {}
     for time in np.unique(np.concatenate([check.times for check in checks])):
         transient.advance(time)
-        readings[time] = np.where(transient.status == kernel.ARRIVED, transient.read(nodes), np.nan)
+        readings[time] = np.where(transient.status == ARRIVED, transient.read(nodes), np.nan)
     watching = [check for check in checks if check.watches]
     if watching:  # only now is it known where they end
-        again = transient.trials.begin(checks[0].stimulus)
+        again = Transient(transient.trials, checks[0].stimulus)
         again.wanted = np.isfinite(readings[min(check.times[-1] for check in watching)][0])
         distances = dict(zip(watching, _watched(again, watching, nodes, readings), strict=True))
     margins = np.empty((len(checks), len(transient.status)))
@@ -68,7 +68,7 @@ def _followed(transient: Transient, checks: list[Check], nodes: list[str]) -> Ar
             else np.array([readings[t][rows] for t in check.times])
         )
         margins[k] = check.margin(seen)
-    return np.where(np.isnan(margins) & (transient.status == kernel.ESCAPED), -1.0, margins)
+    return np.where(np.isnan(margins) & (transient.status == ESCAPED), -1.0, margins)
 
 
 class Evaluator:
@@ -98,7 +98,7 @@ class Evaluator:
             wrong |= failed & ~(
                 check.margin(np.repeat(at_rest[None], len(check.times), axis=0)) >= 0
             )
-        kinds = [turning | (transient.status == kernel.OUT_OF_STEPS), wrong & ~moving.any(axis=0)]
+        kinds = [turning | (transient.status == OUT_OF_STEPS), wrong & ~moving.any(axis=0)]
         return np.select(kinds, [OSCILLATING, SETTLED_WRONG], TOO_SLOW)
 
     def _margins(self, trials: Trials, numbers: Array, explain: bool) -> tuple[Array, Array]:
@@ -111,7 +111,7 @@ class Evaluator:
         explained = np.zeros(trials.count, dtype=bool)
         for members in by_stimulus.values():
             checks = [self.checks[k].of_trials(numbers) for k in members]
-            transient = trials.begin(checks[0].stimulus)
+            transient = Transient(trials, checks[0].stimulus)
             nodes = list(dict.fromkeys(node for check in checks for node in check.nodes))
             margins[members] = _followed(transient, checks, nodes)
             failing = [

@@ -3,42 +3,23 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from neurodyn.core import checks
-from neurodyn.core.checks import Array, Values
+from neurodyn.core.checks import Array, Quantity, Values
 from neurodyn.core.errors import InputError
+from neurodyn.learning.training import Training
+from neurodyn.networks.memories.cues import completed, cues_for, flips_for, noisy
+from neurodyn.networks.memories.memory import Memory
+from neurodyn.solvers.settling import move_of
+from neurodyn.studies.tolerance.checking import LATE, STILL, Check, Requirement
 from neurodyn.studies.tolerance.testbench import Testbench
 from neurodyn.studies.tolerance.trials import Stimulus
 
-STILL = 1e-3  # of the full swing: less movement than this is rest
-LATE = np.array([0.8, 0.8317, 0.8791, 0.9173, 0.9719, 1])  # uneven, so that no period hides
 _FINE = 1e-8  # the tolerance under which a parabola finds the peaks between steps
 _DRAWN = 128  # trials whose cues or examples are drawn together
-
-
-@dataclass(frozen=True, eq=False)
-class Check:
-    """`margin` maps readings [time, node, trial] to a number per trial that is negative on failure.
-
-    A check that `watches` is given instead, in the same shape, the distance from the last reading:
-    at the first time, and then its largest between each time and the next.
-    """
-
-    name: str
-    stimulus: Stimulus
-    times: Array
-    nodes: list[str]
-    margin: Callable[[Array], Array]
-    share: float | None = None  # of its requirement's checks that must pass, if not every one
-    watches: bool = False
-    drawn: "Callable[[Array], Check] | None" = None  # for trials by number, if each has its own
-    requirement: int = 0
-
-    def of_trials(self, numbers: Array) -> "Check":
-        return self.drawn(numbers) if self.drawn else self
 
 
 def _per_trial(
@@ -63,13 +44,13 @@ def _per_trial(
 
 
 @dataclass(frozen=True)
-class Window:
+class Window(Requirement):
     """`signal` lies between `min` and `max` at `time`, by default the end of the run."""
 
     signal: str
-    time: Any = None
-    min: Any = None
-    max: Any = None
+    time: Quantity | None = None
+    min: Quantity | None = None
+    max: Quantity | None = None
 
     def checks(self, bench: Testbench, seed: int) -> list[Check]:
         time, board = bench.time("time", self.time), bench.board
@@ -116,7 +97,7 @@ def _reads(signs: Array, threshold: float, volts: float) -> Callable[[Array], Ar
 
 
 @dataclass(frozen=True)
-class Code:
+class Code(Requirement):
     """With `source` held at each of `values`, the `bits` (lowest first) read `wanted` at `time`."""
 
     source: str
@@ -124,7 +105,7 @@ class Code:
     values: Values
     wanted: Values = None
     threshold: float = 0.5
-    time: Any = None
+    time: Quantity | None = None
 
     def checks(self, bench: Testbench, seed: int) -> list[Check]:
         source = checks.choice(
@@ -162,23 +143,41 @@ class Code:
         ]
 
 
+def _with_own_cues(
+    check: Check,
+    bench: Testbench,
+    memory: Memory,
+    flips: int,
+    *,
+    pattern: int,
+    seed: tuple[int, ...],
+) -> Check:
+    """The check of one stored pattern, with the bits to flip drawn anew for each trial."""
+    copies = np.tile(memory.stored[pattern, : memory.cue_size], (_DRAWN, 1))
+    cues = _per_trial(partial(noisy, copies.astype(np.int8), flips), *seed)
+
+    def drawn(numbers: Array) -> Check:
+        starts = bench.in_volts(completed(memory, cues(numbers), False))
+        return replace(check, stimulus=Stimulus(starts))
+
+    return replace(check, drawn=drawn)
+
+
 @dataclass(frozen=True)
-class Recalls:
+class Recalls(Requirement):
     """Every stored pattern comes back by `time`, from `trials` cues with a `noise` share of bits flipped.
 
     Each trial circuit gets cues of its own. `recall` is true, or that share. Given `cues`
     must each bring back the nearest pattern.
     """
 
-    recall: Any = True
-    noise: Any = None
+    recall: Values = True
+    noise: Quantity | None = None
     trials: int | None = None
     cues: Values = None
-    time: Any = None
+    time: Quantity | None = None
 
     def checks(self, bench: Testbench, seed: int) -> list[Check]:
-        from neurodyn.networks.memories.cues import completed, cues_for, flips_for, noisy
-        from neurodyn.networks.memories.memory import Memory
 
         memory = bench.board and bench.board.model
         if not isinstance(memory, Memory) or memory.sequence:
@@ -196,10 +195,10 @@ class Recalls:
         rows, wanted = cues_for(
             memory,
             given,
-            (noise or 0) if given is None else None,
-            None,
-            trials if given is None else None,
-            seed,
+            noise=(noise or 0) if given is None else None,
+            mask=None,
+            trials=trials if given is None else None,
+            seed=seed,
         )
         times = np.array([bench.time("time", self.time)])
         fixed = [
@@ -216,28 +215,20 @@ class Recalls:
         ]
         if given is not None or not (flips := flips_for(noise or 0, memory.cue_size)):
             return fixed
-
-        def with_own_cues(k: int) -> Check:
-            pattern = np.tile(memory.stored[wanted[k], : memory.cue_size], (_DRAWN, 1))
-            cues = _per_trial(partial(noisy, pattern.astype(np.int8), flips), seed, 1, k)
-
-            def drawn(numbers: Array) -> Check:
-                starts = bench.in_volts(completed(memory, cues(numbers), False))
-                return replace(fixed[k], stimulus=Stimulus(starts))
-
-            return replace(fixed[k], drawn=drawn)
-
-        return list(map(with_own_cues, range(len(fixed))))
+        return [
+            _with_own_cues(check, bench, memory, flips, pattern=i, seed=(seed, 1, k))
+            for k, (check, i) in enumerate(zip(fixed, wanted, strict=True))
+        ]
 
 
 @dataclass(frozen=True)
-class Settles:
+class Settles(Requirement):
     """From `settling_time` on, every output stays within `band` of its own move from where it ends.
 
     Where it ends is found with the inputs held from the end of the run.
     """
 
-    settling_time: Any
+    settling_time: Quantity
     band: float = 0.02
 
     def checks(self, bench: Testbench, seed: int) -> list[Check]:
@@ -250,7 +241,7 @@ class Settles:
 
         def margin(swing: float, distances: Array) -> Array:
             first, before, after = distances[0], distances[1], distances[2:].max(axis=0)
-            move = np.where(first > 0.1 * before, first, before)  # a pulse ends where it began
+            move = move_of(first, before, negligible=0.1)
             return np.asarray(
                 band - (after / np.maximum(move, 20 * _FINE * swing / band)).max(axis=0)
             )
@@ -269,7 +260,7 @@ class Settles:
 
 
 @dataclass(frozen=True)
-class Quiet:
+class Quiet(Requirement):
     """The outputs are at rest twenty time constants after the run. Write it as {oscillation = false}."""
 
     oscillation: bool = False
@@ -294,24 +285,30 @@ class Quiet:
 
 
 @dataclass(frozen=True)
-class Accuracy:
+class Accuracy(Requirement):
     """A trained classifier's circuit is right on this share of `rows` of its examples.
 
     They are rows that the net was trained on, so this measures what the parts lose. Each trial
     circuit gets rows of its own.
     """
 
-    accuracy: Any
+    accuracy: Quantity
     rows: int = 60
 
     def checks(self, bench: Testbench, seed: int) -> list[Check]:
         board = bench.board
-        data = getattr(board and board.model, "examples", None)
-        if not (board and board.layered and data and (coding := board.layered.net.coding)):
+        data = board.model.examples if board and isinstance(board.model, Training) else None
+        if not (
+            board
+            and board.layered
+            and data
+            and data.y is not None
+            and (coding := board.layered.net.coding)
+        ):
             raise InputError(
                 "accuracy", "needs a classifier from [train], built by [hardware]; add them."
             )
-        total, layered = len(data.x), board.layered
+        total, layered, labels = len(data.x), board.layered, data.y
         count = min(checks.count("rows", self.rows), total)
         nodes = bench.outputs[-coding.words.shape[1] :]
         share = checks.share("accuracy", self.accuracy, ends=True)
@@ -322,7 +319,7 @@ class Accuracy:
         chosen = _per_trial(draw, seed, 2)
 
         def check_of(rows: Array) -> Check:
-            right = np.searchsorted(coding.classes, data.y[rows])[:, None]
+            right = np.searchsorted(coding.classes, labels[rows])[:, None]
             inputs = bench.volts * layered.scaled(data.x[rows])
 
             def margin(v: Array) -> Array:
@@ -344,7 +341,7 @@ class Accuracy:
         ]
 
 
-_BY_KEY: dict[str, Any] = {
+_BY_KEY: dict[str, Callable[..., Requirement]] = {
     "signal": Window,
     "bits": Code,
     "recall": Recalls,
@@ -353,8 +350,11 @@ _BY_KEY: dict[str, Any] = {
     "accuracy": Accuracy,
 }
 
+_Given: TypeAlias = Requirement | Mapping[str, object]
+Requirements: TypeAlias = _Given | Sequence[_Given]
 
-def checks_of(require: Any, bench: Testbench, seed: int) -> list[Check]:
+
+def checks_of(require: Requirements, bench: Testbench, seed: int) -> list[Check]:
     """From requirements, or from tables that are told apart by their first key."""
     found = []
     for k, item in enumerate(require if isinstance(require, list | tuple) else [require]):
@@ -364,7 +364,7 @@ def checks_of(require: Any, bench: Testbench, seed: int) -> list[Check]:
             ):
                 checks.keywords(kinds[0], item)
                 item = kinds[0](**item)
-            if not hasattr(item, "checks"):
+            if not isinstance(item, Requirement):
                 raise InputError(
                     "", f"must have one of the keys {', '.join(_BY_KEY)}, got {checks.shown(item)}."
                 )

@@ -4,18 +4,19 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from neurodyn.circuit.model import Circuit, circuit_of
+from neurodyn.circuit.model import Circuit, CircuitModel, circuit_of
 from neurodyn.circuit.synthesis.board import Board
+from neurodyn.circuit.synthesis.built import Built
 from neurodyn.core import checks
-from neurodyn.core.checks import Array, Values
+from neurodyn.core.checks import Array, Quantity, Values
 from neurodyn.core.errors import InputError, SolverError
+from neurodyn.core.model import Model
 from neurodyn.core.scales import bend_scales, time_constants
 from neurodyn.core.starts import default_end, spelt, start_of
-from neurodyn.core.structure import components, restricted
+from neurodyn.core.structure import components
 from neurodyn.core.systems import Flow
 from neurodyn.solvers import stability
 from neurodyn.solvers.single.integrate import integrate
@@ -29,7 +30,7 @@ class Testbench:
     """The circuit under test, with the units in which requirements are stated."""
 
     circuit: Circuit
-    board: Board | None
+    board: Built | None
     usual: Stimulus
     until: float  # seconds
     aliases: Mapping[str, str]  # the node of each neuron of a resistor network
@@ -111,15 +112,15 @@ class Testbench:
     def loaded(self, start: Values) -> Stimulus:
         if not self.board:
             return Stimulus(start_of(self.circuit.system(), start))
-        return Stimulus(self.in_volts(start_of(self.board.system(), start)))
+        return Stimulus(self.in_volts(start_of(self.board.flow, start)))
 
     def in_volts(self, starts: Array) -> Array:
         """A board's states for starts in model units; a column for each row."""
         assert self.board
         matrix, shift = self.board.state_map
-        return np.asarray(((matrix @ self.board.system().completed(starts).T).T + shift).T)
+        return np.asarray(((matrix @ self.board.flow.completed(starts).T).T + shift).T)
 
-    def time(self, key: str, value: Any) -> float:
+    def time(self, key: str, value: Quantity | None) -> float:
         if self.board and isinstance(value, str):
             raise InputError(
                 key,
@@ -127,10 +128,12 @@ class Testbench:
             )
         return self.until if value is None else self.seconds * checks.number(key, value, least=0)
 
-    def node(self, key: str, name: Any) -> str:
+    def node(self, key: str, name: object) -> str:
         nodes = self.circuit.reduction.nodes
         return checks.choice(
-            key, self.aliases.get(name) or spelt(name, nodes), self.circuit.reduction.node_index
+            key,
+            self.aliases.get(str(name)) or spelt(name, nodes),
+            self.circuit.reduction.node_index,
         )
 
     @property
@@ -167,7 +170,7 @@ class Piece:
     def _flow(self) -> Flow:
         form = self.bench.circuit.system().form
         assert form
-        return Flow(restricted(form, self.states, self.units))
+        return Flow(form.restricted(self.states, self.units))
 
     @cached_property
     def slow(self) -> float:
@@ -205,8 +208,8 @@ class Piece:
         return self.is_at_rest and stability.spectrum(self._flow, start, start).real.max() > 0
 
 
-def testbench_of(model: Any, start: Values, until: Any) -> Testbench:
-    circuit, board = circuit_of(model), model if isinstance(model, Board) else None
+def testbench_of(model: Model, start: Values, until: Quantity | None) -> Testbench:
+    circuit, board = circuit_of(model), model.built if isinstance(model, Board) else None
     flow = circuit.system()
     if flow.size > MOST_STATES or len(flow.signals) > MOST_NODES:
         raise InputError(
@@ -214,7 +217,7 @@ def testbench_of(model: Any, start: Values, until: Any) -> Testbench:
             f"Tolerance takes up to {MOST_STATES} states and {MOST_NODES:,} nodes, and this "
             f"has {flow.size:,} and {len(flow.signals):,}.",
         )
-    aliases = {name: f"u{i}" for i, name in enumerate(getattr(model, "names", ()), 1)}
+    aliases = model.node_aliases if isinstance(model, CircuitModel) else {}
     bench = Testbench(
         circuit, board, Stimulus(), flow.until or default_end(flow, np.zeros(flow.size)), aliases
     )

@@ -3,26 +3,32 @@
 from concurrent.futures import Executor
 from functools import partial
 from os import PathLike
-from typing import Any
 
 import numpy as np
 
 from neurodyn.circuit.model import BEFORE
 from neurodyn.core import checks
-from neurodyn.core.checks import Values
+from neurodyn.core.checks import Quantity, Values
 from neurodyn.core.errors import InputError
+from neurodyn.core.model import Model
 from neurodyn.core.resources import one_blas_thread
+from neurodyn.core.results import Deferred
 from neurodyn.core.signals import Signal
-from neurodyn.studies.execution import Place, run_tasks
+from neurodyn.studies.execution import Place, Task, run_tasks
 from neurodyn.studies.fingerprint import Study, study_of
-from neurodyn.studies.tolerance.evaluation import Evaluator, block_size
-from neurodyn.studies.tolerance.requirements import checks_of
+from neurodyn.studies.tolerance.advice import Advice, advise
+from neurodyn.studies.tolerance.checking import Check
+from neurodyn.studies.tolerance.diagnosis import Sample, blame_of, corners_of, nominal_passes
+from neurodyn.studies.tolerance.evaluation import SOLVER_FAILED, Evaluator, block_size
+from neurodyn.studies.tolerance.requirements import Requirements, checks_of
 from neurodyn.studies.tolerance.testbench import Testbench, testbench_of
-from neurodyn.studies.tolerance.trials import Setup
-from neurodyn.studies.tolerance.variation import Variation, factors_of
+from neurodyn.studies.tolerance.trials import Setup, Stimulus
+from neurodyn.studies.tolerance.variation import Spreads, Variation, variation_of
 from neurodyn.studies.tolerance.yields import Yield
 
 MOST_TRIALS = 50_000_000
+
+MOST_CHECKS = 10_000
 _RECORD = np.dtype([("outcome", "i1"), ("check", "<u2"), ("margin", "<f4")])
 
 
@@ -39,7 +45,7 @@ def _run_block(evaluator: Evaluator, seed: int, block: int, count: int) -> bytes
     return records.tobytes()
 
 
-def _setup(bench: Testbench, stimuli: set[Any], accuracy: float) -> Setup:
+def _setup(bench: Testbench, stimuli: set[Stimulus], accuracy: float) -> Setup:
     circuit = bench.circuit
     sources = circuit.reduction.stamps.sources
     driven = {name for stimulus in stimuli for name in stimulus.sources}
@@ -47,27 +53,75 @@ def _setup(bench: Testbench, stimuli: set[Any], accuracy: float) -> Setup:
         p.name: p.law
         for p in sources
         if isinstance(p.law, Signal)
-        and (p.law.steady_from > 0 or p.law(BEFORE) != p.law(0.0) or p.name in driven)
+        and (p.law.changes or p.law(BEFORE) != p.law(0.0) or p.name in driven)
     }
     return Setup(circuit, live, bench.sizes, *bench.time_constants, accuracy, bench.swings)
 
 
+def _refuse_poised(bench: Testbench, variation: Variation, wanted: list[Check]) -> None:
+    unmoved = {
+        node
+        for check in wanted
+        if check.stimulus.start is bench.usual.start and not check.stimulus.sources
+        for node in check.nodes
+    }
+    if not len(variation.where("offset", "shift")) and any(
+        piece.is_poised for piece in bench.pieces if not unmoved.isdisjoint(piece.nodes)
+    ):
+        raise InputError(
+            "start",
+            "is needed: the circuit would sit on an unstable equilibrium in every trial; give one.",
+        )
+
+
+def _run_trials(evaluator: Evaluator, trials: int, seed: int, place: Place) -> Sample:
+    study, setup, size = Study(""), evaluator.setup, block_size(evaluator)
+    if place.folder is not None:
+        inputs = setup.circuit.deck, setup, evaluator.variation, evaluator.checks
+        study = study_of(*inputs, trials, size, seed)
+
+    def task_of(block: int) -> Task:
+        return partial(_run_block, evaluator, seed, block, min(size, trials - block * size))
+
+    with one_blas_thread():
+        blocks, _ = run_tasks(
+            "Running trials", study, task_of, -(-trials // size), place, frees_threads=True
+        )
+    return Sample(evaluator, np.frombuffer(b"".join(blocks), _RECORD), seed)
+
+
+def _yield_of(bench: Testbench, sample: Sample, target: float | None) -> Yield:
+    blame, nominal = Deferred(partial(blame_of, sample)), Deferred(partial(nominal_passes, sample))
+    advice, trials = Advice(), len(sample.records)
+    if target is not None:
+        if np.sum(sample.records["outcome"] == SOLVER_FAILED) > (1 - target) * trials:
+            advice = Advice(target=target, loosest=None, factor=None, undecided=True)
+        else:
+            advice = advise(
+                sample.evaluator.variation, sample.failures, list(blame()), target, trials
+            )
+    corners = Deferred(partial(corners_of, sample, nominal))
+    return Yield(
+        bench, sample, advice, find_blame=blame, find_nominal=nominal, find_corners=corners
+    )
+
+
 def tolerance(
-    model: Any,
+    model: Model,
     *,
-    require: Any,
-    parts: Any = None,
+    require: Requirements,
+    parts: Spreads | None = None,
     distribution: str = "uniform",
     trials: int = 1000,
-    offset: Any = None,
-    gain: Any = None,
+    offset: Quantity | None = None,
+    gain: Quantity | None = None,
     temperature: Values = None,
-    drift: Any = None,
-    opens: Any = None,
-    shorts: Any = None,
+    drift: Spreads | None = None,
+    opens: Spreads | None = None,
+    shorts: Spreads | None = None,
     start: Values = None,
-    until: Any = None,
-    target: Any = None,
+    until: Quantity | None = None,
+    target: Quantity | None = None,
     accuracy: float = 1e-6,
     seed: int = 0,
     out: str | PathLike[str] | None = None,
@@ -89,59 +143,28 @@ def tolerance(
     1.0
     """
     bench, seed = testbench_of(model, start, until), checks.count("seed", seed, 0)
-    own, trials = bench.circuit.deck.parts, checks.count("trials", trials, 1, MOST_TRIALS)
-    shape = checks.choice(
-        "distribution",
-        {"normal": "gaussian", "log-normal": "lognormal", "log_normal": "lognormal"}.get(
-            str(distribution), distribution
-        ),
-        ("uniform", "gaussian", "lognormal"),
+    trials = checks.count("trials", trials, 1, MOST_TRIALS)
+    variation = variation_of(
+        bench.circuit.deck.parts,
+        spreads=parts,
+        distribution=distribution,
+        offset=offset,
+        gain=gain,
+        temperature=temperature,
+        drift=drift,
+        opens=opens,
+        shorts=shorts,
     )
-    degrees = None if temperature is None else checks.vector("temperature", temperature, 2)
-    spreads = factors_of(own, parts, offset, gain, temperature, drift, opens, shorts)
-    variation = Variation(*spreads, shape, degrees)
-    listed_checks = checks_of(require, bench, seed)
-    if len(listed_checks) > 10_000:
+    wanted = checks_of(require, bench, seed)
+    if len(wanted) > MOST_CHECKS:
         raise InputError(
             "require",
-            f"makes {len(listed_checks):,} checks, and the limit is 10,000; ask for fewer.",
+            f"makes {len(wanted):,} checks, and the limit is {MOST_CHECKS:,}; ask for fewer.",
         )
-    unmoved = {
-        node
-        for check in listed_checks
-        if check.stimulus.start is bench.usual.start and not check.stimulus.sources
-        for node in check.nodes
-    }
-    if not len(variation.where("offset", "shift")) and any(
-        piece.is_poised for piece in bench.pieces if not unmoved.isdisjoint(piece.nodes)
-    ):
-        raise InputError(
-            "start",
-            "is needed: the circuit would sit on an unstable equilibrium in every trial; give one.",
-        )
-    evaluator = Evaluator(
-        _setup(
-            bench, {check.stimulus for check in listed_checks}, checks.share("accuracy", accuracy)
-        ),
-        variation,
-        listed_checks,
+    _refuse_poised(bench, variation, wanted)
+    setup = _setup(bench, {check.stimulus for check in wanted}, checks.share("accuracy", accuracy))
+    goal = None if target is None else checks.share("target", target)
+    sample = _run_trials(
+        Evaluator(setup, variation, wanted), trials, seed, Place(out, scheduler, executor)
     )
-    goal, size = None if target is None else checks.share("target", target), block_size(evaluator)
-    study = Study("")
-    if out is not None:
-        setup = evaluator.setup
-        study = study_of(setup.circuit.deck, setup, variation, listed_checks, trials, size, seed)
-
-    def task_of(block: int) -> Any:
-        return partial(_run_block, evaluator, seed, block, min(size, trials - block * size))
-
-    with one_blas_thread():
-        blocks, _ = run_tasks(
-            "Running trials",
-            study,
-            task_of,
-            -(-trials // size),
-            Place(out, scheduler, executor),
-            frees_threads=True,
-        )
-        return Yield(bench, evaluator, np.frombuffer(b"".join(blocks), _RECORD), seed, goal)
+    return _yield_of(bench, sample, goal)

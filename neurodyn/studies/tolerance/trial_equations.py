@@ -1,19 +1,25 @@
 """A circuit's equations, solved once for all its trials and then filled in for each block."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from neurodyn.circuit.model import Circuit
-from neurodyn.circuit.nodal.topology import forest_of
+from neurodyn.circuit.nodal.stamps import stamps_of
 from neurodyn.circuit.spice.parts import CAPACITOR
 from neurodyn.core.checks import Array
 from neurodyn.kernels import activations
 from neurodyn.kernels.flows.form import PackedAffine, PackedForm
 from neurodyn.solvers.tape import Program, Tape, Term
 from neurodyn.studies.tolerance.variation import Variation, Varied
-from neurodyn.studies.tolerance.varied_nodal import ONE, Combination, NodalEquations, equations_of
+from neurodyn.studies.tolerance.varied_nodal import (
+    ONE,
+    Combination,
+    Entry,
+    Key,
+    NodalEquations,
+    equations_of,
+)
 
 
 def _traced(variation: Variation, tape: Tape) -> Varied:
@@ -31,7 +37,7 @@ def _traced(variation: Variation, tape: Tape) -> Varied:
 class _Filler:
     """Gives the equations with an array over the trials for each Term, and tables for the kernels."""
 
-    def __init__(self, tape: Tape, equations: NodalEquations, *tables: list[Any]) -> None:
+    def __init__(self, tape: Tape, equations: NodalEquations, *tables: list[Entry]) -> None:
         rows = [*equations.nodes.values(), *equations.units.values()]
         rows += [*equations.rates, *equations.charging]
         self.equations = equations
@@ -56,8 +62,8 @@ class _Filler:
 
 
 def _sparse(
-    rows: list[Combination], index: dict[Any, int]
-) -> tuple[PackedAffine, list[Any], list[Any]]:
+    rows: list[Combination], index: dict[Key, int]
+) -> tuple[PackedAffine, list[Entry], list[Entry]]:
     """Where the entries lie, then the offsets and the entries themselves."""
     entries = [(index[column], e) for row in rows for column, e in row.items() if column != ONE]
     pointers = np.cumsum([0, *(len(row) - (ONE in row) for row in rows)]).astype(np.uint32)
@@ -76,10 +82,10 @@ class TrialEquations:
     def __init__(
         self, circuit: Circuit, variation: Variation, live: list[str], read: set[str]
     ) -> None:
-        tape, forest = Tape(), circuit.reduction.stamps.forest
-        solved = equations_of(variation.parts, forest, _traced(variation, tape), set(live))
+        tape, stamps = Tape(), replace(circuit.reduction.stamps, parts=variation.parts)
+        solved = equations_of(stamps, _traced(variation, tape), set(live))
         n, extra = len(solved.rates), 2 * len(live)
-        index: dict[Any, int] = {("x", j): j for j in range(n + extra)}
+        index: dict[Key, int] = {("x", j): j for j in range(n + extra)}
         index |= {("u", name): n + 2 * k for k, name in enumerate(live)}
         index |= {unit: n + extra + k for k, unit in enumerate(solved.units)}
         generators: list[Combination] = [
@@ -89,13 +95,13 @@ class TrialEquations:
         rate, *rate_tables = _sparse([*solved.rates, *generators], index)
         codes = activations.codes_of(unit.activation for unit in solved.units)
         self.n, self._pattern = n, PackedForm(drive, codes, rate)
-        self.held_forest, self._clamped = forest, None
+        self.held_forest, self._clamped = stamps.forest, None
         ends = {node for p in variation.parts if p.kind == CAPACITOR for node in (p.plus, p.minus)}
         kept = replace(_with_nodes(solved, read), rates=[])
         if not circuit.deck.uic and (clamps := circuit.clamps(circuit.deck.held)):
-            own, parts = Tape(), [*variation.parts, *clamps]
-            self.held_forest = forest_of(parts)
-            held = equations_of(parts, self.held_forest, _traced(variation, own), set(live))
+            own, clamped = Tape(), stamps_of([*variation.parts, *clamps])
+            self.held_forest = clamped.forest
+            held = equations_of(clamped, _traced(variation, own), set(live))
             self._clamped = _Filler(own, replace(_with_nodes(held, ends), charging=[]))
         elif not circuit.deck.uic:
             kept = _with_nodes(solved, read | ends)

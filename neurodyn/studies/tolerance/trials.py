@@ -1,25 +1,31 @@
 """A block of trial circuits, each with matrices of its own, on the compiled path."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from neurodyn.circuit.model import BEFORE, Circuit
+from neurodyn.circuit.nodal.start import Volts, starting_voltages
 from neurodyn.core.activations import ACTIVATIONS
 from neurodyn.core.checks import Array
-from neurodyn.core.signals import Constant, Signal
-from neurodyn.kernels import simd
-from neurodyn.kernels.flows import batch as kernel
-from neurodyn.solvers.batch import scratch
-from neurodyn.solvers.driven import breakpoints_between, generator
+from neurodyn.core.signals import Constant, Signal, breakpoints_between
+from neurodyn.kernels.flows.batch import ARRIVED, FAILED, OUT_OF_STEPS, RUNNING, Limits
+from neurodyn.solvers import newton
+from neurodyn.solvers.batch import Batch
+from neurodyn.solvers.compiled import Driver, stiffness_limit
+from neurodyn.solvers.driven import generator
 from neurodyn.studies.tolerance.trial_equations import TrialEquations
 from neurodyn.studies.tolerance.variation import Varied
-from neurodyn.studies.tolerance.varied_nodal import ONE, NodalEquations, evaluated
+from neurodyn.studies.tolerance.varied_nodal import ONE, Entry, Key, NodalEquations, evaluated
 
 _MOST_STEPS = 200_000  # between two breakpoints or readings
+
+# An op-amp's gain makes the Jacobian ill-conditioned, and a fault may put the point very far away.
+_AT_REST = replace(newton.AT_REST, longest=1.0, longest_grows=True, amplification=1e12)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +36,8 @@ class Stimulus:
     """
 
     start: Array | None = None
-    sources: dict[str, float | Array] = field(default_factory=dict)
-    hold_from: float = (
-        np.inf
-    )  # a time, among those that are read, from which the inputs stand still
+    sources: dict[str, Volts] = field(default_factory=dict)
+    hold_from: float = np.inf  # one of the times that are read, from which the inputs stand still
     tolerance: float = np.inf  # if it needs a finer one than the study's
 
 
@@ -48,8 +52,10 @@ class Setup:
     swings: dict[str, float]  # the volts that count as a full swing at each node
 
 
-def _columns(equations: NodalEquations, states: Array, inputs: dict[str, Any]) -> dict[Any, Any]:
-    columns: dict[Any, Any] = {
+def _columns(
+    equations: NodalEquations, states: Array, inputs: Mapping[str, Volts]
+) -> dict[Key, Entry]:
+    columns: dict[Key, Entry] = {
         ONE: 1.0,
         **{("x", j): x for j, x in enumerate(states)},
         **{("u", name): u for name, u in inputs.items()},
@@ -61,42 +67,27 @@ def _columns(equations: NodalEquations, states: Array, inputs: dict[str, Any]) -
 
 
 def _at_rest(
-    equations: NodalEquations,
-    guess: Array,
-    inputs: dict[str, float | Array],
-    count: int,
-    volts: float,
-) -> dict[Any, Any]:
-    """Each trial's operating point, by Newton's method from the nominal one. NaN where it fails."""
-    n, x = len(guess), np.repeat(guess[:, None], count, axis=1)
-    step = np.zeros_like(x)
-    for _ in range(40 * bool(n)):
-        columns = _columns(equations, x, inputs)
-        slopes: dict[Any, Any] = _Zeros({("x", j): np.eye(n)[:, [j]] for j in range(n)})
+    equations: NodalEquations, guess: Array, inputs: Mapping[str, Volts], count: int, volts: float
+) -> Array:
+    """[state, trial] at each trial's operating point, from the nominal one. NaN where it fails."""
+    n = len(guess)
+
+    def linearised(x: Array) -> newton.Linearised:
+        columns = _columns(equations, x.T, inputs)
+        slopes: dict[Key, Entry] = defaultdict(
+            float, {("x", j): np.eye(n)[:, [j]] for j in range(n)}
+        )
         for unit, row in equations.units.items():
-            slopes[unit] = ACTIVATIONS[unit.activation].slope(columns["z", unit]) * evaluated(
-                row, slopes, count
-            )
-        jacobian = np.array(
-            [np.broadcast_to(evaluated(row, slopes, count), (n, count)) for row in equations.rates]
-        ).transpose(2, 0, 1)
+            slope = ACTIVATIONS[unit.activation].slope(columns["z", unit])
+            slopes[unit] = slope * evaluated(row, slopes, count)
+        rows = [
+            np.broadcast_to(evaluated(row, slopes, count), (n, count)) for row in equations.rates
+        ]
         residual = np.array([evaluated(row, columns, count) for row in equations.rates]).T
-        sizes = np.abs(jacobian).sum(axis=2) + 1e-300
-        step = -np.linalg.solve(
-            np.nan_to_num(jacobian / sizes[..., None]) - 1e-15 * np.eye(n),
-            (residual / sizes)[..., None],
-        )[..., 0].T
-        x = x + step / np.maximum(np.abs(step).max(axis=0) / (volts + np.abs(x).max(axis=0)), 1)
-        if not np.any(np.abs(step) > 1e-11 * volts):
-            break
-    return _columns(
-        equations, np.where(np.abs(step).max(axis=0, initial=0) < 1e-7 * volts, x, np.nan), inputs
-    )
+        return newton.equilibrated(residual, volts * np.array(rows).transpose(2, 0, 1))
 
-
-class _Zeros(dict[Any, Any]):
-    def __missing__(self, key: Any) -> float:
-        return 0.0
+    guesses = np.tile(guess, (count, 1))
+    return newton.solve(linearised, guesses, volts, _AT_REST).T if n else guesses.T
 
 
 class Trials:
@@ -107,64 +98,47 @@ class Trials:
         self.n, self.count = recorded.n, varied.table.shape[1]
         self.equations, self.held, self.packed = recorded.filled(varied)
 
-    def _own_start(self, inputs: dict[str, float | Array]) -> Array:
-        """By the rules of Circuit.start."""
-        circuit, deck = self.setup.circuit, self.setup.circuit.deck
-        nodes: dict[str, Any] = _Zeros(deck.first_voltages)
-        if not deck.uic:
-            nominal = _Zeros(
-                zip(
-                    circuit.reduction.nodes,
-                    circuit.reduction.form.read(BEFORE, circuit.start),
-                    strict=True,
-                )
-            )
-            guess = np.array(
-                [
-                    nominal[p.plus] - nominal[p.minus] if p.plus != "0" else nominal[p.minus]
-                    for p in self.recorded.held_forest.storing
-                ]
-            )
-            columns = _at_rest(self.held, guess, inputs, self.count, circuit.rail)
-            nodes = _Zeros(
-                {node: evaluated(row, columns, self.count) for node, row in self.held.nodes.items()}
-            )
-        across = {
-            ("c", k): p.initial
-            if deck.uic and p.initial is not None
-            else nodes[p.plus] - nodes[p.minus]
-            for k, p in enumerate(deck.parts)
-            if p.kind == "capacitor"
+    def _operating_point(self, inputs: Mapping[str, Volts]) -> dict[str, Array]:
+        circuit = self.setup.circuit
+        nominal = circuit.node_voltages(circuit.start) | {"0": 0.0}
+        guess = [
+            nominal[part.minus] if part.plus == "0" else nominal[part.plus] - nominal[part.minus]
+            for part in self.recorded.held_forest.storing
+        ]
+        states = _at_rest(self.held, np.array(guess), inputs, self.count, circuit.rail)
+        columns = _columns(self.held, states, inputs)
+        return {
+            str(node): evaluated(row, columns, self.count) for node, row in self.held.nodes.items()
         }
-        return np.array(
-            [evaluated(row, across, self.count) for row in self.equations.charging]
-        ).reshape(self.n, self.count)
 
-    def begin(self, stimulus: Stimulus) -> "Transient":
-        live = self.setup.live
-        if stimulus.start is None:
-            start = self._own_start({name: live[name](BEFORE) for name in live} | stimulus.sources)
-        else:
-            start = np.broadcast_to(stimulus.start.T, (self.count, self.n)).T
-        states = np.ascontiguousarray(np.pad(start, [(0, 2 * len(live)), (0, 0)]).T)
-        return Transient(self, stimulus, states)
+    def own_start(self, sources: Mapping[str, Volts]) -> Array:
+        """[state, trial] at time 0, with these sources held."""
+        inputs = {name: signal(BEFORE) for name, signal in self.setup.live.items()} | dict(sources)
+        voltages = starting_voltages(
+            self.setup.circuit.deck, partial(self._operating_point, inputs)
+        )
+        across: dict[Key, Entry] = {("c", k): volts for k, volts in voltages.items()}
+        states = [evaluated(row, across, self.count) for row in self.equations.charging]
+        return np.array(states).reshape(self.n, self.count)
 
 
 class Transient:
     """The trials on their way under one stimulus. A trial that fails or runs out of steps stays behind."""
 
-    def __init__(self, trials: Trials, stimulus: Stimulus, states: Array) -> None:
-        self.trials, self.held, self.states, self.time = trials, stimulus.sources, states, 0.0
-        self.hold_from, self.tolerance = (
-            stimulus.hold_from,
-            min(stimulus.tolerance, trials.setup.tolerance),
-        )
-        self.step = np.full(len(states), 0.1 * trials.setup.fast)
-        self.stiff = np.zeros(len(states), dtype=bool)
-        self.status = np.where(np.isfinite(states).all(axis=1), kernel.ARRIVED, kernel.FAILED)
-        self.wanted = np.ones(len(states), dtype=bool)
+    def __init__(self, trials: Trials, stimulus: Stimulus) -> None:
+        if stimulus.start is None:
+            start = trials.own_start(stimulus.sources).T
+        else:
+            start = np.broadcast_to(stimulus.start.T, (trials.count, trials.n))
+        generators = np.zeros((trials.count, 2 * len(trials.setup.live)))
+        self.batch = Batch.starting(np.hstack([start, generators]), 0.1 * trials.setup.fast)
+        self.states, self.status = self.batch.states, self.batch.status
+        self.status[:] = np.where(np.isfinite(start).all(axis=1), ARRIVED, FAILED)
+        self.trials, self.held, self.hold_from = trials, stimulus.sources, stimulus.hold_from
+        self.time, self.tolerance = 0.0, min(stimulus.tolerance, trials.setup.tolerance)
+        self.wanted = np.ones(trials.count, dtype=bool)
 
-    def _inputs(self) -> dict[str, float | Array]:
+    def _inputs(self) -> dict[str, Volts]:
         live = self.trials.setup.live
         return {name: signal(self.time) for name, signal in live.items()} | self.held
 
@@ -199,27 +173,23 @@ class Transient:
             for name, signal in setup.live.items()
         ]
         scale = np.append(setup.size, np.repeat(reach, 2))
-        self.status[going] = np.where(self.stiff[going], kernel.STIFF, kernel.RUNNING)
-        runs = kernel.Runs(
-            self.states, left, self.step, np.zeros(len(going), int), self.status, record
+        self.status[going] = RUNNING
+        runs = self.batch.runs(left, record)
+        limits = Limits(
+            tolerance=self.tolerance,
+            rest=0.0,
+            escape=1e12 * setup.circuit.rail / scale.min(),
+            steps=steps,
+            stiff_beyond=stiffness_limit(size, left.max(), setup.slow),
+            traps=np.empty((0, 2, size)),
         )
-        escape = 1e12 * setup.circuit.rail / scale.min()
-        limits = kernel.Limits(
-            self.tolerance, 0.0, escape, steps, 100.0 + size * size / 2, np.empty((0, 2, size))
-        )
-        for method in (kernel.EXPLICIT, kernel.IMPLICIT):
-            if np.any(self.status == kernel.RUNNING):
-                work = scratch(packed, method, np.zeros(size), scale)
-                control, stop = simd.rows(kernel.CONTROL_ROWS), np.zeros(1, np.uint8)
-                kernel.follow_groups(packed, runs, limits, method, work, control, stop)
-            self.stiff |= self.status == kernel.STIFF
-            self.status[self.status == kernel.STIFF] = kernel.RUNNING
+        Driver(packed, np.zeros(size), scale).advance(runs, self.batch.stiff, limits)
         return runs.taken
 
     def advance(self, until: float, steps: int = _MOST_STEPS) -> None:
         nothing = np.empty((len(self.states), 0, self.states.shape[1] + 1))
         for left in self._legs(until) if self.trials.n else ():
-            going = self.wanted & (self.status == kernel.ARRIVED)
+            going = self.wanted & (self.status == ARRIVED)
             self._run(going, left, steps, nothing)
         self._arrive(until)
 
@@ -232,7 +202,7 @@ class Transient:
         steps = int(np.clip(2**22 // (count * max(size, len(nodes))), 24, 128))
         record, trial = np.empty((count, steps + 1, size + 1)), np.arange(count)
         for left in self._legs(until) if size else ():
-            going = self.wanted & (self.status == kernel.ARRIVED)
+            going = self.wanted & (self.status == ARRIVED)
             before = np.column_stack([left, self.states])
             for _ in range(2 * _MOST_STEPS // steps):
                 record[:, 0] = np.column_stack([left, self.states])
@@ -242,11 +212,11 @@ class Transient:
                 before, states = record[trial, np.maximum(taken - 1, 0)], path[1:]
                 inputs = dict(zip(self.trials.setup.live, states[self.trials.n :: 2], strict=True))
                 yield -path[0], self._voltages(nodes, states, inputs).transpose(1, 0, 2)
-                if not (going := going & (self.status == kernel.OUT_OF_STEPS)).any():
+                if not (going := going & (self.status == OUT_OF_STEPS)).any():
                     break
         self._arrive(until)
 
-    def _voltages(self, nodes: list[str], states: Array, inputs: dict[str, float | Array]) -> Array:
+    def _voltages(self, nodes: list[str], states: Array, inputs: dict[str, Volts]) -> Array:
         equations, count = self.trials.equations, len(self.states)
         columns = _columns(equations, states[: self.trials.n], inputs)
         rows = (evaluated(equations.nodes.get(node, {}), columns, count) for node in nodes)

@@ -4,21 +4,26 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Any
+from typing import TypeAlias, cast
 
 import numpy as np
 
-from neurodyn.circuit.nodal.topology import is_short, terms_within
-from neurodyn.circuit.opamps import instances
+from neurodyn.circuit.opamp_instances import instances
 from neurodyn.circuit.spice.expressions import Sum, Unit
-from neurodyn.circuit.spice.parts import CAPACITOR, RESISTOR, Part
+from neurodyn.circuit.spice.parts import CAPACITOR, RESISTOR, Part, is_short, terms_within
 from neurodyn.core import checks
-from neurodyn.core.checks import Array
+from neurodyn.core.checks import Array, Quantity, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.signals import Constant, Signal
 
 _OPEN, _SHORT = 1e9, 1e-6  # factors on a resistance
 _NOMINAL_TEMPERATURE = 27.0
+
+_OTHER_NAMES = {"normal": "gaussian", "log-normal": "lognormal", "log_normal": "lognormal"}
+
+
+Spreads: TypeAlias = Mapping[str, Quantity]
+"""By patterns of parts' names."""
 
 
 @dataclass(frozen=True)
@@ -36,17 +41,18 @@ class Varied:
     """`table` has a column for each trial and a row for each part's value.
 
     Further rows hold the shifts of sources and the gains and offsets of amplifiers. `others` finds
-    them by effect and part. The methods are for a table of one trial.
+    them by effect and part. The methods are for a table of one trial, whose numbers may be a
+    tape's Terms.
     """
 
     table: Array
     others: dict[tuple[str, int], int]
 
-    def other(self, effect: str, k: int) -> Any:
+    def other(self, effect: str, k: int) -> float:
         row = self.others.get((effect, k))
-        return float(effect == "gain") if row is None else self.table.item(row, 0)
+        return float(effect == "gain") if row is None else cast(float, self.table.item(row, 0))
 
-    def law(self, k: int, part: Part) -> Any:
+    def law(self, k: int, part: Part) -> Signal | Sum | None:
         """A controlled source's law with its input v replaced by gain·(v + offset)."""
         if not isinstance(part.law, Sum):
             return part.law
@@ -59,14 +65,14 @@ class Varied:
         )
 
         def moved(within: Sum) -> Sum:
-            terms: dict[Any, Any] = {}
+            terms: dict[str | Unit, float] = {}
             for term, factor in within.terms.items():
                 if isinstance(term, Unit) and term not in made:
                     made[term] = Unit(term.activation, moved(term.argument))
                 terms[made[term] if isinstance(term, Unit) else term] = (
                     factor if isinstance(term, Unit) else factor * gain
                 )
-            shift: Any = within.terms.get(first, 0.0) * gain * offset
+            shift = within.terms.get(first, 0.0) * gain * offset
             return Sum(within.constant + shift, terms)
 
         return moved(part.law)
@@ -88,11 +94,11 @@ def _own_names(parts: list[Part]) -> list[str]:
     return ["" if k in inside else part.name.rpartition(".")[2] for k, part in enumerate(parts)]
 
 
-def _matching(key: str, table: Any, parts: list[Part]) -> dict[int, tuple[str, Any]]:
+def _matching(key: str, table: Spreads, parts: list[Part]) -> dict[int, tuple[str, Quantity]]:
     """Each part's setting. A later pattern wins; one with no dot matches in every subcircuit too."""
     if not isinstance(table, Mapping):
         raise InputError(key, f'must be a table like {{"R*" = "5%"}}, got {checks.shown(table)}.')
-    chosen: dict[int, tuple[str, Any]] = {}
+    chosen: dict[int, tuple[str, Quantity]] = {}
     full, own = [part.name for part in parts], _own_names(parts)
     for pattern, setting in table.items():
         glob = str(pattern).lower()
@@ -136,68 +142,40 @@ def _offsets(parts: list[Part], given: object, spread: set[int]) -> tuple[list[P
     return centred, [Factor(f"{parts[k].name} offset", "offset", k, s) for k, s in sizes.items()]
 
 
-def factors_of(
-    parts: list[Part],
-    spreads: Any,
-    offset: Any,
-    gain: Any,
-    temperature: Any,
-    drift: Any,
-    opens: Any,
-    shorts: Any,
-) -> tuple[list[Part], list[Factor]]:
-    """The parts about which the trials vary, and how they vary."""
+def _values(parts: list[Part], spreads: Spreads) -> list[Factor]:
     factors = []
-    for k, (key, setting) in _matching("parts", spreads or {}, parts).items():
-        absolute = (
-            isinstance(parts[k].law, Signal) and isinstance(setting, str) and "%" not in setting
-        )
-        size = (
-            checks.number(key, setting, least=0)
-            if absolute
-            else checks.share(key, setting, ends=True)
-        )
-        if size == 1 and not absolute:
+    for k, (key, setting) in _matching("parts", spreads, parts).items():
+        is_source = isinstance(parts[k].law, Signal)
+        if is_source and isinstance(setting, str) and "%" not in setting:
+            factors.append(Factor(parts[k].name, "shift", k, checks.number(key, setting, least=0)))
+        elif (size := checks.share(key, setting, ends=True)) == 1:
             raise InputError(key, "= 1 is 100%; write '1%'.")
-        factors.append(Factor(parts[k].name, "shift" if absolute else "value", k, size))
-    parts, offsets = _offsets(parts, offset, {factor.part for factor in factors})
-    factors += offsets
-    if gain is not None:
-        size = checks.share("gain", gain)
-        factors += [
-            Factor(f"{parts[k].name} gain", "gain", k, size) for k in _amplifiers("gain", parts)
-        ]
-    if (temperature is None) != (drift is None):
-        raise InputError(
-            "temperature",
-            'and drift go together, as in temperature = [0, 70] and drift = {"R*" = 100}.',
+        else:
+            factors.append(Factor(parts[k].name, "value", k, size))
+    return factors
+
+
+def _drifts(parts: list[Part], drift: Spreads) -> list[Factor]:
+    factors = []
+    for k, (key, setting) in _matching("drift", drift, parts).items():
+        ppm = setting.removesuffix("ppm").strip() if isinstance(setting, str) else setting
+        factors.append(
+            Factor(f"{parts[k].name} drift", "drift", k, 1e-6 * checks.number(key, ppm, least=0))
         )
-    for k, (key, setting) in _matching("drift", drift or {}, parts).items():
-        ppm = checks.number(
-            key,
-            setting.removesuffix("ppm").strip() if isinstance(setting, str) else setting,
-            least=0,
-        )
-        factors.append(Factor(f"{parts[k].name} drift", "drift", k, 1e-6 * ppm))
-    factors += [Factor("temperature", "temperature", -1, 1.0)] * (temperature is not None)
-    for effect, table in (("open", opens), ("short", shorts)):
-        for k, (key, setting) in _matching(effect + "s", table or {}, parts).items():
-            if parts[k].kind not in (RESISTOR, CAPACITOR if effect == "open" else "") or is_short(
-                parts[k]
-            ):
-                raise InputError(
-                    key,
-                    f"matches {parts[k].name}; "
-                    "resistors can be open or shorted, and capacitors open.",
-                )
-            factors.append(
-                Factor(
-                    f"{parts[k].name} {effect}", effect, k, checks.share(key, setting, ends=True)
-                )
+    return [*factors, Factor("temperature", "temperature", -1, 1.0)]
+
+
+def _faults(parts: list[Part], effect: str, chances: Spreads) -> list[Factor]:
+    factors, kinds = [], (RESISTOR, CAPACITOR) if effect == "open" else (RESISTOR,)
+    for k, (key, setting) in _matching(effect + "s", chances, parts).items():
+        if parts[k].kind not in kinds or is_short(parts[k]):
+            raise InputError(
+                key,
+                f"matches {parts[k].name}; resistors can be open or shorted, and capacitors open.",
             )
-    if not (factors := [factor for factor in factors if factor.size]):
-        raise InputError("parts", 'must make something vary, as in {"R*" = "5%"}; add it.')
-    return parts, factors
+        chance = checks.share(key, setting, ends=True)
+        factors.append(Factor(f"{parts[k].name} {effect}", effect, k, chance))
+    return factors
 
 
 @dataclass(frozen=True, eq=False)
@@ -272,3 +250,40 @@ class Variation:
         table[count:][~gains] = self.sizes[extra[~gains], None] * draws[extra[~gains]]
         others = [(self.factors[row].effect, self.factors[row].part) for row in extra]
         return Varied(table, {key: count + k for k, key in enumerate(others)})
+
+
+def variation_of(
+    parts: list[Part],
+    *,
+    spreads: Spreads | None,
+    distribution: str,
+    offset: Quantity | None,
+    gain: Quantity | None,
+    temperature: Values,
+    drift: Spreads | None,
+    opens: Spreads | None,
+    shorts: Spreads | None,
+) -> Variation:
+    """From the keys of `tolerance`."""
+    shape = _OTHER_NAMES.get(str(distribution), distribution)
+    checks.choice("distribution", shape, ("uniform", "gaussian", "lognormal"))
+    degrees = None if temperature is None else checks.vector("temperature", temperature, 2)
+    factors = _values(parts, spreads or {})
+    parts, offsets = _offsets(parts, offset, {factor.part for factor in factors})
+    factors += offsets
+    if gain is not None:
+        size = checks.share("gain", gain)
+        factors += [
+            Factor(f"{parts[k].name} gain", "gain", k, size) for k in _amplifiers("gain", parts)
+        ]
+    if (temperature is None) != (drift is None):
+        raise InputError(
+            "temperature",
+            'and drift go together, as in temperature = [0, 70] and drift = {"R*" = 100}.',
+        )
+    if drift is not None:
+        factors += _drifts(parts, drift or {})
+    factors += _faults(parts, "open", opens or {}) + _faults(parts, "short", shorts or {})
+    if not (factors := [factor for factor in factors if factor.size]):
+        raise InputError("parts", 'must make something vary, as in {"R*" = "5%"}; add it.')
+    return Variation(parts, factors, shape, degrees)

@@ -1,40 +1,45 @@
-"""Nodal analysis for all trials at once: the same equations as circuit.nodal, worked out on a tape.
+"""Solve a circuit's stamps for all trials at once, by Gaussian elimination that is recorded on a tape.
 
-A row is a dict from columns to numbers or Terms; for a block of trials, arrays replace the Terms.
+A combination maps columns to numbers or Terms; for a block of trials, arrays replace the Terms.
 The columns are node names, Units, ("x", state), ("u", part) and ONE.
 """
 
 import math
 from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import pairwise
+from typing import Any, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from neurodyn.circuit.model import BEFORE
-from neurodyn.circuit.nodal.topology import Forest, is_short, terms_within
+from neurodyn.circuit.nodal.stamps import Stamps
 from neurodyn.circuit.spice.expressions import Sum, Unit
-from neurodyn.circuit.spice.parts import CAPACITOR, RESISTOR, Part
-from neurodyn.core.checks import Array
+from neurodyn.circuit.spice.parts import terms_within
+from neurodyn.core.checks import Array, Sparse
 from neurodyn.core.signals import Signal
 from neurodyn.studies.tolerance.variation import Varied
 
+Key: TypeAlias = Hashable
+Entry: TypeAlias = Any  # a number, a Term or an array, under the same arithmetic
+Combination: TypeAlias = dict[Key, Entry]
 ONE = ("one",)
-Combination = dict[Any, Any]
 
 
-def _add(row: Combination, other: Combination, factor: Any = 1.0) -> None:
+def _add(row: Combination, other: Combination, factor: Entry = 1.0) -> None:
     for column, entry in other.items():
         row[column] = row[column] + entry * factor if column in row else entry * factor
 
 
-def _solve(rows: list[Combination], unknowns: list[Any]) -> dict[Any, Combination]:
+def _solve(rows: list[Combination], unknowns: Sequence[Key]) -> dict[Key, Combination]:
     """Each unknown in terms of the other columns, given that every row sums to zero.
 
     Pivots are chosen on the nominal circuit.
     """
     left, steps = set(unknowns), []
-    users: dict[Any, set[int]] = defaultdict(set)
+    users: dict[Key, set[int]] = defaultdict(set)
     pending = dict(enumerate(rows))
     for i, row in pending.items():
         for column in left.intersection(row):
@@ -56,13 +61,13 @@ def _solve(rows: list[Combination], unknowns: list[Any]) -> dict[Any, Combinatio
             counts[j] = len(left.intersection(pending[j]))
             for column in left.intersection(solved):
                 users[column].add(j)
-    known: dict[Any, Combination] = {}
+    known: dict[Key, Combination] = {}
     for pivot, solved in reversed(steps):
         known[pivot] = _substituted(solved, known)
     return known
 
 
-def _substituted(row: Combination, known: dict[Any, Combination]) -> Combination:
+def _substituted(row: Combination, known: dict[Key, Combination]) -> Combination:
     result: Combination = {}
     for column, entry in row.items():
         _add(result, known.get(column, {column: 1.0}), entry)
@@ -71,14 +76,15 @@ def _substituted(row: Combination, known: dict[Any, Combination]) -> Combination
 
 @dataclass(frozen=True, eq=False)
 class NodalEquations:
-    nodes: dict[str, Combination]
+    nodes: dict[Key, Combination]
     units: dict[Unit, Combination]  # each one's z, in an order in which it needs only earlier ones
     rates: list[Combination]
     charging: list[Combination]  # each state from ("c", part), the voltage across each capacitor
 
 
 def _row_of(law: Sum) -> Combination:
-    return {**law.terms, ONE: law.constant} if law.constant else dict(law.terms)
+    row: Combination = dict(law.terms.items())
+    return row | {ONE: law.constant} if law.constant else row
 
 
 def _in_order(units: dict[Unit, Combination]) -> dict[Unit, Combination]:
@@ -97,82 +103,89 @@ def _in_order(units: dict[Unit, Combination]) -> dict[Unit, Combination]:
     return done
 
 
-def equations_of(
-    parts: list[Part], forest: Forest, varied: Varied, live: set[str]
-) -> NodalEquations:
+def _rows(matrix: Sparse, keys: Sequence[Key]) -> list[Combination]:
+    columns, entries = matrix.indices.tolist(), matrix.data.tolist()
+    return [
+        {keys[columns[k]]: entries[k] for k in range(first, last) if entries[k]}
+        for first, last in pairwise(matrix.indptr.tolist())
+    ]
+
+
+def _laws(
+    stamps: Stamps, varied: Varied, live: set[str], across: list[Combination]
+) -> tuple[list[Combination], list[Entry], dict[Unit, Combination]]:
+    """The trial's own rows of `stamps.laws`, its strengths, and its units' arguments."""
+    values = np.array([part.value for part in stamps.parts], dtype=object)
+    known = len(varied.table) - len(varied.others)
+    values[:known] = varied.table[:known, 0]
+    laws, strengths = list(across), stamps.strengths(values).tolist()
+    units: dict[Unit, Combination] = {}
+    for k, part in enumerate(stamps.parts):
+        law = varied.law(k, part)
+        if isinstance(law, Signal):
+            value, strengths[k] = strengths[k], 1.0
+            laws[k] = {("u", part.name): value} if part.name in live else {ONE: value * law(BEFORE)}
+            _add(laws[k], {ONE: shift} if (shift := varied.other("shift", k)) else {})
+        elif isinstance(law, Sum):
+            laws[k] = _row_of(law)
+            units |= {t: _row_of(t.argument) for t in terms_within(law) if isinstance(t, Unit)}
+        elif stamps.shorts[k]:
+            laws[k] = {}
+    return laws, strengths, units
+
+
+def equations_of(stamps: Stamps, varied: Varied, live: set[str]) -> NodalEquations:
     """Sources that are not `live` are held at their values just before time 0.
 
     `varied` has one trial, of numbers and Terms. Parts beyond those it knows do not vary.
     """
-    n = len(forest.storing)
-    cuts: dict[str, dict[int, float]] = {node: {} for node in ("0", *forest.nodes)}
-    for matrix, first in ((forest.by_state, 0), (forest.by_island, n)):
-        entries = matrix.tocoo()
-        for i, j, sign in zip(*entries.coords, entries.data, strict=True):
-            cuts[forest.nodes[i]] = {**cuts[forest.nodes[i]], first + int(j): float(sign)}
-    currents: list[Combination] = [{} for _ in range(n + forest.by_island.shape[1])]
-    charges, stored, initial = ([dict[Any, Any]() for _ in range(n)] for _ in range(3))
-    fixed: list[Combination] = []
-    units: dict[Unit, Combination] = {}
-    for k, part in enumerate(parts):
-        value = (
-            varied.table.item(k, 0) if k < len(varied.table) - len(varied.others) else part.value
-        )
-        law = varied.law(k, part)
-        across = {
-            node: sign
-            for node, sign in ((part.plus, 1.0), (part.minus, -1.0))
-            if node != "0" and part.plus != part.minus
-        }
-        crossed = dict(cuts[part.plus])
-        _add(crossed, cuts[part.minus], -1.0)
-        crossed = {cut: sign for cut, sign in crossed.items() if sign}
-        own: Combination = across
-        if isinstance(law, Signal):
-            own = {("u", part.name): value} if part.name in live else {ONE: value * law(BEFORE)}
-            _add(own, {ONE: shift} if (shift := varied.other("shift", k)) else {})
-            value = 1.0
-        elif isinstance(law, Sum):
-            own = _row_of(law)
-            units |= {
-                unit: _row_of(unit.argument) for unit in terms_within(law) if isinstance(unit, Unit)
-            }
-        if is_short(part):
-            fixed.append(dict(across))
-            _add(fixed[-1], own if law else {}, -value)
-            continue
-        for cut, sign in crossed.items():
-            if part.kind != CAPACITOR:
-                _add(currents[cut], own, sign / value if part.kind == RESISTOR else sign * value)
-            elif cut < n:
-                _add(charges[cut], across, sign * value)
-                _add(stored[cut], {("x", j): s for j, s in crossed.items()}, -sign * value)
-                _add(initial[cut], {("c", k): sign * value})
-    simple = [len(row) == 1 and len(initial[i]) == 1 for i, row in enumerate(stored)]
-    holding = [{**charges[i], **stored[i]} for i in range(n)]
-    for i in np.flatnonzero(simple):  # the capacitance cancels, which keeps Terms out of these rows
-        holding[i] = {column: math.copysign(1, entry) for column, entry in holding[i].items()}
+    forest, count = stamps.forest, len(stamps.parts)
+    n, across = len(forest.storing), _rows(stamps.across, forest.nodes)
+    laws, strengths, units = _laws(stamps, varied, live, across)
+    states, slopes = ([(name, j) for j in range(n)] for name in ("x", "slope"))
+
+    def summed(
+        cuts: Sparse, chosen: Array, rows: list[Combination], sign: float = 1.0
+    ) -> list[Combination]:
+        """Over the chosen parts of each cut set: the strength times the row."""
+        totals: list[Combination] = [{} for _ in range(cuts.shape[0])]
+        entries = (cuts @ sparse.diags_array(sign * chosen)).tocsc().tocoo()
+        for i, k, side in zip(*(v.tolist() for v in (*entries.coords, entries.data)), strict=True):
+            _add(totals[i], rows[k], side * strengths[k])
+        return totals
+
+    over_states, stores = stamps.cuts[:n], stamps.stores
+    currents, charges = (
+        summed(stamps.cuts, stamps.conducts, laws),
+        summed(over_states, stores, across),
+    )
+    stored = summed(over_states, stores, _rows(over_states.T.tocsr(), states), -1.0)
+    initial = summed(over_states, stores, [{("c", k): 1.0} for k in range(count)])
+    fixed = [dict(across[k]) for k in np.flatnonzero(stamps.shorts)]
+    for row, k in zip(fixed, np.flatnonzero(stamps.shorts), strict=True):
+        _add(row, laws[k], -strengths[k])
+    holding = [charges[i] | stored[i] for i in range(n)]
+    for i in range(n):
+        if len(stored[i]) == len(initial[i]) == 1:  # the capacitance cancels, which keeps Terms out
+            holding[i] = {column: math.copysign(1, entry) for column, entry in holding[i].items()}
     nodes = _solve([*fixed, *holding, *currents[n:]], forest.nodes)
-    states = [("x", j) for j in range(n)]
-    slopes = [("slope", j) for j in range(n)]
+    slope_of: dict[Key, Key] = dict(zip(states, slopes, strict=True))
     moving = [
-        {("slope", column[1]): -entry for column, entry in stored[i].items()} | currents[i]
-        for i in range(n)
+        {slope_of[x]: -entry for x, entry in stored[i].items()} | currents[i] for i in range(n)
     ]
     rates, charging = (
         _solve(moving, slopes),
         _solve([stored[i] | initial[i] for i in range(n)], states),
     )
-    drives = _in_order({unit: _substituted(row, nodes) for unit, row in units.items()})
     return NodalEquations(
         nodes,
-        drives,
-        [_substituted(rates[key], nodes) for key in slopes],
-        [charging[key] for key in states],
+        units=_in_order({unit: _substituted(row, nodes) for unit, row in units.items()}),
+        rates=[_substituted(rates[key], nodes) for key in slopes],
+        charging=[charging[key] for key in states],
     )
 
 
-def evaluated(row: Combination, columns: dict[Any, Any], count: int) -> Array:
+def evaluated(row: Combination, columns: Mapping[Key, Entry], count: int) -> Array:
     return np.asarray(
         sum((entry * columns[column] for column, entry in row.items()), np.zeros(count))
     )

@@ -42,7 +42,7 @@ def test_a_trials_netlist_holds_its_own_cue():
     for trial in np.flatnonzero(found.records["outcome"] == 1)[-3:]:
         run = nd.simulate(nd.Circuit(found.netlist(int(trial))))
         signs = np.sign([run[f"out{i + 1}"][-1] for i in range(10)])
-        assert not np.array_equal(signs, board.model.stored[found.records["check"][trial] // 3])
+        assert not np.array_equal(signs, board.origin.stored[found.records["check"][trial] // 3])
 
 
 @pytest.mark.parametrize("renamed", [False, True])

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from neurodyn.analysis.attractors import FIXED_POINT, HETEROCLINIC, Outcome
+from neurodyn.analysis.attractors import FIXED_POINT, HETEROCLINIC, Details, Outcome
 from neurodyn.analysis.flows.judge.survey import Survey
 from neurodyn.analysis.flows.limit_sets import fixed_points
 from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet, distance_to_path
@@ -28,7 +28,7 @@ _MOST_SADDLES = 24
 def _exits(solver: BatchSolver, saddle: Array) -> Array:
     """A state on either branch of the strongest unstable direction."""
     values, vectors = np.linalg.eig(solver.jacobian(saddle))
-    way = vectors[:, np.argmax(newton.growth_rates(solver.system, values))].real
+    way = vectors[:, np.argmax(solver.system.growth_rates(values))].real
     way *= _EXIT / np.linalg.norm(way / solver.scales.at(saddle))
     return np.array([saddle + way, saddle - way])
 
@@ -40,7 +40,7 @@ def _connection(solver: BatchSolver, saddle: InvariantSet, x: Array) -> tuple[Ar
     path = solver.advance(batch, span, 1e-9, steps=5000, record=True, task="")[1][0]
     scale = solver.scales.at(saddle.states[0])
     with np.errstate(all="ignore"):
-        speeds = np.linalg.norm(newton.motion(solver.system, path) / scale, axis=1)
+        speeds = np.linalg.norm(solver.system.motion(path) / scale, axis=1)
     away = np.maximum.accumulate(np.linalg.norm((path - x) / scale, axis=1)) > 100 * _EXIT
     if not len(slow := np.flatnonzero(away & (speeds * solver.scales.slow < _EXIT / 10))):
         return None
@@ -54,7 +54,7 @@ def _attracts(solver: BatchSolver, saddles: list[InvariantSet]) -> bool:
     for saddle in saddles:
         point = saddle.states[0]
         values = stability.spectrum(solver.system, point, solver.scales.at(point))
-        rates = newton.growth_rates(solver.system, values)
+        rates = solver.system.growth_rates(values)
         if np.sum(rates >= 0) != 1 or len(rates) < 2:
             return False
         # The slowest contraction may be along a direction that the loop does not use, and then
@@ -85,7 +85,7 @@ def _loop_through(
                 partial(_on_any, members),
                 distance_to_path(states, 1.0, solver.is_flow),
                 -1 / solver.scales.slow,
-                details={"saddles": np.array([s.states[0] for s in members])}.copy,
+                details=Details(saddles=np.array([s.states[0] for s in members])).copy,
                 blur=1e-3 * float(np.linalg.norm(np.ptp(states, axis=0))),
             )
         following = fixed_points.examine(solver, point)

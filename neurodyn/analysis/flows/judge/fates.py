@@ -8,16 +8,17 @@ import numpy as np
 
 from neurodyn.analysis.attractors import FIXED_POINT, KINDS, Outcome
 from neurodyn.analysis.flows.judge import boundaries
-from neurodyn.analysis.flows.judge.survey import THOROUGH, Effort, Survey
+from neurodyn.analysis.flows.judge.rounds import THOROUGH, Effort
+from neurodyn.analysis.flows.judge.survey import Survey
 from neurodyn.analysis.flows.limit_sets import products
 from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet
 from neurodyn.analysis.flows.preparation import MOST_STATES, Prepared, prepare, resolving_lengths
 from neurodyn.core.checks import Array
 from neurodyn.core.resources import one_blas_thread
 from neurodyn.core.scales import scales_of
-from neurodyn.core.systems import Flow, Map, RealSystem
+from neurodyn.core.systems import RealSystem
 from neurodyn.solvers.batch import BatchSolver
-from neurodyn.solvers.delay_line import line_lengths, loaded_line
+from neurodyn.solvers.delay_line import line_lengths, loaded_line, most_sections
 
 Past = Callable[[Array], Array]  # the states of one run, as rows, at these times before now
 _ROUGH = 0.1  # of a state's scale: a delay line that leaves more than this is not worth a survey
@@ -73,12 +74,11 @@ def _surveyed(
     prepared = prepare(system, question.bounds, starts, sections, question.effort.steps)
     solver = prepared.solver
     inner, entered = solver.system, prepared.enter(starts)
-    if question.past and isinstance(system, Flow) and isinstance(inner, Flow) and system.delay:
+    if question.past and system.delay and inner.is_flow:
         entered = loaded_line(question.past, inner, system.delay)[None]
-    period = inner.step if isinstance(inner, Map) and isinstance(system, Flow) else 1.0
     survey = Survey(solver, entered, question.tolerance, effort=question.effort)
     with one_blas_thread(inner.size < 500):
-        survey.run(question.until and question.until / period)
+        survey.run(question.until and question.until / prepared.period)
         boundaries.check(survey)
     return Subsystem(place, prepared, survey, sections)
 
@@ -101,7 +101,7 @@ def _agreement(coarse: Survey, fine: Survey, size: int) -> Array:
 
 def _refined(system: RealSystem, place: Array, starts: Array, question: Question) -> Subsystem:
     """Double the sections of a delay line until two in a row agree. Other starts are undecided."""
-    if not (isinstance(system, Flow) and system.delay):
+    if not system.delay:
         return _surveyed(system, place, starts, question)
     lengths = line_lengths(system, scales_of(system).slow, MOST_STATES // 2)
     if not question.past:
@@ -165,6 +165,6 @@ def fates(system: RealSystem, starts: Array, question: Question) -> Fates:
     parts = [
         _refined(own, place, starts[:, place], _narrowed(question, place)) for place, own in split
     ]
-    longest = (MOST_STATES // system.size - 1) // 5
+    longest = most_sections(system.size, MOST_STATES)
     sections = min(max(part.sections for part in parts), max(longest, 1))
     return _joined(prepare(system, given, starts, sections).solver, parts)

@@ -6,13 +6,13 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.spatial import KDTree
 
-from neurodyn.analysis.attractors import CHAOTIC, TORUS
+from neurodyn.analysis.attractors import CHAOTIC, TORUS, Details
 from neurodyn.analysis.flows.limit_sets.cycles import near_return
 from neurodyn.analysis.flows.limit_sets.exponents import Exponents, exponents_along
 from neurodyn.analysis.flows.limit_sets.invariant_sets import ON_SET, InvariantSet
 from neurodyn.core.checks import Array
-from neurodyn.core.systems import Map
 from neurodyn.solvers.batch import ARRIVED, OUT_OF_STEPS, BatchSolver
+from neurodyn.solvers.driven import Passage
 
 _REGULAR = 2e-6  # of its extent, within which the averages of a torus agree
 _BOUNDED = 1.0  # a trend in the log of the stretching that counts as none
@@ -146,7 +146,7 @@ def _drift(points: Array) -> tuple[float, float]:
 def _slowest_lag(solver: BatchSolver, path: Array) -> float:
     """The longest time constant, but for an amplifier's pole that feedback makes quick on this path."""
     some = path[:: len(path) // 8]
-    rates = [np.abs(solver.jacobian(x).diagonal() - (not solver.is_flow)) for x in some]
+    rates = [np.abs(solver.jacobian(x).diagonal() - solver.system.neutral) for x in some]
     return min(solver.scales.slow, 1 / (float(np.max(rates, axis=0).min()) + 1e-300))
 
 
@@ -162,8 +162,8 @@ def _motion(solver: BatchSolver, x: Array) -> tuple[int, Array, Array, Exponents
     Each kind needs evidence of its own. While there is a hint of either, the runs are lengthened.
     """
     system, slow = solver.system, solver.scales.slow
-    strobed = isinstance(system, Map) and system.takes_rows
-    quick = system.form is not None or not (solver.is_flow or strobed)
+    strobed = isinstance(system.dynamics, Passage)
+    quick = system.dynamics.is_compiled or not (solver.is_flow or strobed)
     duration, factors = (2000 if strobed else 10_000) * slow, (1, 4, 16) if quick else (1, 4)
     # A symmetric start may stay on a set that repels everything else, which is no attractor.
     x = x + ON_SET * solver.scales.at(x) * np.random.default_rng(0).random(len(x))
@@ -182,7 +182,7 @@ def _motion(solver: BatchSolver, x: Array) -> tuple[int, Array, Array, Exponents
     work = _FIRST_WORK if quick else _FIRST_WORK / 200
     measured, torus = min(span, 2000 * slow, span * work / (len(times) * len(x))), None
     for longer in factors:
-        intervals = (3000 if system.form else 600) * (1 if torus else longer)
+        intervals = (3000 if system.dynamics.is_compiled else 600) * (1 if torus else longer)
         found = exponents_along(
             solver, path[-1], scale, min(len(x), 5), longer * measured, intervals
         )
@@ -223,7 +223,7 @@ def examine(solver: BatchSolver, states: Array) -> InvariantSet | None:
             inside, now = inside[close], now[close]
         return np.isin(np.arange(len(rows)), inside)
 
-    if solver.system.form:
+    if solver.system.dynamics.is_compiled:
         companions = np.vstack([states[holds(states)], members])[:_COMPANIONS]
         ends = solver.ends(companions, times[-1] - times[0], 1e-6)
         # Now and then a true member is in a corner that the cloud has missed, but not for long.
@@ -233,7 +233,7 @@ def examine(solver: BatchSolver, states: Array) -> InvariantSet | None:
         if len(ends):
             return None
     shown = path[np.linspace(0, len(path) - 1, 4000).astype(int)]
-    details: dict[str, object] = {
+    details: Details = {
         "exponents": exponents.values,
         "exponent_errors": exponents.errors,
     }

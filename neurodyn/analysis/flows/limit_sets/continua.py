@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.spatial import KDTree
 
-from neurodyn.analysis.attractors import CONTINUUM
+from neurodyn.analysis.attractors import CONTINUUM, Details
 from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet
 from neurodyn.core.checks import Array
 from neurodyn.solvers import newton, stability
@@ -23,9 +23,7 @@ class _Patch:
         self.solver, self.scale, self.points = solver, solver.scales.size, np.array(points)
 
     def still(self, states: Array) -> Array:
-        with np.errstate(all="ignore"):
-            moves = newton.motion(self.solver.system, states) / self.solver.scales.at(states)
-        return np.asarray(np.linalg.norm(moves, axis=1) * self.solver.scales.slow < _STILL)
+        return np.asarray(self.solver.speeds(states) < _STILL)
 
     def walk(self, here: Array, there: Array) -> list[Array] | None:
         """Short steps towards `there`, each polished back onto the equilibria."""
@@ -78,7 +76,7 @@ def examine(solver: BatchSolver, point: Array) -> InvariantSet | None:
     # A point on a kink is the end of a line, whose direction shows just beside it.
     for offset in (0.0, *(1e-3 * np.random.default_rng(0).standard_normal((6, len(point))))):
         values, vectors = np.linalg.eig(
-            solver.jacobian(point + offset * scale) - (not solver.is_flow) * np.eye(len(point))
+            solver.jacobian(point + offset * scale) - system.neutral * np.eye(len(point))
         )
         flat = np.abs(values) * slow < (stability.MARGINAL if np.isscalar(offset) else 1e-2)
         for direction in (*vectors[:, flat].real.T, *-vectors[:, flat].real.T):
@@ -91,15 +89,15 @@ def examine(solver: BatchSolver, point: Array) -> InvariantSet | None:
             ):
                 continue
             eigenvalues = stability.spectrum(system, other, scale)
-            along = np.abs(eigenvalues - (not solver.is_flow)) * slow < 1e-5
-            across = newton.growth_rates(system, eigenvalues[~along])
+            along = np.abs(eigenvalues - system.neutral) * slow < 1e-5
+            across = system.growth_rates(eigenvalues[~along])
             if (
                 along.any()
                 and np.all(across * slow < -stability.MARGINAL)
                 and (len(across) or len(point) == 1)
             ):
                 patch.points = np.array([point, other])
-                details = {"dimension": int(along.sum())}
+                details: Details = {"dimension": int(along.sum())}
                 return InvariantSet(
                     CONTINUUM,
                     "stable",

@@ -1,7 +1,11 @@
-"""Find periodic orbits: notice a near return, close it by Newton's method, and test stability."""
+"""Find periodic orbits: notice a near return, close it by single shooting, and test its stability.
+
+Stability is that of the Floquet multipliers, the eigenvalues of the monodromy matrix.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -13,16 +17,22 @@ from neurodyn.analysis.flows.limit_sets.invariant_sets import (
     directions,
     distance_to_path,
     on_jumps,
-    pairs,
 )
 from neurodyn.core.checks import Array
-from neurodyn.core.systems import differences
+from neurodyn.core.rules import differences
+from neurodyn.solvers import newton, stability
 from neurodyn.solvers.batch import ARRIVED, BatchSolver
+from neurodyn.solvers.stability import pairs
 
 _NEAR = 0.03  # gap, as a share of the orbit's extent, that is worth trying to close
 _PRECISE = 1e-11
 _NUDGE = 1e-4  # in sizes
 _NEUTRAL = 2e-5  # a multiplier this close to the unit circle decides nothing
+
+# The monodromy matrix comes from differences, so its smallest singular values are noise.
+_SHOOTING = newton.Criteria(
+    iterations=12, residual=1e-8, step=1e-6, exact=1e-10, longest=0.5, rcond=1e-7, must_descend=True
+)
 
 
 @dataclass(frozen=True)
@@ -94,30 +104,30 @@ def _heading(solver: BatchSolver, x: Array, period: float) -> tuple[Array, Array
 
 def _shoot(solver: BatchSolver, x: Array, period: float) -> tuple[Array, float, Array] | None:
     """Solve "back at x after the period". Returns x, the period, and the monodromy matrix."""
-    n, size = len(x), solver.scales.size
-    first_period, previous = period, np.inf
-    for attempt in range(12):
-        end, monodromy = _lap(solver, x, period, _NUDGE if solver.is_flow else 1e-7)
+    n, size, monodromy = len(x), solver.scales.size, np.empty(0)
+
+    def moved(change: Array) -> tuple[Array, float]:
+        """The unknowns are the change of x in sizes, and for a flow that of the period as a share."""
+        return x + change[:n] * size, period * (1 + change[n:].sum())
+
+    def equations(change: Array) -> newton.Linearised | None:
+        nonlocal monodromy
+        here, lap = moved(change)
+        if not period / 2 < lap < 2 * period:
+            return None
+        end, monodromy = _lap(solver, here, lap, _NUDGE if solver.is_flow else 1e-7)
         if not np.isfinite(monodromy).all():
             return None
-        matrix, miss = monodromy - np.eye(n), end - x / size
-        if solver.is_flow:
-            velocity, along = _heading(solver, end * size, period)
-            if along @ velocity < 1e-6:
-                return None  # it has shrunk onto an equilibrium
-            matrix = np.block([[matrix, velocity[:, None]], [along, 0.0]])
-            miss = np.append(miss, 0.0)
-        change = np.linalg.lstsq(matrix, -miss, rcond=1e-7)[0]
-        length, missed = np.abs(change).max(), np.abs(miss).max()
-        if missed < 1e-8 and (length < 1e-6 or missed < 1e-10):
-            return x + change[:n] * size, period * (1 + change[n:].sum()), monodromy
-        if attempt > 2 and missed > previous:
-            return None
-        change /= max(1.0, 2 * length)
-        x, period, previous = x + change[:n] * size, period * (1 + change[n:].sum()), missed
-        if not first_period / 2 < period < 2 * first_period:
-            return None
-    return None
+        miss, matrix = end - here / size, monodromy - np.eye(n)
+        if not solver.is_flow:
+            return miss, matrix
+        velocity, along = _heading(solver, end * size, period)
+        if not along @ velocity >= 1e-6:
+            return None  # it has shrunk onto an equilibrium
+        return np.append(miss, 0.0), np.block([[matrix, velocity[:, None]], [along, 0.0]])
+
+    change = newton.solve(equations, np.zeros(n + solver.is_flow), 1.0, _SHOOTING)
+    return (*moved(change), monodromy) if np.isfinite(change).all() else None
 
 
 def _return_map(solver: BatchSolver, x: Array, period: float, monodromy: Array) -> Array | None:
@@ -160,7 +170,11 @@ def _least_period(solver: BatchSolver, times: Array, states: Array) -> float:
 
 
 def _tested_tube(
-    solver: BatchSolver, x: Array, period: float, multiplier: float, distance: Callable[..., Array]
+    solver: BatchSolver,
+    x: Array,
+    period: float,
+    multiplier: float,
+    distance: Callable[[Array], Array],
 ) -> float:
     """How far from a weakly attracting cycle states are seen to close in at about its own rate."""
     laps = min(int(0.3 / (1 - multiplier)) + 1, 500)
@@ -177,8 +191,16 @@ def _tested_tube(
     return tube
 
 
-def close(solver: BatchSolver, guess: Return) -> InvariantSet | None:
-    """The periodic orbit near a return, if there is one."""
+class _Orbit(NamedTuple):
+    solver: BatchSolver  # on the orbit's own scale
+    times: Array
+    states: Array
+    period: float
+    monodromy: Array
+
+
+def _closed_orbit(solver: BatchSolver, guess: Return) -> _Orbit | None:
+    """One lap of the orbit near a return. It is shot again if it turns out shorter or smaller."""
     x, period, extent = guess.state, guess.period, guess.extent
     while True:
         # Errors are measured against the orbit itself, which may be tiny near a Hopf point.
@@ -194,9 +216,16 @@ def close(solver: BatchSolver, guess: Return) -> InvariantSet | None:
         if np.linalg.norm(extent / scale) < 10 * ON_SET:
             return None
         if least == times[-1] and np.linalg.norm(extent / scale) > width / 3:
-            break
+            return _Orbit(local, times, states, period, monodromy)
         period = least
 
+
+def close(solver: BatchSolver, guess: Return) -> InvariantSet | None:
+    """The periodic orbit near a return, if there is one."""
+    if not (orbit := _closed_orbit(solver, guess)):
+        return None
+    local, times, states, period, monodromy = orbit
+    x, size, extent = states[0], local.scales.size, np.ptp(states, axis=0)
     if solver.is_flow:
         if (across := _return_map(local, x, period, monodromy)) is None:
             return None
@@ -206,7 +235,7 @@ def close(solver: BatchSolver, guess: Return) -> InvariantSet | None:
     # A passive state follows the rest in the end, however slowly, so it decides nothing.
     active = ~solver.passive
     largest = float(np.abs(np.linalg.eigvals(monodromy[active][:, active])).max(initial=0))
-    verdict = "marginal" if abs(largest - 1) < _NEUTRAL else "stable" if largest < 1 else "unstable"
+    verdict = stability.by_growth(largest - 1, _NEUTRAL)
     if solver.is_flow:
         curve = CubicSpline(times, states)
         fine = np.linspace(0, len(times) - 1, max(4000, 2 * len(times)), endpoint=False)

@@ -62,8 +62,7 @@ def exponents_along(
     shortest = duration / intervals if solver.is_flow else 1.0
     batch, span, time = solver.launch(np.tile(x, (count + 1, 1))), shortest, -duration / 20
     # Neighbours take nearly the same steps and make nearly the same errors, unless a kink parts them.
-    form = solver.system.form
-    tolerance = 1e-8 if form and not form.where(lambda kind: kind.kinks).any() else 1e-10
+    tolerance = 1e-8 if solver.system.dynamics.is_smooth else 1e-10
     clock, stretches, first = [0.0], [], x
     while clock[-1] < duration:
         progress.get()("Measuring divergence", max(time / duration, 0))

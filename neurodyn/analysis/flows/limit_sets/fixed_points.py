@@ -13,11 +13,11 @@ from neurodyn.analysis.flows.limit_sets.invariant_sets import (
     InvariantSet,
     directions,
     on_jumps,
-    pairs,
 )
 from neurodyn.core.checks import Array
-from neurodyn.solvers import newton, stability
+from neurodyn.solvers import stability
 from neurodyn.solvers.batch import ARRIVED, BatchSolver
+from neurodyn.solvers.stability import pairs
 
 _KICK = 1e-4  # in scales
 
@@ -32,7 +32,7 @@ def _lyapunov_region(
     grow from within, since a saturating rule looks linear again from afar.
     """
     n = len(point)
-    if solver.system.form and solver.system.form.is_linear:
+    if solver.system.dynamics.is_linear:
         return lambda states: np.asarray(np.isfinite(states).all(axis=1))
     jacobian = solver.jacobian(point) * scale / scale[:, None]
     with warnings.catch_warnings(action="ignore"):
@@ -139,7 +139,7 @@ def _apart(states: Array, reach: Array, most: int) -> Array:
 def proven_near(
     solver: BatchSolver, balance: trapping_regions.Balance, states: Array
 ) -> list[InvariantSet]:
-    """The points near these slow states that a box proves stable, each with a wide box."""
+    """The points near these slow states that a trapping region proves stable, each with a wide one."""
     scales = solver.scales
     guesses = _apart(states, 0.1 * scales.size, 128)
     points = _apart(
@@ -162,9 +162,9 @@ def examine(solver: BatchSolver, point: Array) -> InvariantSet:
             return _trapped(solver, point, sides, np.array([point, sides]))
     eigenvalues = stability.spectrum(system, point, scale)
     verdict = stability.verdict(system, eigenvalues, solver.scales.slow)
-    growth = float(newton.growth_rates(system, eigenvalues)[0])
+    growth = float(system.growth_rates(eigenvalues)[0])
     holds = _lyapunov_region(solver, point, scale) if verdict == "stable" else None
-    if holds is None and system.form and system.form.jumps:
+    if holds is None and system.dynamics.jumps:
         verdict = "marginal"  # on a threshold, where the side taken is a matter of rounding
     elif holds is None and (verdict == "stable" or stability.on_kink(system, point, scale)):
         kicked = _response_to_kicks(solver, point, scale, growth)

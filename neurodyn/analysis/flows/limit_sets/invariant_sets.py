@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 
+from neurodyn.analysis.attractors import Details
 from neurodyn.core.checks import Array
 from neurodyn.solvers.batch import BatchSolver
 
@@ -24,7 +24,7 @@ class InvariantSet:
     distance: Callable[[Array], Array]  # Euclidean, in the states' own units
     growth: float  # of the least stable disturbance, per unit time
     period: float = 0.0
-    details: Callable[[], dict[str, Any]] = dict
+    details: Callable[[], Details] = Details
     blur: float = 0.0  # the error of `distance`
     sample: Callable[[], Array] | None = None  # its states as known by now, if they grow
     trap: Array | None = None  # the middle and half-widths of a trapping region
@@ -55,10 +55,6 @@ def on_jumps(solver: BatchSolver, points: Array) -> int:
             )
         torn |= np.any((narrow > 1e-2) & (narrow > 0.9 * wide), axis=1)
     return int(torn.sum())
-
-
-def pairs(eigenvalues: Array) -> Array:
-    return np.column_stack([eigenvalues.real, eigenvalues.imag])
 
 
 def distance_to_path(path: Array, scale: Array | float, joined: bool) -> Callable[..., Array]:

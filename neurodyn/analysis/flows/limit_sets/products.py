@@ -9,11 +9,12 @@ from functools import partial
 
 import numpy as np
 
-from neurodyn.analysis.attractors import CHAOTIC, CYCLE, FIXED_POINT, TORUS
-from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet, distance_to_path, pairs
+from neurodyn.analysis.attractors import CHAOTIC, CYCLE, FIXED_POINT, TORUS, Details
+from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet, distance_to_path
 from neurodyn.core.checks import Array
-from neurodyn.core.structure import components, restricted
+from neurodyn.core.structure import components
 from neurodyn.core.systems import Flow, RealSystem
+from neurodyn.solvers.stability import pairs
 
 _APART = 30.0  # the ratio of time constants from which parts are followed apart
 
@@ -22,12 +23,12 @@ def parts_of(system: RealSystem) -> list[tuple[Array, RealSystem]]:
     """The states of each part and its own system; only the whole if there is nothing to gain."""
     form, n = system.form, system.size
     whole = [(np.arange(n), system)]
-    if not (form and isinstance(system, Flow)) or form.rate.on_x is None:
+    if not (form and system.is_flow) or form.rate.on_x is None:
         return whole
     leak = abs(form.rate.on_x)
     if leak.ndim == 2:  # a circuit, in which feedback makes an amplifier's slow pole quick
         leak = np.maximum(leak.diagonal(), np.abs(form.jacobian(0.0, np.zeros(n)).diagonal()))
-    if leak.max() < _APART * leak.min() or any(s.steady_from > 0 for s in form.inputs):
+    if leak.max() < _APART * leak.min() or system.is_driven:
         return whole
     component = components(form)
     slowest = np.full(component.max() + 1, np.inf)
@@ -38,7 +39,7 @@ def parts_of(system: RealSystem) -> list[tuple[Array, RealSystem]]:
     for level in np.unique(tier[:n]):
         states, units = np.flatnonzero(tier[:n] == level), np.flatnonzero(tier[n:] == level)
         own = Flow(
-            restricted(form, states, units),
+            form.restricted(states, units),
             names=[system.names[i] for i in states.tolist()],
             bounds=None if system.bounds is None else system.bounds[states],
             time_unit=system.time_unit,
@@ -63,7 +64,7 @@ def _exponents(one: InvariantSet) -> Array:
     return np.column_stack([details["exponents"], details["exponent_errors"]])
 
 
-def _details(kind: int, mover: InvariantSet, factors: Sequence[InvariantSet]) -> dict[str, object]:
+def _details(kind: int, mover: InvariantSet, factors: Sequence[InvariantSet]) -> Details:
     if kind in (TORUS, CHAOTIC):
         rows = np.vstack([_exponents(one) for one in factors])
         exponents, errors = rows[np.argsort(-rows[:, 0])[:5]].T
@@ -112,6 +113,6 @@ def product(
         lambda x: distance(x) == 0,  # only the parts are ever asked which starts they hold
         distance,
         max(one.growth for one in factors),
-        mover.period * (kind == CYCLE),
+        mover.period if kind == CYCLE else 0.0,
         partial(_details, kind, mover, factors),
     )

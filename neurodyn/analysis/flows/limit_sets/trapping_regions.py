@@ -1,8 +1,9 @@
-"""Boxes from which every trajectory of a leaky network is proven to reach one stable point.
+"""Trapping regions: boxes from which every trajectory of a leaky network is proven to reach one point.
 
 With a diagonal leak each state moves towards its balance, the value at which the leak would cancel
-what the neurons now feed it. The proofs bound that map over a box. They take only matrix products,
-serve many points at once (the rows), and hold for most attractors whose neurons saturate.
+what the neurons now feed it. The proofs bound that map over a box, by interval arithmetic and a
+contraction argument in a weighted maximum norm. They take only matrix products, serve many points
+at once (the rows), and hold for most attractors whose neurons saturate.
 """
 
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from neurodyn.core.activations import NEURON_ACTIVATIONS
-from neurodyn.core.blocks import Block, apply, scale_rows
+from neurodyn.core.blocks import Block, absolute, apply, scale_rows
 from neurodyn.core.checks import Array
 from neurodyn.core.form import Form
 from neurodyn.solvers.batch import BatchSolver
@@ -29,18 +30,18 @@ class Balance:
 
     @cached_property
     def _sizes(self) -> tuple[Block, Block]:
-        return abs(self.form.drive.on_x), abs(self.out_of)
+        return absolute(self.form.drive.on_x), absolute(self.out_of)
 
     def _drive(self, x: Array) -> Array:
         return np.asarray(self.form.drive.offset + apply(self.form.drive.on_x, x))
 
     def __call__(self, x: Array) -> Array:
-        return np.asarray(self.base + apply(self.out_of, self.form.each("value", self._drive(x))))
+        return np.asarray(self.base + apply(self.out_of, self.form.values(self._drive(x))))
 
     def over(self, middle: Array, sides: Array) -> tuple[Array, Array]:
         """The middle and half-widths of a box that holds the balances of the given one."""
         z, dz = self._drive(middle), apply(self._sizes[0], sides)
-        low, high = self.form.each("value", z - dz), self.form.each("value", z + dz)
+        low, high = self.form.values(z - dz), self.form.values(z + dz)
         return (
             self.base + apply(self.out_of, (high + low) / 2),
             apply(self._sizes[1], (high - low) / 2),
@@ -50,7 +51,7 @@ class Balance:
         """Each neuron's largest slope in the box."""
         z, dz = self._drive(points), apply(self._sizes[0], sides)
         places = np.array([z + dz, np.minimum(np.maximum(z - dz, 0), z + dz)])
-        return np.asarray(self.form.each("slope", places).max(axis=0))
+        return np.asarray(self.form.slopes(places).max(axis=0))
 
     def pull(self, slopes: Array, sides: Array) -> Array:
         """How far apart the balances of two states can be, if they differ by `sides`."""

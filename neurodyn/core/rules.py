@@ -1,0 +1,123 @@
+"""The right-hand side of a flow or map, whether it is a form or a Python function."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from neurodyn.core.checks import Array, Matrix
+from neurodyn.core.errors import InputError
+from neurodyn.core.signals import Signal, Times
+
+
+def differences(ahead: Array, here: Array, behind: Array) -> Array:
+    """Central differences, or the smaller side's where the other spans a jump, as `x % 1` has."""
+    forward, backward = ahead - here, here - behind
+    smaller = np.where(np.abs(forward) < np.abs(backward), forward, backward)
+    jumps = np.abs(forward - backward) > 1e3 * np.abs(smaller).max()
+    return np.where(jumps, smaller, (forward + backward) / 2)
+
+
+class Rule(ABC):
+    """Gives the derivative or the next state. The defaults are for one whose inside is unknown."""
+
+    is_compiled: ClassVar[bool] = False  # whether the kernels run it, so that runs are cheap
+    takes_rows: ClassVar[bool] = False  # whether many states cost about as much as one
+    jacobian_error: ClassVar[float] = 1e-8  # as a share of its entries
+    inputs: tuple[Signal, ...] = ()
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The number of states."""
+
+    @abstractmethod
+    def __call__(self, time: Times, x: Array) -> Array:
+        """The value at one state, or at each row of x."""
+
+    def jacobian(self, time: float, x: Array, scale: Array) -> Matrix:
+        """At one state, by central differences at a share of `scale`."""
+        nudge = 1e-6 * scale + 1e-9 * np.abs(x)
+        ahead, behind = self(time, x + np.diag(nudge)), self(time, x - np.diag(nudge))
+        return differences(ahead, self(time, x), behind).T / nudge
+
+    def read(self, time: Times, x: Array) -> Array:
+        """The system's signals."""
+        return x
+
+    @property
+    def is_linear(self) -> bool:
+        return False
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the Jacobian comes as a sparse matrix."""
+        return False
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether it is known to have no kink and no jump."""
+        return False
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether it is known to be a leak and units whose outputs have limits."""
+        return False
+
+    @property
+    def jumps(self) -> bool:
+        """Whether it is known to be discontinuous."""
+        return False
+
+    def holding(self, u: Array) -> "Rule":
+        """The same rule with its inputs fixed at u."""
+        return self
+
+    def forgiving(self) -> "Rule":
+        """The same rule, with NaN wherever it would raise an error."""
+        return self
+
+    def reversed(self) -> "Rule":
+        """A flow's rule with time running backwards. It must not depend on time."""
+        return PythonRule(lambda time, x: -self(time, x), self.size)
+
+    def euler_step(self, step: float) -> "Rule":
+        """The map x + step·x' of a flow's rule."""
+        return PythonRule(lambda x: x + step * self(0.0, x), self.size, takes_time=False)
+
+
+@dataclass(frozen=True, eq=False)
+class PythonRule(Rule):
+    """A function of (time, x), or of x alone, that takes one state at a time."""
+
+    function: Callable[..., ArrayLike]
+    states: int
+    takes_time: bool = True
+    forgives: bool = False
+
+    @property
+    def size(self) -> int:
+        return self.states
+
+    def __call__(self, time: Times, x: Array) -> Array:
+        if x.ndim == 2:
+            return np.array([self(time, row) for row in x]).reshape(x.shape)
+        try:
+            value = self.function(time, x.copy()) if self.takes_time else self.function(x.copy())
+        except Exception:
+            if not self.forgives:
+                raise
+            return np.full(self.size, np.nan)
+        result = np.array(value, dtype=float)
+        if result.size != self.size:
+            raise InputError(
+                "rule",
+                f"returned {result.size} values for {self.size} states; return one for each.",
+            )
+        return result.reshape(self.size)
+
+    def forgiving(self) -> Rule:
+        return replace(self, forgives=True)
