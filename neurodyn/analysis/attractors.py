@@ -113,12 +113,12 @@ class Attractors(Sequence[Attractor]):
         count = self.counts[index].item()
         return Attractor(
             KINDS[self.kinds[index]],
-            states,
-            count / self.total,
-            self.periods[index].item() if self.kinds[index] == CYCLE else None,
-            count if isinstance(count, int) and not self.sampled else None,
-            confidence_interval(count, self.total) if self.sampled else None,
-            details,
+            states=states,
+            fraction=count / self.total,
+            period=self.periods[index].item() if self.kinds[index] == CYCLE else None,
+            size=count if isinstance(count, int) and not self.sampled else None,
+            interval=confidence_interval(count, self.total) if self.sampled else None,
+            details=details,
         )
 
 

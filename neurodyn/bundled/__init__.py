@@ -11,10 +11,8 @@ def bundled_folder(name: str) -> Path:
 
 def bundled_files() -> dict[str, Path]:
     """Every bundled scenario and netlist by its name."""
-    scenarios, circuits = (
-        bundled_folder("scenarios").glob("*.toml"),
-        bundled_folder("circuits").glob("*.cir"),
-    )
+    scenarios = bundled_folder("scenarios").glob("*.toml")
+    circuits = bundled_folder("circuits").glob("*.cir")
     return {path.stem: path for path in [*sorted(scenarios), *sorted(circuits)]}
 
 

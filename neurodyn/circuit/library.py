@@ -98,7 +98,12 @@ def winner_take_all(
     """Neurons with outputs from 0 to 1 V that all inhibit one another. The largest current wins."""
     amperes = checks.series("currents", checks.quantity("currents", currents))
     network = ResistorNetwork(
-        _inhibiting(1 - np.eye(len(amperes)), r), c, np.inf, amperes, "unipolar", gain
+        _inhibiting(1 - np.eye(len(amperes)), r),
+        capacitance=c,
+        leak_resistance=np.inf,
+        current=amperes,
+        activation="unipolar",
+        gain=gain,
     )
     return Circuit(
         network.netlist(title="Winner-take-all: the largest input current turns its neuron on")

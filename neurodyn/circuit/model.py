@@ -192,10 +192,8 @@ class Circuit(CircuitModel):
     @cached_property
     def start(self) -> Array:
         """The state at time 0, by SPICE's rules for uic, .ic and IC=."""
-        voltages, across = (
-            starting_voltages(self.deck, self._held_point),
-            np.zeros(len(self.deck.parts)),
-        )
+        voltages = starting_voltages(self.deck, self._held_point)
+        across = np.zeros(len(self.deck.parts))
         across[list(voltages)] = list(voltages.values())
         return np.asarray(self.reduction.from_capacitors @ across)
 
@@ -206,7 +204,15 @@ class Circuit(CircuitModel):
         for part in filter(is_short, parts):
             driven.merge(part.plus, part.minus)
         return [
-            Part(f"held {node}", VOLTAGE, node, "0", 1.0, parts[0].card, Constant(value))
+            Part(
+                f"held {node}",
+                VOLTAGE,
+                node,
+                "0",
+                value=1.0,
+                card=parts[0].card,
+                law=Constant(value),
+            )
             for node, value in held.items()
             if driven.merge(node, "0")
         ]

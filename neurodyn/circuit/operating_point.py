@@ -100,7 +100,15 @@ def operating_point(model: Model) -> OperatingPoint:
     except InputError as error:
         x, problem = None, f"There is no operating point: {error}"
     if x is None:
-        return OperatingPoint(circuit, None, {}, np.zeros(0, complex), None, problem, notes)
+        return OperatingPoint(
+            circuit,
+            state=None,
+            voltages={},
+            poles=np.zeros(0, complex),
+            stable=None,
+            problem=problem,
+            notes=notes,
+        )
     form = circuit.reduction.form.holding(circuit.reduction.form.inputs_at(BEFORE))
     voltages = circuit.node_voltages(x)
     poles, verdict = np.zeros(0, complex), "stable"

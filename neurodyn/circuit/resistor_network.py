@@ -79,7 +79,9 @@ class ResistorNetwork(NetworkModel, CircuitModel):
             for i, g in enumerate(self.leak)
         ]
         weights, tau = 1 / self.resistances / self.leak[:, None], self.capacitance / self.leak
-        return Continuous(weights, self.activation, self.gain, 0.0, inputs, tau, names=self.names)
+        return Continuous(
+            weights, self.activation, self.gain, bias=0.0, input=inputs, tau=tau, names=self.names
+        )
 
     def system(self) -> Flow:
         conductances = 1 / self.resistances

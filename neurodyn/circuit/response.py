@@ -70,10 +70,8 @@ class _Transfer:
 def _transfer(form: Form, x: Array, source: int, node: int) -> _Transfer:
     small, n, p = form.linearised(x, form.inputs_at(BEFORE)), len(x), len(form.inputs)
     assert small.readout
-    a, out = (
-        to_sparse(small.rate.on_x, (n, n)),
-        small.readout.mixed(picks([node], len(small.readout))),
-    )
+    a = to_sparse(small.rate.on_x, (n, n))
+    out = small.readout.mixed(picks([node], len(small.readout)))
     return _Transfer(
         a=a if n > 100 else to_dense(a),
         b=to_sparse(small.rate.on_u, (n, p))[:, [source]].toarray().ravel(),
@@ -196,6 +194,13 @@ def _usual_ends(circuit: Circuit) -> tuple[str, str]:
     return sources[0].name, named[0] if named else (stored or outer)[-1]
 
 
+def _frequencies(poles: Array, count: int) -> Array:
+    """From two decades below the lowest pole to two above the highest."""
+    corners = np.abs(poles[poles != 0]) / (2 * np.pi)
+    low, high = (corners.min(), corners.max()) if len(corners) else (1e2, 1e4)
+    return np.geomspace(low / 100, high * 100, count)
+
+
 def response(
     model: Model,
     *,
@@ -225,9 +230,7 @@ def response(
     if point.state is not None:
         held = point.circuit.reduction
         transfer = _transfer(held.form, point.state, names.index(source), held.node_index[output])
-        corners = np.abs(point.poles[point.poles != 0]) / (2 * np.pi)
-        low, high = (corners.min(), corners.max()) if len(corners) else (1e2, 1e4)
-        grid = np.geomspace(low / 100, high * 100, 201 if len(point.state) <= MOST_POLES else 61)
+        grid = _frequencies(point.poles, 201 if len(point.state) <= MOST_POLES else 61)
         gains, notes = transfer.gains(grid), []
         if point.stable:
             figures["dc_gain"] = dc = transfer.gain_at(0.0).real

@@ -62,9 +62,17 @@ NEURON_ACTIVATIONS = {
         kinks=(-1, 1),
     ),
     "linear": Activation(np.positive, np.ones_like, -np.inf, np.inf, _half_square, bends=False),
-    "sign": Activation(np.sign, np.zeros_like, -1, 1, np.zeros_like, True, (0,)),
+    "sign": Activation(
+        np.sign, np.zeros_like, low=-1, high=1, stored=np.zeros_like, jumps=True, kinks=(0,)
+    ),
     "step": Activation(
-        lambda z: np.heaviside(z, 0.5), np.zeros_like, 0, 1, np.zeros_like, True, (0,)
+        lambda z: np.heaviside(z, 0.5),
+        np.zeros_like,
+        low=0,
+        high=1,
+        stored=np.zeros_like,
+        jumps=True,
+        kinks=(0,),
     ),
 }
 

@@ -139,7 +139,8 @@ def array(key: str, value: Values, *, positive: bool = False, infinite: bool = F
         good &= converted > 0
     if not good.all():
         index = tuple(np.argwhere(~good)[0])
-        wanted = "a number above 0" if positive else "a number" if infinite else "a finite number"
+        wanted = "a number" if infinite else "a finite number"
+        wanted = "a number above 0" if positive else wanted
         raise InputError(
             _entry(key, index), f"must be {wanted}, got {converted[index]:g}; replace it."
         )
@@ -177,9 +178,8 @@ def count(key: str, value: object, least: int = 1, most: int = 2**62) -> int:
     if converted != int(converted) or not least <= converted <= most:
         span = f"from {least} to {most:,}" if most < 2**62 else f"of at least {least}"
         raise InputError(key, f"must be a whole number {span}, got {value}; change it.")
-    return int(
-        value if isinstance(value, int | np.integer) else converted
-    )  # a float rounds past 2**53
+    # A float would round a whole number past 2**53.
+    return int(value if isinstance(value, int | np.integer) else converted)
 
 
 def share(key: str, value: object, ends: bool = False) -> float:

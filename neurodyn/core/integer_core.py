@@ -123,7 +123,18 @@ class IntegerCore:
         owed, changed = np.zeros((2, size, 2), np.int64)
         fields[:] = -1
         fields[: self.size], hold[: self.size] = rule.offset, rule.hold
-        return Workspace(state, fields, hold, counted, pending, mark, owed, changed, cuts, trial)
+        return Workspace(
+            state=state,
+            fields=fields,
+            hold=hold,
+            counted=counted,
+            pending=pending,
+            mark=mark,
+            owed=owed,
+            changed=changed,
+            cuts=cuts,
+            trial=trial,
+        )
 
     def matrix(self, rule: "IntegerRule") -> Matrix:
         """The rule as one matrix W: neuron i wants to be on when (W·bits + offset)[i] >= 0."""

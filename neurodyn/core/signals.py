@@ -278,10 +278,8 @@ class PiecewiseLinear(Signal):
     values: Values
 
     def __post_init__(self) -> None:
-        times, values = (
-            checks.series("times", checks.quantity("times", self.times)),
-            checks.series("values", self.values),
-        )
+        times = checks.series("times", checks.quantity("times", self.times))
+        values = checks.series("values", self.values)
         if len(times) != len(values):
             raise InputError(
                 "values", f"has {len(values)} entries for {len(times)} times; give one for each."

@@ -45,7 +45,7 @@ def state_text(system: System, state: Array, scale: Array | float = 0.0, digits:
 def state_texts(system: System, states: Array, scale: Array | float = 0.0) -> list[str]:
     """Texts that tell these states apart: with more digits, or by naming where they differ."""
     texts = [state_text(system, state, scale) for state in states]
-    given = system.size if isinstance(system, Automaton) else system.size - system.hidden
+    given = len(system.given_names)
     tidy = _tidy(np.asarray(states, dtype=float), scale)[:, :given]
     for digits in (4, 7, 10, 13):
         if not (twins := [k for k, text in enumerate(texts) if texts.count(text) > 1]):

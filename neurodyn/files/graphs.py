@@ -180,11 +180,16 @@ def counted_edges(cells: Cells, layout: Layout) -> Labelled | None:
             f"{cells.source} announces {count} edges on nodes 1 to {nodes}, and lists others; "
             "correct it.",
         )
-    table, numbers = (
-        np.array([row for _, row in rows], dtype=object),
-        np.array([n for n, _ in rows]),
+    table = np.array([row for _, row in rows], dtype=object)
+    numbers = np.array([n for n, _ in rows])
+    sheet = Sheet(
+        cells.source,
+        cells=table,
+        header=None,
+        row_numbers=numbers,
+        column_numbers=np.arange(1, 4),
+        left_out=tuple(cells.left_out),
     )
-    sheet = Sheet(cells.source, table, None, numbers, np.arange(1, 4), tuple(cells.left_out))
     usual = Layout(source=0, target=1, weight=2, direction="both", header=False)
     return edge_list(sheet.selected(layout), usual | layout, names)
 

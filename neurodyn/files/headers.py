@@ -266,11 +266,12 @@ def split_off_top(
         and not body.names_a_row(index + 1, axis)
         and axis[0] not in header
     ):
+        # pandas names the index on a row of its own.
         return (
             [axis[0], *header[1:]],
             index + 2,
             left_out,
-        )  # pandas names the index on a row of its own
+        )
     if index + 2 < len(rows) and body.is_units(rows[index + 1][1]):
         return header, index + 2, left_out | {"units": [rows[index + 1][0]]}
     return header, index + 1, left_out

@@ -67,11 +67,9 @@ def sheet_of(cells: Cells, layout: Layout, units: bool = False, square: bool = F
     body = Body(rows, is_quantity if units else is_number)
     header, begin, skipped = split_off_top(cells, body, layout.get("header"), square)
     skipped["notes"] = [number for number, _ in cells.rows[len(rows) :]]
-    width, rows, comments = (
-        max(body.width, reach(header) if header else 0),
-        rows[begin:],
-        dict(cells.comments),
-    )
+    width = max(body.width, reach(header) if header else 0)
+    rows = rows[begin:]
+    comments = dict(cells.comments)
     if not rows or (len(rows) == 1 and not header and heads_edges(rows[0][1])):
         raise InputError("", f"{cells.source} holds no table below its header; add the rows.")
     _refuse_ragged(cells.source, rows, width)
@@ -91,13 +89,15 @@ def sheet_of(cells: Cells, layout: Layout, units: bool = False, square: bool = F
         named = [f"{rows_named(numbers)} ({kind})" for kind, numbers in skipped.items() if numbers]
         return Sheet(
             cells.source,
-            table[:end, first:],
-            header and header[first:],
-            np.array([number for number, _ in rows[:end]]),
-            np.arange(first, width) + margin + 1,
-            (*named, *cells.left_out),
-            layout.get("decimal", cells.decimal),
-            "\n".join(text for number, text in cells.comments.items() if number < rows[0][0]),
+            cells=table[:end, first:],
+            header=header and header[first:],
+            row_numbers=np.array([number for number, _ in rows[:end]]),
+            column_numbers=np.arange(first, width) + margin + 1,
+            left_out=(*named, *cells.left_out),
+            decimal=layout.get("decimal", cells.decimal),
+            remarks="\n".join(
+                text for number, text in cells.comments.items() if number < rows[0][0]
+            ),
             doubt=cells.doubt,
         )
 

@@ -59,11 +59,11 @@ def high_gain_network(automaton: Automaton, gain: float | None = None) -> tuple[
     ]
     network = Continuous(
         weights * factors[:, None],
-        "clip" if low else "unipolar",
-        gains if gain is None else gain,
-        -middle,
-        inputs,
-        0.1 if automaton.last_input_step else 1.0,
+        activation="clip" if low else "unipolar",
+        gain=gains if gain is None else gain,
+        bias=-middle,
+        input=inputs,
+        tau=0.1 if automaton.last_input_step else 1.0,
         names=automaton.names,
     )
     return network, factors

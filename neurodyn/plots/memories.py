@@ -88,10 +88,8 @@ def write_animation(result: Recall, path: Path) -> None:
     frames = []
     for k in range(_FRAMES):
         image = np.hstack([_picture(result, outputs[k]) for _, _, outputs in _replays(result)])
-        frame, zoom = (
-            Image.fromarray((255 * _shaded(image)[..., :3]).astype(np.uint8)),
-            max(1, 720 // image.shape[1]),
-        )
+        frame = Image.fromarray((255 * _shaded(image)[..., :3]).astype(np.uint8))
+        zoom = max(1, 720 // image.shape[1])
         frames.append(
             frame.resize((frame.width * zoom, frame.height * zoom), Image.Resampling.NEAREST)
         )

@@ -61,10 +61,8 @@ def number(result: Sweep, name: str, ax: Axes) -> Axes:
         )
     else:
         main = int(len(keys) > 1 and result.shape[1] > result.shape[0])
-        x, table = (
-            _along(result, keys[main], ax),
-            values.reshape(*result.shape[:2], -1)[..., 0].reshape(result.shape[0], -1),
-        )
+        x = _along(result, keys[main], ax)
+        table = values.reshape(*result.shape[:2], -1)[..., 0].reshape(result.shape[0], -1)
         lines = table if main else table.T
         for k, line in enumerate(lines):
             named = (
@@ -182,9 +180,8 @@ def _frame(result: Bifurcations, ax: Axes) -> int:
     )
     if result.parametrised.logarithmic and result.parametrised.low > 0:
         ax.set_xscale("log")
-        if (
-            result.parametrised.high < 200 * result.parametrised.low
-        ):  # the usual labels would run together
+        if result.parametrised.high < 200 * result.parametrised.low:
+            # The usual labels would run together.
             ax.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
             ax.xaxis.set_minor_formatter(NullFormatter())
     return shown

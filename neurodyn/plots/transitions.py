@@ -83,10 +83,8 @@ def _predecessors(found: Basins, automaton: Automaton) -> dict[bytes, list[bytes
     elif found.starts is not None:
         starts, steps = automaton.to_bits("starts", found.starts[:_PATHS]), len(found.transients)
     else:
-        starts, steps = (
-            np.random.default_rng(0).integers(0, 2, (_PATHS, n), np.uint8),
-            len(found.transients),
-        )
+        starts = np.random.default_rng(0).integers(0, 2, (_PATHS, n), np.uint8)
+        steps = len(found.transients)
     following: dict[bytes, bytes] = {}
     for start in starts:
         path = record(automaton, start, np.arange(steps + 1))
@@ -119,7 +117,8 @@ def _radial_layout(
         begin[source] = used[source] = used[state]
         used[state] += width[source]
     total, deepest = sum(width[state] for state in cycle), max(depth.values())
-    hub = 0.0 if len(cycle) == 1 else 0.3 if deepest else 0.6
+    ring = 0.3 if deepest else 0.6
+    hub = 0.0 if len(cycle) == 1 else ring
     places = {}
     for state in order:
         angle = 2 * np.pi * (begin[state] + width[state] / 2) / total

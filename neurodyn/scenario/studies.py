@@ -76,10 +76,8 @@ def _listed(value: object) -> object:
 def sweep(context: Context, *, parameters: Mapping[str, object]) -> Sweep:
     """Run the other tables at every combination of the parameters' values."""
     execute, whole, place = context
-    scenario, axes = (
-        whole.only(*(table for table in whole.tables if table != "sweep")),
-        axes_of(parameters),
-    )
+    scenario = whole.only(*(table for table in whole.tables if table != "sweep"))
+    axes = axes_of(parameters)
     if not scenario.tables:
         raise InputError(
             "", "There is nothing to measure; add a table such as [basins] or [simulate]."

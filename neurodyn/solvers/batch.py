@@ -244,7 +244,8 @@ class BatchSolver:
                 try:
                     # LSODA's error per step is nearer its tolerance than a Runge–Kutta pair's.
                     tolerance = max(limits.tolerance / 100, 1e-13)
-                    for step in steps(system, x, 0.0, duration, self._sizes(tolerance), tolerance):
+                    size = self._sizes(tolerance)
+                    for step in steps(system, x, 0.0, duration, size, tolerance=tolerance):
                         if (status := arrive(step.state, duration - step.time)) != RUNNING:
                             break
                 except SolverError as error:

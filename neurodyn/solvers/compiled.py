@@ -38,12 +38,12 @@ def _pack_rows(affine: Affine, n: int, units_in_turn: bool) -> PackedAffine:
     rows, columns, values = map(np.concatenate, zip(*entries, strict=True))
     order = np.lexsort((columns, rows))
     return PackedAffine(
-        np.array(affine.offset, dtype=float),
-        np.ascontiguousarray(np.hstack(dense)),
-        first,
-        np.searchsorted(rows[order], np.arange(height + 1)).astype(np.uint32),
-        columns[order].astype(np.uint32),
-        values[order],
+        offset=np.array(affine.offset, dtype=float),
+        dense=np.ascontiguousarray(np.hstack(dense)),
+        first=first,
+        pointers=np.searchsorted(rows[order], np.arange(height + 1)).astype(np.uint32),
+        columns=columns[order].astype(np.uint32),
+        values=values[order],
     )
 
 
@@ -61,7 +61,19 @@ def _scratch(system: PackedForm, method: int, centre: Array, scale: Array) -> Wo
     x, v, stages, drives, slopes, matrix = map(simd.rows, heights)
     kinked = not set(activations.PIECEWISE).isdisjoint(system.codes.tolist())
     chained, reached = bool(np.any(system.drive.columns >= n)), np.zeros(n + m, bool)
-    return Work(x, v, stages, drives, slopes, matrix, reached, centre, scale, kinked, chained)
+    return Work(
+        x,
+        v,
+        stages,
+        drives,
+        slopes=slopes,
+        matrix=matrix,
+        reached=reached,
+        centre=centre,
+        scale=scale,
+        has_kinks=kinked,
+        chained=chained,
+    )
 
 
 def stiffness_limit(states: int, duration: float, slow: float) -> float:

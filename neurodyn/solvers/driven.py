@@ -40,9 +40,8 @@ def generator(source: Signal, begin: float, end: float) -> tuple[Array, Array, A
         )
         return turn, -turn[:, 0] * source.offset, np.array([source(begin), w])
     early, late = source(begin + span / 4), source(end - span / 4)
-    unit = 16.0 ** np.round(
-        np.log2(span) / 4
-    )  # w is the change in this time, which many legs share
+    # w is the change in this time, which many legs share.
+    unit = 16.0 ** np.round(np.log2(span) / 4)
     slope = 2 * (late - early) / span
     return (
         np.array([[0, 1 / unit], [0, 0]]),
@@ -159,10 +158,8 @@ def integrate_many_periods(flow: Flow, start: Array, wanted: Array) -> tuple[Arr
 
     def run(size: Array) -> tuple[Array, Array]:
         own = replace(scales, size=np.minimum(scales.size, size), origin=start)
-        passage, states = (
-            Passage(flow, own, 0.0, wanted[-1]),
-            np.full((len(times), flow.size), np.nan),
-        )
+        passage = Passage(flow, own, 0.0, wanted[-1])
+        states = np.full((len(times), flow.size), np.nan)
         states[0] = start
         for k, (begin, end) in enumerate(pairwise(times)):
             progress.get()("Integrating", begin / times[-1])

@@ -88,10 +88,8 @@ class NoisyRuns:
         return self.form.rate(x, a, u), z
 
     def _drifted(self, x: Array, begin: float, end: float, kick: Array, halvings: int = 0) -> Array:
-        h, margin = (
-            end - begin,
-            4 * np.spacing(end),
-        )  # the inputs are read on this side of a breakpoint
+        h = end - begin
+        margin = 4 * np.spacing(end)  # the inputs are read on this side of a breakpoint
         k1, z1 = self._rate(begin + margin, x)
         k2, z2 = self._rate(begin + h / 2, x + h / 2 * k1)
         k3, _ = self._rate(begin + 0.75 * h, x + 0.75 * h * k2)

@@ -28,13 +28,13 @@ def absorption(automaton: Automaton, starts: Values = None) -> Basins:
         return states, {"state_count": len(states)}
 
     attractors = Attractors(
-        np.where(sizes == 1, FIXED_POINT, CLOSED_SET),
-        np.zeros(len(order), dtype=int),
-        shares[order] * total,
-        total,
-        False,
-        describe,
-        lambda: automaton.from_bits(bits_of(chain.first_states()[: len(order)], n)),
+        kinds=np.where(sizes == 1, FIXED_POINT, CLOSED_SET),
+        periods=np.zeros(len(order), dtype=int),
+        counts=shares[order] * total,
+        total=total,
+        sampled=False,
+        describe=describe,
+        members=lambda: automaton.from_bits(bits_of(chain.first_states()[: len(order)], n)),
     )
     method = "exhaustive" if starts is None else "starts"
     return Basins(automaton, method, attractors, chain=chain, expected_settling_time=steps)

@@ -80,7 +80,14 @@ def _with_more_room(census: kernels.Census) -> kernels.Census:
 def _take_census(index: Array, links: Array, arrivals: Array) -> tuple[Array, Array]:
     """Rows of member, period, basin size and longest transient; and the states at each distance."""
     member, period, size, longest = np.zeros((4, 1024), dtype=np.uint32)
-    census = kernels.Census(np.zeros(1, int), member, period, size, longest, np.zeros(1024, int))
+    census = kernels.Census(
+        np.zeros(1, int),
+        member=member,
+        period=period,
+        size=size,
+        longest=longest,
+        transients=np.zeros(1024, int),
+    )
     for first in range(0, len(links), _CHUNK):
         progress.get()("Labelling basins", first / len(links))
         last = min(first + _CHUNK, len(links))
@@ -118,7 +125,13 @@ def landscape(automaton: Automaton) -> Basins:
 
     kinds = np.where(period == 1, np.int8(FIXED_POINT), np.int8(CYCLE))
     attractors = Attractors(
-        kinds, period, size, total, False, describe, lambda: automaton.from_bits(bits_of(member, n))
+        kinds=kinds,
+        periods=period,
+        counts=size,
+        total=total,
+        sampled=False,
+        describe=describe,
+        members=lambda: automaton.from_bits(bits_of(member, n)),
     )
     labels, settling = None, None
     if n <= MOST_LABELLED:

@@ -233,4 +233,11 @@ def escape(
     end = until or min(_PATIENCE * slow, MOST_STEPS * step / 10)
     home = np.repeat(np.arange(homes), trials)
     times = _arrival_times(NoisyRuns(part, points[home][:, kept], seed), arrival, home, step, end)
-    return Escapes(flow, points, times.reshape(-1, trials), end, others, 5 * slow)
+    return Escapes(
+        flow,
+        points=points,
+        times=times.reshape(-1, trials),
+        until=end,
+        others=others,
+        relaxation=5 * slow,
+    )

@@ -157,7 +157,7 @@ def _measured(survey: Survey, count: int, until: float | None, period: float) ->
         duration = max(np.ceil(min(duration / found.period, 2000) / BLOCKS), 1) * BLOCKS
         duration *= found.period
     intervals = int(20_000 + 2 * min(duration / scales.slow, 1e6))
-    return exponents_along(solver, x, size, count, duration, intervals)
+    return exponents_along(solver, x, size, count=count, duration=duration, intervals=intervals)
 
 
 def _change(coarse: Exponents | None, fine: Exponents) -> Array:
@@ -231,10 +231,10 @@ def lyapunov(
     why = next(iter(ends.reasons), "").replace("; raise `until`", "")
     return Spectrum(
         system if driven else ends.solver.system,
-        found.times * period,
-        found.running / period,
-        found.errors / period,
-        ends.verdict(),
-        why,
-        driven,
+        times=found.times * period,
+        running=found.running / period,
+        errors=found.errors / period,
+        verdict=ends.verdict(),
+        why_undecided=why,
+        driven=driven,
     )

@@ -128,10 +128,8 @@ def poincare(
     found_times, found_states = [np.zeros(0)], [np.zeros((0, given))]
     for times, states in _stretches(solver, batch, duration):
         if solver.is_flow:
-            curve, height = (
-                CubicSpline(times, states[:, :given]),
-                CubicSpline(times, states[:, axis]),
-            )
+            curve = CubicSpline(times, states[:, :given])
+            height = CubicSpline(times, states[:, axis])
             if level is None:
                 level = float(height.integrate(times[0], times[-1]) / (times[-1] - times[0]))
             at = height.solve(level, extrapolate=False)

@@ -45,9 +45,8 @@ _OTHER_PARTS = {
 }
 _NODE_VALUE = re.compile(r"(?i)\bv\s*\(((?:[^()]|\([^()]*\))*)\)\s*=")
 _COPIES = re.compile(r"(?i)\sm\s*=\s*(\{[^{}]*\}|'[^']*'|\S+)")
-_REMARK = re.compile(
-    r"((?:[^{}'*]|\{[^{}]*\})*?)\s\*+\s*([^\W\d]\w*+)(?!\()"
-)  # as in 1k * the load
+# A comment after a value, as in 1k * the load.
+_REMARK = re.compile(r"((?:[^{}'*]|\{[^{}]*\})*?)\s\*+\s*([^\W\d]\w*+)(?!\()")
 _ROOM = 27.0  # °C, SPICE's temperature and nominal temperature unless they are set
 
 
@@ -205,7 +204,7 @@ class _Reader:
             dc = scope.number(altered)
         self.passed |= dict.fromkeys(map(str.upper, re.findall(r"(?i)\bdistof[12]\b", rest)))
         kind = VOLTAGE if card.name[0] in "vV" else CURRENT
-        return Part(name, kind, *ends, 1.0, card, signal, dc=dc, ac=ac)
+        return Part(name, kind, *ends, value=1.0, card=card, law=signal, dc=dc, ac=ac)
 
     def _passive(self, line: _Line, scope: Scope) -> Part:
         card, name, ends, rest, altered = line
@@ -322,7 +321,12 @@ def _controlled(line: _Line, scope: Scope) -> Part:
         if letter == "b":
             kind = VOLTAGE if law[1] in "vV" else CURRENT
         return Part(
-            name, kind, *ends, 1.0, card, scope.sum(rest[law.end() - (law[0][-1] == "{") :])
+            name,
+            kind,
+            *ends,
+            value=1.0,
+            card=card,
+            law=scope.sum(rest[law.end() - (law[0][-1] == "{") :]),
         )
     fields = re.sub(r"^\(\s*([^\s,()]+)[\s,]+([^\s,()]+)\s*\)", r"\1 \2 ", rest).split(None, 2)
     if other := re.match(r"(?i)(poly|table|laplace)\b", rest):
@@ -333,7 +337,7 @@ def _controlled(line: _Line, scope: Scope) -> Part:
         )
         raise ValueError(f"needs {wanted} after its own nodes")
     control = voltage(scope.node(fields[0]), scope.node(fields[1]))
-    return Part(name, kind, *ends, scope.number(altered or fields[2]), card, control)
+    return Part(name, kind, *ends, value=scope.number(altered or fields[2]), card=card, law=control)
 
 
 def _is_card(line: Card, top: Scope) -> bool:

@@ -35,10 +35,8 @@ class _Builder:
             Netlist(f"{len(network.tau)}-neuron network, {choices.topology} summing"), network
         )
         for i in range(sourced):
-            self.changing[i], self.constant = (
-                Constant(self.constant[i]),
-                np.where(np.arange(len(self.constant)) == i, 0, self.constant),
-            )
+            self.changing[i] = Constant(self.constant[i])
+            self.constant = np.where(np.arange(len(self.constant)) == i, 0, self.constant)
         self.full_scale = {
             i: 1.0 if i < sourced else max(map(abs, s.extremes)) for i, s in self.changing.items()
         }
@@ -57,7 +55,9 @@ class _Builder:
 
     def opamp(self, name: str, plus: str, minus: str, output: str, role: str) -> None:
         if part := self.choices.amplifier:
-            self.design.netlist.opamp(f"X{name}", plus, minus, output, part, self.choices.supply)
+            self.design.netlist.opamp(
+                f"X{name}", plus, minus, output, part=part, supply=self.choices.supply
+            )
             self.design.bill.append(Item(f"X{name}", "op-amp", part.name, role))
             self.design.amplifiers.append(output)
         else:
@@ -110,10 +110,10 @@ class _Builder:
             Item(
                 f"C{i + 1}",
                 "capacitor",
-                farads,
-                f"time constant of {name}",
-                self.network.tau[i],
-                tau,
+                value=farads,
+                role=f"time constant of {name}",
+                weight=self.network.tau[i],
+                realised=tau,
             )
         )
         self.design.capacitors.append(farads)
@@ -155,9 +155,8 @@ class _Builder:
                 abs(self.start[i] + network.bias[i]),
             )
             highest = min(highest, 0.85 * self.choices.swing / (self.choices.volts * reach or 1))
-        elif (
-            self.by_parts[i] and self.choices.amplifier and network.gain[i] > 0
-        ):  # a non-inverting stage cannot attenuate
+        elif self.by_parts[i] and self.choices.amplifier and network.gain[i] > 0:
+            # A non-inverting stage cannot attenuate.
             highest = min(highest, 0.5 * network.gain[i])
         return fit_row(feeds, names[i], self.choices, self.summer, highest)
 
@@ -209,7 +208,7 @@ class _Builder:
             return tau, level * self.amplify(f"A{k}", node, output, network.gain[i] / level, role)
         gain = network.gain[i] / (level * choices.volts)
         self.design.netlist.neuron(
-            f"B{k}", output, node, network.activations[i], gain, choices.volts
+            f"B{k}", output, node, network.activations[i], gain=gain, swing=choices.volts
         )
         what = f"behavioural: {choices.volts:g} V × {network.activations[i]}({gain:.6g}/V × input)"
         self.design.bill.append(Item(f"B{k}", "behavioural", what, role))

@@ -67,8 +67,7 @@ class Design:
     bill: list[Item] = field(default_factory=list)
     rows: list[SummingRow] = field(default_factory=list)
     capacitors: list[float] = field(default_factory=list)
-    state_gains: list[float] = field(
-        default_factory=list
-    )  # capacitor volts per unit of u + bias, or of x
+    # Each capacitor's volts per unit of u + bias, or of x.
+    state_gains: list[float] = field(default_factory=list)
     amplifiers: list[str] = field(default_factory=list)  # the op-amps' output nodes
     behavioural: list[str] = field(default_factory=list)  # activations that no part produces

@@ -49,10 +49,8 @@ class Stock:
         """
         on_levels = synapses & (self.levels is not None)
         smallest = sizes[~on_levels].min(initial=sizes.max())
-        most, least = (
-            1 / (self.low * sizes.max()) if self.low else np.inf,
-            1 / (self.high * smallest),
-        )
+        most = 1 / (self.low * sizes.max()) if self.low else np.inf
+        least = 1 / (self.high * smallest)
         usual = float(np.clip(1 / (_USUAL_LOWEST * sizes.max()), least, max(most, least)))
         if self.series == "exact" and not on_levels.any():
             return usual, usual * sizes

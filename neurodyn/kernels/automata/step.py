@@ -136,13 +136,11 @@ def _sweep(rule: IntegerRule, space: Workspace) -> int:
     A cue differs from the last end state mostly in the bits that the sweep will put right, and
     those then cancel before they reach the later words.
     """
-    fields, trial, table, owed, changed = (
-        space.fields,
-        space.trial,
-        rule.values,
-        space.owed,
-        space.changed,
-    )
+    fields = space.fields
+    trial = space.trial
+    table = rule.values
+    owed = space.owed
+    changed = space.changed
     n, words, debts = len(rule.hold), word_count(space), 0
     for word in range(words):
         debts = _list_rows(space, word, on_bits(space.state, word), owed, debts)

@@ -109,10 +109,55 @@ def _aimed(control: Array, growth: Lanes, error: Lanes, kinked: Lanes, kink: Lan
     return if_less(most, growth, most, growth)
 
 
+@inline
+def _accept(system: PackedForm, work: Work, error: Lanes, method: int) -> Lanes:
+    """Move the lanes whose error is below 1. Returns each one's squared distance from the centre."""
+    n, m = len(work.x), len(system.codes)
+    for k in range(m * (method == EXPLICIT)):
+        first, last = load(work.drives, k), load(work.drives, 6 * m + k)
+        store(work.drives, k, if_less(error, 1.0, last, first))
+    distance = spread(0.0)
+    for i in range(n):
+        x = if_less(error, 1.0, load(work.v, i), load(work.x, i))
+        store(work.x, i, x)
+        first, last = load(work.stages, i), load(work.stages, 6 * n + i)
+        store(work.stages, i, if_less(error, 1.0, last, first))
+        offset = (x - work.centre[i]) * (1 / work.scale[i])
+        distance += offset * offset
+    return distance
+
+
+@inline
+def _status(
+    work: Work,
+    limits: Limits,
+    clock: tuple[Lanes, Lanes, Lanes],
+    votes: Lanes,
+    speed: Lanes,
+    distance: Lanes,
+) -> Lanes:
+    """`clock` is the time left, the next step and the steps taken. `speed` and `distance` are squares."""
+    (left, step, taken), n = clock, len(work.x)
+    # Later verdicts override earlier ones.
+    status = if_less(limits.stiff_beyond * step, left, STIFF, RUNNING)
+    status = if_less(_STIFF_STEPS, votes, status, RUNNING)
+    status = if_less(left * 1e-40, step, status, FAILED)
+    status = if_less(taken, limits.steps, status, OUT_OF_STEPS)
+    status = if_less(speed, limits.rest**2, RESTING, status)
+    status = if_less(0.0, left, status, ARRIVED)
+    for k in range(len(limits.traps)):
+        inside = spread(1.0)
+        for i in range(n):
+            away = magnitude(load(work.x, i) - limits.traps[k, 0, i])
+            inside = if_less(away, limits.traps[k, 1, i], inside, 0.0)
+        status = if_less(0.0, inside, CAUGHT + k, status)
+    beyond = if_less(0.0, distance, ESCAPED, FAILED)  # FAILED is reached by NaN alone
+    return if_less(distance, limits.escape**2, status, beyond)
+
+
 @part
 def _attempt(system: PackedForm, work: Work, control: Array, limits: Limits, method: int) -> None:
     """Try one step in every lane, keep the good ones, and set each lane's status."""
-    n, m = len(work.x), len(system.codes)
     left, step = load(control, _LEFT), load(control, _STEP)
     h = if_less(step, left, step, left)
     error = stiffness = moved = spread(0.0)
@@ -144,17 +189,7 @@ def _attempt(system: PackedForm, work: Work, control: Array, limits: Limits, met
         error = if_less(0.0, counts * excess, FAR, error)
         most = if_less(0.0, counts * excess, 0.3, 1.0 / (counts * pace))
         growth = if_less(most, growth, most, growth)
-    for k in range(m * (method == EXPLICIT)):
-        first, last = load(work.drives, k), load(work.drives, 6 * m + k)
-        store(work.drives, k, if_less(error, 1.0, last, first))
-    distance = spread(0.0)
-    for i in range(n):
-        x = if_less(error, 1.0, load(work.v, i), load(work.x, i))
-        store(work.x, i, x)
-        first, last = load(work.stages, i), load(work.stages, 6 * n + i)
-        store(work.stages, i, if_less(error, 1.0, last, first))
-        offset = (x - work.centre[i]) * (1 / work.scale[i])
-        distance += offset * offset
+    distance = _accept(system, work, error, method)
 
     accepted = if_less(error, 1.0, 1.0, 0.0)
     left -= accepted * h
@@ -164,21 +199,9 @@ def _attempt(system: PackedForm, work: Work, control: Array, limits: Limits, met
     vote *= 1.0 if method == EXPLICIT else 0.0
     votes = clamp(load(control, _STIFFNESS) + vote, 0.0, 2 * _STIFF_STEPS)
 
-    # Later verdicts override earlier ones.
-    status = if_less(limits.stiff_beyond * step, left, STIFF, RUNNING)
-    status = if_less(_STIFF_STEPS, votes, status, RUNNING)
-    status = if_less(left * 1e-40, step, status, FAILED)
-    status = if_less(taken, limits.steps, status, OUT_OF_STEPS)
-    status = if_less(if_less(0.0, accepted, speed, 1e300), limits.rest**2, RESTING, status)
-    status = if_less(0.0, left, status, ARRIVED)
-    for k in range(len(limits.traps)):
-        inside = spread(1.0)
-        for i in range(n):
-            away = magnitude(load(work.x, i) - limits.traps[k, 0, i])
-            inside = if_less(away, limits.traps[k, 1, i], inside, 0.0)
-        status = if_less(0.0, inside, CAUGHT + k, status)
-    beyond = if_less(0.0, distance, ESCAPED, FAILED)  # FAILED is reached by NaN alone
-    status = if_less(distance, limits.escape**2, status, beyond)
+    status = _status(
+        work, limits, (left, step, taken), votes, if_less(0.0, accepted, speed, 1e300), distance
+    )
     store(control, _LEFT, left)
     store(control, _STEP, step)
     store(control, _TAKEN, taken)

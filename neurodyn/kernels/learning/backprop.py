@@ -100,10 +100,8 @@ def _forward(net: Stack) -> None:
                     )
                 net.flat_sums[net.slots[k] * LANES + i] = lane_sum(total)
         for slot in range(net.slots[k], net.slots[k + 1]):
-            z, used = (
-                net.gain * (load(net.sums, slot) + load(net.weights, slot)),
-                load(net.used, slot),
-            )
+            z = net.gain * (load(net.sums, slot) + load(net.weights, slot))
+            used = load(net.used, slot)
             a = activate(net.codes[k], z)
             store(net.outputs, slot, a * used)
             store(net.deltas, slot, net.gain * slope(net.codes[k], z, a) * used)
@@ -117,10 +115,8 @@ def _backward(net: Stack, rate: float, momentum: float, shrink: float) -> None:
         for j in range(width):
             total, push = spread(0.0), rate * load(net.outputs, first + j)
             for i in range(net.sizes[k]):
-                row, delta = (
-                    net.rows[k] + i * width + j,
-                    entry(net.flat_deltas, net.slots[k] * LANES + i),
-                )
+                row = net.rows[k] + i * width + j
+                delta = entry(net.flat_deltas, net.slots[k] * LANES + i)
                 total += delta * load(net.weights, row)
                 _move(net, row, delta * push, momentum, shrink)
             store(net.deltas, first + j, load(net.deltas, first + j) * total)
@@ -157,10 +153,8 @@ def present(
         earlier, x = inputs[order[turn - 1]], inputs[order[turn]]
         # A constant number of steps gives each case a loop of its own.
         if turn % 2:
-            following, after = (
-                inputs[order[min(turn + 1, final)]],
-                inputs[order[min(turn + 2, final)]],
-            )
+            following = inputs[order[min(turn + 1, final)]]
+            after = inputs[order[min(turn + 2, final)]]
             overlap = _first_layer(net, 2, earlier, x, following, after, rate, momentum, shrink)
         elif turn == final:
             _first_layer(net, 1, x, x, x, x, rate, momentum, shrink)

@@ -1,5 +1,6 @@
 """One layer under the general rule Δw = c·r·x, a pattern at a time."""
 
+import math
 from typing import NamedTuple
 
 from neurodyn.kernels.activations import SIGN, STEP, activate, slope
@@ -81,8 +82,10 @@ def _learn(lesson: Lesson, weights: Array, x: Array, d: Array, work: Array, winn
         right = i if d[i] > d[right] else right
     for i in range(len(weights)):
         net, o = work[0, i], work[1, i]
-        miss = d[i] - (net if rule == WIDROW_HOFF else weights[i, active] if rule == OUTSTAR else o)
-        if rule == MACHINE:
+        miss = d[i] - (net if rule == WIDROW_HOFF else o)
+        if rule == OUTSTAR:
+            miss = d[i] - weights[i, active]
+        elif rule == MACHINE:
             beats = i != right and net >= work[0, right] - _TIE * (work[3, i] + work[3, right])
             miss = -1.0 if beats else 0.0
         error += 0.5 * miss * miss
@@ -93,13 +96,13 @@ def _learn(lesson: Lesson, weights: Array, x: Array, d: Array, work: Array, winn
             step = _correction(lesson, net, miss, x)
         elif rule == DELTA:
             step = lesson.rate * miss * lesson.gain * work[2, i]
+        elif rule == HEBB:
+            step = lesson.rate * o
         else:
-            step = lesson.rate * (o if rule == HEBB else d[i] if rule == CORRELATION else miss)
+            step = lesson.rate * (d[i] if rule == CORRELATION else miss)
         for j in range(len(x)):
             w = weights[i, j] + step * x[j]
-            weights[i, j] = (
-                lesson.limit if w > lesson.limit else -lesson.limit if w < -lesson.limit else w
-            )
+            weights[i, j] = math.copysign(lesson.limit, w) if abs(w) > lesson.limit else w
     if rule == MACHINE and error:
         for j in range(len(x)):
             weights[right, j] += lesson.rate * x[j]

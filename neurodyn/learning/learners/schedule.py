@@ -217,11 +217,9 @@ def descend(
     with np.errstate(all="ignore"):
         if settings.method not in ("incremental", "cumulative"):
             return _by_scipy(loss, start, monitor)
-        x, velocity, generator = (
-            start.copy(),
-            np.zeros_like(start),
-            np.random.default_rng(settings.seed),
-        )
+        x = start.copy()
+        velocity = np.zeros_like(start)
+        generator = np.random.default_rng(settings.seed)
         gradient = loss(x)[2]
         for epoch in range(settings.epochs):
             for row in (

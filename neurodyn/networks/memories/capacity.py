@@ -91,11 +91,9 @@ def capacity(
         raise InputError(
             "", "Capacity needs a memory of two neurons or more, with no partners and no sequence."
         )
-    n, networks, trials = (
-        model.cue_size,
-        checks.count("networks", networks),
-        checks.count("trials", trials),
-    )
+    n = model.cue_size
+    networks = checks.count("networks", networks)
+    trials = checks.count("trials", trials)
     usual = np.linspace(0.1, 1, 10) * {"hebb": 0.22, "storkey": 0.6}.get(model.rule, 0.95)
     asked = usual if loads is None else checks.series("loads", loads, positive=True)
     if asked.max() > 4:

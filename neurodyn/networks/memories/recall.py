@@ -223,10 +223,8 @@ def recall(
         name: run_cues(net, completed(memory, rows, name == "automaton"), seed, wanted)
         for name, net in networks.items()
     }
-    main, stable = (
-        "circuit" if board is model else own,
-        Deferred(partial(stable_patterns, memory, seed)),
-    )
+    main = "circuit" if board is model else own
+    stable = Deferred(partial(stable_patterns, memory, seed))
     return Recall(
         memory,
         cues=rows,

@@ -115,10 +115,8 @@ def geography_of(cities: Values, most: int) -> Geography:
     used = used or _unheaded_axes(cities, table, headings)
     points = checks.array("cities", table[:, used])
     if on_globe:
-        distances, how = (
-            _on_the_globe(points),
-            "along the globe, in km, from longitude and latitude",
-        )
+        distances = _on_the_globe(points)
+        how = "along the globe, in km, from longitude and latitude"
     else:
         distances = np.linalg.norm(points[:, None] - points, axis=2)
         how = f"straight lines in {counted(len(used), 'dimension')}"

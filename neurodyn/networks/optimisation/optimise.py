@@ -171,11 +171,8 @@ def optimise(
     by_automaton = checks.choice("dynamics", dynamics, ("automaton", "continuous")) == "automaton"
     starts, seed = checks.count("starts", starts), checks.count("seed", seed, 0)
     require_memory(64.0 * starts * len(bias), "starts", f"= {starts:,}", "use fewer")
-    sweeps = (
-        (2000 if by_automaton else 60)
-        if sweeps is None
-        else checks.count("sweeps", sweeps, 1, 10**7)
-    )
+    usual_sweeps = 2000 if by_automaton else 60
+    sweeps = checks.count("sweeps", usual_sweeps if sweeps is None else sweeps, 1, 10**7)
     if temperature is None:
         # The network starts to order at a quarter of its weights' largest eigenvalue.
         hot = max(np.linalg.eigvalsh(weights)[-1] / 4, 0) or np.abs(bias).max() or 1.0

@@ -24,11 +24,9 @@ def tables_of(automaton: Automaton, may_fold: bool = False) -> kernels.Tables:
     kept. With `may_fold`, a state and its negation count as one if their successors are negations
     too, as in a bipolar network with no bias.
     """
-    weights, rule, n = (
-        to_dense(automaton.integers.matrix(automaton.rule())),
-        automaton.rule(),
-        automaton.size,
-    )
+    weights = to_dense(automaton.integers.matrix(automaton.rule()))
+    rule = automaton.rule()
+    n = automaton.size
     k = (n + 1) // 2
     lows = _subset_sums(weights[:, :k], np.zeros_like(rule.offset))
     highs = _subset_sums(weights[:, k:], rule.offset)

@@ -162,6 +162,7 @@ def steps(
     begin: float,
     end: float,
     size: Array,
+    *,
     tolerance: float = TOLERANCE,
     longest: float = np.inf,
     watch: BendWatch | None = None,
@@ -226,7 +227,7 @@ def run_breakpoints(flow: Flow, until: float) -> Array:
 
 
 def _recorded_run(
-    flow: Flow, start: Array, wanted: Array, size: Array, most_steps: int, tolerance: float
+    flow: Flow, start: Array, wanted: Array, size: Array, *, most_steps: int, tolerance: float
 ) -> tuple[Array, Array]:
     until = wanted[-1]
     longest = np.inf if flow.form else until / PYTHON_READINGS
@@ -235,7 +236,7 @@ def _recorded_run(
     pace = Pace(start, size, breakpoints, most_steps)
     with suppress(Runaway):
         for begin, end in pairwise(breakpoints):
-            for step in steps(flow, x, begin, end, size, tolerance, longest):
+            for step in steps(flow, x, begin, end, size, tolerance=tolerance, longest=longest):
                 now, x = step.time, step.state
                 pace.step(now, x)
                 reached = int(wanted.searchsorted(now, side="right"))
@@ -324,5 +325,7 @@ def integrate(
         flow,
         start,
         wanted[-1],
-        lambda size: _recorded_run(flow, start, wanted, size, most_steps, tolerance),
+        lambda size: _recorded_run(
+            flow, start, wanted, size, most_steps=most_steps, tolerance=tolerance
+        ),
     )

@@ -116,17 +116,13 @@ class Sweep(Result):
             [n for numbers in self.identities for n in numbers], return_counts=True
         )
         kept = np.sort(used[np.argsort(-counts, kind="stable")[:100]]).astype(int)
-        share, period = (
-            np.zeros((len(self.points), len(kept))),
-            np.full((len(self.points), len(kept)), np.nan),
-        )
+        share = np.zeros((len(self.points), len(kept)))
+        period = np.full((len(self.points), len(kept)), np.nan)
         for k, numbers in enumerate(self.identities):
             share[k] = 0 if self._basins(k) else np.nan
             for number, attractor in zip(numbers, self.attractors_at(k), strict=True):
-                share[k, kept == number], period[k, kept == number] = (
-                    attractor["fraction"],
-                    attractor.get("period", np.nan),
-                )
+                share[k, kept == number] = attractor["fraction"]
+                period[k, kept == number] = attractor.get("period", np.nan)
         return {"attractor": kept, "share": share, "period": period} if len(kept) else {}
 
     def coordinate(self, key: str) -> Array:

@@ -127,10 +127,8 @@ class Code(Requirement):
             raise InputError(
                 "wanted", f"must be codes from 0 to {2 ** len(nodes) - 1}; add bits, or correct it."
             )
-        level, times = (
-            bench.volts * checks.number("threshold", self.threshold),
-            np.array([bench.time("time", self.time)]),
-        )
+        level = bench.volts * checks.number("threshold", self.threshold)
+        times = np.array([bench.time("time", self.time)])
         return [
             Check(
                 f"{source} = {value:g} reads {code}",
@@ -232,10 +230,8 @@ class Settles(Requirement):
     band: float = 0.02
 
     def checks(self, bench: Testbench, seed: int) -> list[Check]:
-        time, band = (
-            bench.time("settling_time", self.settling_time),
-            checks.share("band", self.band),
-        )
+        time = bench.time("settling_time", self.settling_time)
+        band = checks.share("band", self.band)
         held = bench.until if time < bench.until else 6 * time
         stimulus = replace(bench.usual, hold_from=held, tolerance=_FINE)
 
@@ -330,7 +326,14 @@ class Accuracy(Requirement):
 
             stimulus = Stimulus(None, {f"vin{j}": u for j, u in enumerate(inputs.T, 1)})
             times = np.array([bench.until])
-            return Check(f"{share:.0%} accuracy", stimulus, times, nodes, margin, share)
+            return Check(
+                f"{share:.0%} accuracy",
+                stimulus=stimulus,
+                times=times,
+                nodes=nodes,
+                margin=margin,
+                share=share,
+            )
 
         def drawn(k: int, numbers: Array) -> Check:
             return check_of(chosen(numbers)[:, k])

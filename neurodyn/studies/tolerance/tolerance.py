@@ -37,11 +37,9 @@ def _run_block(evaluator: Evaluator, seed: int, block: int, count: int) -> bytes
     draws, numbers = evaluator.variation.draw(seed, block, size), block * size + np.arange(count)
     outcomes, margins, first = evaluator.run(draws[:, :count], numbers, explain=True)
     records = np.empty(count, _RECORD)
-    records["outcome"], records["check"], records["margin"] = (
-        outcomes,
-        first,
-        margins.min(axis=0).clip(-1e30, 1e30),
-    )
+    records["outcome"] = outcomes
+    records["check"] = first
+    records["margin"] = margins.min(axis=0).clip(-1e30, 1e30)
     return records.tobytes()
 
 
@@ -55,7 +53,16 @@ def _setup(bench: Testbench, stimuli: set[Stimulus], accuracy: float) -> Setup:
         if isinstance(p.law, Signal)
         and (p.law.changes or p.law(BEFORE) != p.law(0.0) or p.name in driven)
     }
-    return Setup(circuit, live, bench.sizes, *bench.time_constants, accuracy, bench.swings)
+    slow, fast = bench.time_constants
+    return Setup(
+        circuit,
+        live,
+        size=bench.sizes,
+        slow=slow,
+        fast=fast,
+        tolerance=accuracy,
+        swings=bench.swings,
+    )
 
 
 def _refuse_poised(bench: Testbench, variation: Variation, wanted: list[Check]) -> None:

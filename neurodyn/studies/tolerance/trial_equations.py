@@ -68,7 +68,14 @@ def _sparse(
     entries = [(index[column], e) for row in rows for column, e in row.items() if column != ONE]
     pointers = np.cumsum([0, *(len(row) - (ONE in row) for row in rows)]).astype(np.uint32)
     columns = np.array([column for column, _ in entries], dtype=np.uint32)
-    pattern = PackedAffine(np.empty(0), np.empty((0, 0)), 0, pointers, columns, np.empty(0))
+    pattern = PackedAffine(
+        offset=np.empty(0),
+        dense=np.empty((0, 0)),
+        first=0,
+        pointers=pointers,
+        columns=columns,
+        values=np.empty(0),
+    )
     return pattern, [row.get(ONE, 0.0) for row in rows], [entry for _, entry in entries]
 
 

@@ -59,10 +59,8 @@ class Varied:
         gain, offset = self.other("gain", k), self.other("offset", k)
         if gain == 1 and offset == 0:
             return part.law
-        first, made = (
-            next(term for term in terms_within(part.law) if isinstance(term, str)),
-            dict[Unit, Unit](),
-        )
+        first = next(term for term in terms_within(part.law) if isinstance(term, str))
+        made = dict[Unit, Unit]()
 
         def moved(within: Sum) -> Sum:
             terms: dict[str | Unit, float] = {}

@@ -155,10 +155,8 @@ def equations_of(stamps: Stamps, varied: Varied, live: set[str]) -> NodalEquatio
         return totals
 
     over_states, stores = stamps.cuts[:n], stamps.stores
-    currents, charges = (
-        summed(stamps.cuts, stamps.conducts, laws),
-        summed(over_states, stores, across),
-    )
+    currents = summed(stamps.cuts, stamps.conducts, laws)
+    charges = summed(over_states, stores, across)
     stored = summed(over_states, stores, _rows(over_states.T.tocsr(), states), -1.0)
     initial = summed(over_states, stores, [{("c", k): 1.0} for k in range(count)])
     fixed = [dict(across[k]) for k in np.flatnonzero(stamps.shorts)]
@@ -173,10 +171,8 @@ def equations_of(stamps: Stamps, varied: Varied, live: set[str]) -> NodalEquatio
     moving = [
         {slope_of[x]: -entry for x, entry in stored[i].items()} | currents[i] for i in range(n)
     ]
-    rates, charging = (
-        _solve(moving, slopes),
-        _solve([stored[i] | initial[i] for i in range(n)], states),
-    )
+    rates = _solve(moving, slopes)
+    charging = _solve([stored[i] | initial[i] for i in range(n)], states)
     return NodalEquations(
         nodes,
         units=_in_order({unit: _substituted(row, nodes) for unit, row in units.items()}),

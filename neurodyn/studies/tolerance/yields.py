@@ -99,14 +99,10 @@ class Yield(Result):
 
     def netlist(self, trial: int) -> str:
         """That trial's circuit, set up for the check that it failed first."""
-        trial, size = (
-            checks.count("trial", trial, 0, len(self.records) - 1),
-            block_size(self.sample.evaluator),
-        )
-        variation, check = (
-            self.sample.evaluator.variation,
-            self.sample.evaluator.checks[self.records["check"][trial]],
-        )
+        trial = checks.count("trial", trial, 0, len(self.records) - 1)
+        size = block_size(self.sample.evaluator)
+        variation = self.sample.evaluator.variation
+        check = self.sample.evaluator.checks[self.records["check"][trial]]
         varied = variation.applied(
             variation.draw(self.sample.seed, trial // size, size)[:, [trial % size]]
         )

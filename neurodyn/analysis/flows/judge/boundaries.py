@@ -81,10 +81,10 @@ def _loop_through(
             return InvariantSet(
                 HETEROCLINIC,
                 "stable",
-                states,
-                partial(_on_any, members),
-                distance_to_path(states, 1.0, solver.is_flow),
-                -1 / solver.scales.slow,
+                states=states,
+                holds=partial(_on_any, members),
+                distance=distance_to_path(states, 1.0, solver.is_flow),
+                growth=-1 / solver.scales.slow,
                 details=Details(saddles=np.array([s.states[0] for s in members])).copy,
                 blur=1e-3 * float(np.linalg.norm(np.ptp(states, axis=0))),
             )

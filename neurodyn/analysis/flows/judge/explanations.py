@@ -36,10 +36,8 @@ def why_open(ledger: Ledger) -> Counter[str]:
     marginal = [one for one in ledger.sets if one.stability == "marginal"]
     points = [one for one in marginal if one.kind == FIXED_POINT]
     on = np.array([one.kind if one.stability == "marginal" else -1 for one in ledger.sets] + [-1])
-    kinds, still = (
-        on[ledger.lingering[ledger.open]],
-        ledger.solver.speeds(ledger.batch.states) < STILL,
-    )
+    kinds = on[ledger.lingering[ledger.open]]
+    still = ledger.solver.speeds(ledger.batch.states) < STILL
     resting = (kinds == FIXED_POINT) | (bool(points) & still)
     circling = (kinds > FIXED_POINT) & ~resting
     reasons: Counter[str] = Counter()

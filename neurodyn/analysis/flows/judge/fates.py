@@ -149,7 +149,7 @@ def _joined(solver: BatchSolver, parts: list[Subsystem]) -> Fates:
         else:
             reasons[_UNNAMED] += int(np.sum(which == k))
         labels[settled[which == k]] = len(sets) - 1 if one else Outcome.UNDECIDED
-    return Fates(solver, parts, sets, np.array(factors), labels, +reasons)
+    return Fates(solver, parts, sets, factors=np.array(factors), labels=labels, reasons=+reasons)
 
 
 def fates(system: RealSystem, starts: Array, question: Question) -> Fates:
@@ -158,7 +158,14 @@ def fates(system: RealSystem, starts: Array, question: Question) -> Fates:
     if len(split) == 1:
         part = _refined(system, split[0][0], starts, question)
         survey, factors = part.survey, np.arange(len(part.survey.sets))[:, None]
-        return Fates(survey.solver, [part], survey.sets, factors, survey.labels, survey.reasons)
+        return Fates(
+            survey.solver,
+            parts=[part],
+            sets=survey.sets,
+            factors=factors,
+            labels=survey.labels,
+            reasons=survey.reasons,
+        )
     starts, given = system.completed(starts), question.bounds
     if given is not None and system.hidden:
         question = replace(question, bounds=np.vstack([given, system.bounds[len(given) :]]))

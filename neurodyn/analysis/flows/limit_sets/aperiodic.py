@@ -184,7 +184,12 @@ def _motion(solver: BatchSolver, x: Array) -> tuple[int, Array, Array, Exponents
     for longer in factors:
         intervals = (3000 if system.dynamics.is_compiled else 600) * (1 if torus else longer)
         found = exponents_along(
-            solver, path[-1], scale, min(len(x), 5), longer * measured, intervals
+            solver,
+            x=path[-1],
+            size=scale,
+            count=min(len(x), 5),
+            duration=longer * measured,
+            intervals=intervals,
         )
         if found is None or not _could_be_aperiodic(solver, found):
             return None
@@ -197,6 +202,18 @@ def _motion(solver: BatchSolver, x: Array) -> tuple[int, Array, Array, Exponents
         if not torus and abs(found.trend) < _BOUNDED:
             return None
     return None
+
+
+def _all_stay(
+    solver: BatchSolver, states: Array, holds: Callable[[Array], Array], span: float
+) -> bool:
+    """Whether runs from these states are still on their set after `span`, as a transient's are not."""
+    ends = solver.ends(states, span, 1e-6)
+    # Now and then a true member is in a corner that the cloud has missed, but not for long.
+    for _ in range(4):
+        ends = ends[~holds(ends)]
+        ends = solver.ends(ends, span / 50, 1e-7) if len(ends) else ends
+    return not len(ends)
 
 
 def examine(solver: BatchSolver, states: Array) -> InvariantSet | None:
@@ -225,12 +242,7 @@ def examine(solver: BatchSolver, states: Array) -> InvariantSet | None:
 
     if solver.system.dynamics.is_compiled:
         companions = np.vstack([states[holds(states)], members])[:_COMPANIONS]
-        ends = solver.ends(companions, times[-1] - times[0], 1e-6)
-        # Now and then a true member is in a corner that the cloud has missed, but not for long.
-        for _ in range(4):
-            ends = ends[~holds(ends)]
-            ends = solver.ends(ends, 20 * pause, 1e-7) if len(ends) else ends
-        if len(ends):
+        if not _all_stay(solver, companions, holds, times[-1] - times[0]):
             return None
     shown = path[np.linspace(0, len(path) - 1, 4000).astype(int)]
     details: Details = {
@@ -244,5 +256,13 @@ def examine(solver: BatchSolver, states: Array) -> InvariantSet | None:
     blur = 1.5 * float(np.quantile(to_coarse(members), 0.98))
     blur = max(blur, radius * float(scale.min()))
     return InvariantSet(
-        kind, "stable", shown, holds, to_coarse, -1 / slow, 0.0, lambda: details, blur
+        kind,
+        "stable",
+        states=shown,
+        holds=holds,
+        distance=to_coarse,
+        growth=-1 / slow,
+        period=0.0,
+        details=lambda: details,
+        blur=blur,
     )

@@ -101,12 +101,12 @@ def examine(solver: BatchSolver, point: Array) -> InvariantSet | None:
                 return InvariantSet(
                     CONTINUUM,
                     "stable",
-                    patch.points,
-                    patch.holds,
-                    _distance(solver),
-                    float(across.max(initial=-1 / slow)),
-                    0.0,
-                    details.copy,
+                    states=patch.points,
+                    holds=patch.holds,
+                    distance=_distance(solver),
+                    growth=float(across.max(initial=-1 / slow)),
+                    period=0.0,
+                    details=details.copy,
                     sample=lambda: patch.points,
                 )
     return None

@@ -256,11 +256,11 @@ def close(solver: BatchSolver, guess: Return) -> InvariantSet | None:
     return InvariantSet(
         CYCLE,
         verdict,
-        shown,
-        lambda states: scaled(states, tube) <= tube,
-        distance_to_path(coarse, 1.0, solver.is_flow),
-        float(np.log(np.abs(multipliers).max(initial=1e-300)) / period),
-        period,
-        lambda: {"multipliers": pairs(multipliers)},
-        1e-4 * float(np.linalg.norm(extent)),
+        states=shown,
+        holds=lambda states: scaled(states, tube) <= tube,
+        distance=distance_to_path(coarse, 1.0, solver.is_flow),
+        growth=float(np.log(np.abs(multipliers).max(initial=1e-300)) / period),
+        period=period,
+        details=lambda: {"multipliers": pairs(multipliers)},
+        blur=1e-4 * float(np.linalg.norm(extent)),
     )

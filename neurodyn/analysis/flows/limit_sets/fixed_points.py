@@ -116,10 +116,10 @@ def _trapped(solver: BatchSolver, point: Array, sides: Array, box: Array) -> Inv
     return InvariantSet(
         FIXED_POINT,
         "stable",
-        point[None],
-        lambda states: narrow(states) | wide(states),
-        lambda states: np.linalg.norm(states - point, axis=1),
-        -1 / solver.scales.slow,
+        states=point[None],
+        holds=lambda states: narrow(states) | wide(states),
+        distance=lambda states: np.linalg.norm(states - point, axis=1),
+        growth=-1 / solver.scales.slow,
         details=lambda: {
             "eigenvalues": pairs(stability.spectrum(solver.system, point, solver.scales.at(point)))
         },
@@ -175,9 +175,10 @@ def examine(solver: BatchSolver, point: Array) -> InvariantSet:
     return InvariantSet(
         FIXED_POINT,
         verdict,
-        point[None],
-        holds or _ellipsoid(point, scale, None, _KICK / 10 if verdict == "stable" else ON_SET),
-        lambda states: np.linalg.norm(states - point, axis=1),
-        growth,
+        states=point[None],
+        holds=holds
+        or _ellipsoid(point, scale, None, _KICK / 10 if verdict == "stable" else ON_SET),
+        distance=lambda states: np.linalg.norm(states - point, axis=1),
+        growth=growth,
         details=lambda: {"eigenvalues": pairs(eigenvalues)},
     )

@@ -109,10 +109,10 @@ def product(
     return InvariantSet(
         kind,
         "stable",
-        whole.completed(states),
-        lambda x: distance(x) == 0,  # only the parts are ever asked which starts they hold
-        distance,
-        max(one.growth for one in factors),
-        mover.period if kind == CYCLE else 0.0,
-        partial(_details, kind, mover, factors),
+        states=whole.completed(states),
+        holds=lambda x: distance(x) == 0,  # only the parts are ever asked which starts they hold
+        distance=distance,
+        growth=max(one.growth for one in factors),
+        period=mover.period if kind == CYCLE else 0.0,
+        details=partial(_details, kind, mover, factors),
     )
