@@ -20,7 +20,6 @@ from .circuit.response import response as response
 from .circuit.spice.writer import Netlist as Netlist
 from .circuit.synthesis.board import Board as Board
 from .circuit.synthesis.hardware import hardware as hardware
-from .core.automaton import Automaton as Automaton
 from .core.errors import InputError as InputError
 from .core.errors import SolverError as SolverError
 from .core.signals import Constant as Constant
@@ -30,9 +29,10 @@ from .core.signals import Pulse as Pulse
 from .core.signals import Sampled as Sampled
 from .core.signals import Sine as Sine
 from .core.signals import Step as Step
-from .core.systems import Flow as Flow
-from .core.systems import Map as Map
-from .core.systems import stepped as stepped
+from .core.systems.automaton import Automaton as Automaton
+from .core.systems.real import Flow as Flow
+from .core.systems.real import Map as Map
+from .core.systems.real import stepped as stepped
 from .files.tables import read_table as read_table
 from .files.tables import read_weights as read_weights
 from .learning.dynamics import feedback as feedback

@@ -9,11 +9,11 @@ import numpy as np
 from scipy.special import entr
 
 from neurodyn.analysis.attractors import CYCLE, KINDS, Attractors, Outcome, confidence_interval
-from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array
 from neurodyn.core.model import System
 from neurodyn.core.results import LONGEST_LIST, Columns, Deferred, Result, Summary
-from neurodyn.core.state_text import state_text, state_texts
+from neurodyn.core.systems.automaton import Automaton
+from neurodyn.core.systems.state_text import state_text, state_texts
 from neurodyn.core.wording import counted, duration, listed, measured, percent
 from neurodyn.solvers.automata.markov import Chain
 from neurodyn.solvers.batch import BatchSolver

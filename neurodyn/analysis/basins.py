@@ -9,11 +9,11 @@ from neurodyn.analysis.basin_result import Basins
 from neurodyn.analysis.flows.basins import Starts, flow_basins, grid_starts, sampled_starts
 from neurodyn.analysis.flows.judge.fates import Question
 from neurodyn.core import checks
-from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.model import Model
-from neurodyn.core.systems import stepped, system_of
+from neurodyn.core.systems.automaton import Automaton
+from neurodyn.core.systems.real import stepped, system_of
 from neurodyn.core.tables.labelled import by_name
 
 

@@ -10,12 +10,12 @@ from neurodyn.analysis.flows.run_end import with_verdict
 from neurodyn.analysis.flows.runs import run_flow, run_map
 from neurodyn.analysis.trajectory import Trajectory
 from neurodyn.core import checks
-from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.model import Model
-from neurodyn.core.starts import default_end, spelt, start_of
-from neurodyn.core.systems import Flow, Map, RealSystem, stepped, system_of
+from neurodyn.core.systems.automaton import Automaton
+from neurodyn.core.systems.real import Flow, Map, RealSystem, stepped, system_of
+from neurodyn.core.systems.starts import default_end, spelt, start_of
 from neurodyn.solvers import stability
 
 MOST_MAP_STEPS = 10_000_000

@@ -9,8 +9,8 @@ from neurodyn.core import checks
 from neurodyn.core.checks import Array
 from neurodyn.core.model import System
 from neurodyn.core.results import Columns, Result, Summary, Whole
-from neurodyn.core.state_text import state_text
-from neurodyn.core.systems import PYTHON_READINGS, Flow, Map
+from neurodyn.core.systems.real import PYTHON_READINGS, Flow, Map
+from neurodyn.core.systems.state_text import state_text
 from neurodyn.core.wording import duration, listed, measured
 
 NEVER_SETTLES = {

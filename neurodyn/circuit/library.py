@@ -176,7 +176,7 @@ def opamp_memory(
 ) -> Circuit:
     """A Hebbian memory of op-amps and E24 parts, started from its first pattern with a bit flipped."""
     from neurodyn.circuit.synthesis.hardware import hardware
-    from neurodyn.core.automaton import Automaton
+    from neurodyn.core.systems.automaton import Automaton
 
     stored = np.atleast_2d(checks.array("patterns", patterns))
     weights = stored.T @ stored - np.diag(np.sum(stored**2, axis=0))

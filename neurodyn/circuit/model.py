@@ -18,14 +18,14 @@ from neurodyn.circuit.spice.reader import read_deck
 from neurodyn.circuit.spice.steps import PARAMETER
 from neurodyn.circuit.spice.writer import Netlist
 from neurodyn.core import checks
-from neurodyn.core.blocks import absolute, apply
 from neurodyn.core.checks import Array, File
 from neurodyn.core.errors import InputError, SolverError
-from neurodyn.core.form import Form
+from neurodyn.core.forms.blocks import absolute, apply
+from neurodyn.core.forms.form import Form
 from neurodyn.core.model import Model
-from neurodyn.core.scales import time_constants
 from neurodyn.core.signals import Constant, Signal, Waveform, signal
-from neurodyn.core.systems import Flow
+from neurodyn.core.systems.real import Flow
+from neurodyn.core.systems.scales import time_constants
 from neurodyn.core.tables.reading import record_findings
 from neurodyn.core.wording import counted
 from neurodyn.files.text import read_text

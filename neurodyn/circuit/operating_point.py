@@ -13,7 +13,7 @@ from neurodyn.core.errors import InputError
 from neurodyn.core.model import Model
 from neurodyn.core.results import Result, Summary
 from neurodyn.core.signals import Signal
-from neurodyn.core.systems import Flow
+from neurodyn.core.systems.real import Flow
 from neurodyn.core.wording import listed, measured
 from neurodyn.solvers import stability
 from neurodyn.solvers.stability import pairs

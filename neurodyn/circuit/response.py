@@ -12,15 +12,15 @@ from neurodyn.circuit.model import BEFORE, Circuit, circuit_of
 from neurodyn.circuit.operating_point import MOST_POLES, operating_point
 from neurodyn.circuit.spice.parts import CURRENT
 from neurodyn.core import checks
-from neurodyn.core.affine import Affine
-from neurodyn.core.blocks import compact, picks, to_dense, to_sparse
 from neurodyn.core.checks import Array, Matrix, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import Form
+from neurodyn.core.forms.affine import Affine
+from neurodyn.core.forms.blocks import compact, picks, to_dense, to_sparse
+from neurodyn.core.forms.form import Form
 from neurodyn.core.model import Model
 from neurodyn.core.results import Columns, Result, Summary, Whole
 from neurodyn.core.signals import Signal
-from neurodyn.core.systems import Flow
+from neurodyn.core.systems.real import Flow
 from neurodyn.core.wording import listed, measured
 from neurodyn.solvers.settling import last_outside, move_of
 

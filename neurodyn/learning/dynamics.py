@@ -3,14 +3,14 @@
 import numpy as np
 
 from neurodyn.core import checks
-from neurodyn.core.affine import Affine, linear, stacked
-from neurodyn.core.blocks import picks
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import Form
+from neurodyn.core.forms.affine import Affine, linear, stacked
+from neurodyn.core.forms.blocks import picks
+from neurodyn.core.forms.form import Form
 from neurodyn.core.model import Model
 from neurodyn.core.signals import split_inputs
-from neurodyn.core.systems import Flow, Map
+from neurodyn.core.systems.real import Flow, Map
 from neurodyn.learning.nets import Net, Radial, net_of
 
 

@@ -6,15 +6,15 @@ import numpy as np
 from scipy import sparse
 
 from neurodyn.core import checks
-from neurodyn.core.activations import ACTIVATIONS, NEURON_ACTIVATIONS
-from neurodyn.core.affine import Affine
-from neurodyn.core.blocks import compact
 from neurodyn.core.checks import Array, Matrix, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import Form
+from neurodyn.core.forms.activations import ACTIVATIONS, NEURON_ACTIVATIONS
+from neurodyn.core.forms.affine import Affine
+from neurodyn.core.forms.blocks import compact
+from neurodyn.core.forms.form import Form
 from neurodyn.core.model import Model
 from neurodyn.core.signals import Constant
-from neurodyn.core.systems import Feedforward
+from neurodyn.core.systems.real import Feedforward
 from neurodyn.core.tables.labelled import by_name
 from neurodyn.learning.coding import Coding
 

@@ -7,15 +7,15 @@ import numpy as np
 from scipy import sparse
 
 from neurodyn.core import checks
-from neurodyn.core.activations import NEURON_ACTIVATIONS
-from neurodyn.core.affine import Affine
-from neurodyn.core.blocks import Block, compact, scale_rows
 from neurodyn.core.checks import Array, Names, Values, Weights
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import Form
+from neurodyn.core.forms.activations import NEURON_ACTIVATIONS
+from neurodyn.core.forms.affine import Affine
+from neurodyn.core.forms.blocks import Block, compact, scale_rows
+from neurodyn.core.forms.form import Form
 from neurodyn.core.model import Model
 from neurodyn.core.signals import split_inputs
-from neurodyn.core.systems import Flow
+from neurodyn.core.systems.real import Flow
 from neurodyn.core.tables.labelled import by_name, per_neuron
 from neurodyn.core.tables.weights import weights_and_names
 

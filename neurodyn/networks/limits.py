@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from neurodyn.core.activations import NEURON_ACTIVATIONS
-from neurodyn.core.automaton import Automaton
-from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array
-from neurodyn.core.integer_core import TIE_WIDTH
+from neurodyn.core.forms.activations import NEURON_ACTIVATIONS
+from neurodyn.core.forms.blocks import to_dense
 from neurodyn.core.signals import Sampled
+from neurodyn.core.systems.automaton import Automaton
+from neurodyn.core.systems.integer_core import TIE_WIDTH
 from neurodyn.networks.continuous import Continuous
 
 _MOST_GAIN = 200.0

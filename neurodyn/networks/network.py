@@ -2,9 +2,9 @@
 
 from typing import TypeAlias
 
-from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Values
 from neurodyn.core.model import Model
+from neurodyn.core.systems.automaton import Automaton
 from neurodyn.networks.continuous import Continuous
 
 Network: TypeAlias = Automaton | Continuous

@@ -9,8 +9,8 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from neurodyn.analysis.attractors import Outcome
 from neurodyn.analysis.basin_result import Basins
-from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array
+from neurodyn.core.systems.automaton import Automaton
 from neurodyn.core.wording import percent
 from neurodyn.plots import phase, style, transitions
 from neurodyn.plots.style import INK, Look, View

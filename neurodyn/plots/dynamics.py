@@ -11,8 +11,8 @@ from neurodyn.analysis.flows.escape import Escapes
 from neurodyn.analysis.flows.lyapunov import Spectrum
 from neurodyn.analysis.flows.poincare import Section
 from neurodyn.core.checks import Array
-from neurodyn.core.state_text import state_text
-from neurodyn.core.systems import Flow
+from neurodyn.core.systems.real import Flow
+from neurodyn.core.systems.state_text import state_text
 from neurodyn.plots import phase, style
 from neurodyn.plots.style import INK, PALETTE, View
 

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from PIL import Image
 
 from neurodyn.analysis.simulate import simulate
-from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array
+from neurodyn.core.systems.automaton import Automaton
 from neurodyn.networks.memories.capacity import Capacity, critical_load
 from neurodyn.networks.memories.cues import completed
 from neurodyn.networks.memories.diagnosis import success_at

@@ -8,7 +8,7 @@ from scipy.interpolate import CubicSpline
 
 from neurodyn.analysis.basin_result import Basins
 from neurodyn.core.checks import Array
-from neurodyn.core.systems import RealSystem
+from neurodyn.core.systems.real import RealSystem
 from neurodyn.plots import style
 from neurodyn.plots.style import INK, Look
 

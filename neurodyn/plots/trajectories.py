@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
 from neurodyn.analysis.trajectory import Trajectory
-from neurodyn.core.automaton import Automaton
-from neurodyn.core.systems import Map, RealSystem
+from neurodyn.core.systems.automaton import Automaton
+from neurodyn.core.systems.real import Map, RealSystem
 from neurodyn.plots import style
 from neurodyn.plots.style import INK, View
 

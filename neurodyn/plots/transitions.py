@@ -9,9 +9,9 @@ from matplotlib.collections import LineCollection
 from scipy.sparse.csgraph import dijkstra
 
 from neurodyn.analysis.basin_result import Basins
-from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array
-from neurodyn.core.state_text import state_text
+from neurodyn.core.systems.automaton import Automaton
+from neurodyn.core.systems.state_text import state_text
 from neurodyn.core.wording import percent
 from neurodyn.plots import style
 from neurodyn.plots.style import INK

@@ -7,7 +7,7 @@ from importlib import import_module
 FORMAT = 1
 
 MODELS = {
-    "automaton": "core.automaton:Automaton",
+    "automaton": "core.systems.automaton:Automaton",
     "continuous": "networks.continuous:Continuous",
     "memory": "networks.memories.memory:Memory",
     "quadratic": "networks.optimisation.problems:Quadratic",

@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import SolverError
+from neurodyn.core.forms.blocks import to_dense
+from neurodyn.core.forms.structure import passive_states
 from neurodyn.core.resources import progress
-from neurodyn.core.scales import Scales
-from neurodyn.core.structure import passive_states
-from neurodyn.core.systems import Flow, RealSystem
+from neurodyn.core.systems.real import Flow, RealSystem
+from neurodyn.core.systems.scales import Scales
 from neurodyn.kernels import simd
 from neurodyn.kernels.flows import batch as kernel
 from neurodyn.kernels.flows.batch import (

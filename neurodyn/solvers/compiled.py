@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from neurodyn.core.affine import Affine
-from neurodyn.core.blocks import is_dense
 from neurodyn.core.checks import Array
-from neurodyn.core.form import Form
+from neurodyn.core.forms.affine import Affine
+from neurodyn.core.forms.blocks import is_dense
+from neurodyn.core.forms.form import Form
 from neurodyn.core.resources import for_chunks, thread_count
 from neurodyn.kernels import activations, simd
 from neurodyn.kernels.flows import batch as kernel

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.polynomial import legendre
 from scipy import sparse
 
-from neurodyn.core.affine import linear
-from neurodyn.core.bounds import derived_bounds
 from neurodyn.core.checks import Array, Sparse
-from neurodyn.core.scales import Scales
-from neurodyn.core.systems import Flow, RealSystem
+from neurodyn.core.forms.affine import linear
+from neurodyn.core.systems.bounds import derived_bounds
+from neurodyn.core.systems.real import Flow, RealSystem
+from neurodyn.core.systems.scales import Scales
 
 _ORDER = 5  # Legendre coefficients in each section of a delay line
 

@@ -9,16 +9,16 @@ from math import gcd, lcm
 import numpy as np
 from scipy import sparse
 
-from neurodyn.core.affine import Affine, linear
-from neurodyn.core.blocks import picks
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError, SolverError
-from neurodyn.core.form import Form
+from neurodyn.core.forms.affine import Affine, linear
+from neurodyn.core.forms.blocks import picks
+from neurodyn.core.forms.form import Form
+from neurodyn.core.forms.rules import Rule
 from neurodyn.core.resources import progress
-from neurodyn.core.rules import Rule
-from neurodyn.core.scales import Scales, scales_of
 from neurodyn.core.signals import Signal, Sine, Times, breakpoints_between
-from neurodyn.core.systems import Flow, Map
+from neurodyn.core.systems.real import Flow, Map
+from neurodyn.core.systems.scales import Scales, scales_of
 from neurodyn.solvers.batch import BatchSolver
 
 _MOST_BEATS = 64  # periods of any one input in their common period

@@ -13,9 +13,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-from neurodyn.core.blocks import scale_rows
 from neurodyn.core.checks import Array, Matrix
-from neurodyn.core.systems import RealSystem
+from neurodyn.core.forms.blocks import scale_rows
+from neurodyn.core.systems.real import RealSystem
 
 Linearised: TypeAlias = tuple[Array, Matrix]
 """The residual, and its derivative by the unknowns in units of their scales."""

@@ -9,12 +9,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from neurodyn.core.blocks import apply
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
+from neurodyn.core.forms.blocks import apply
 from neurodyn.core.resources import progress
-from neurodyn.core.scales import scales_of
-from neurodyn.core.systems import Flow
+from neurodyn.core.systems.real import Flow
+from neurodyn.core.systems.scales import scales_of
 from neurodyn.solvers.single.bends import Bends
 from neurodyn.solvers.single.integrate import ENDLESS, run_breakpoints
 

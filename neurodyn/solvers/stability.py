@@ -5,9 +5,9 @@ from itertools import pairwise
 import numpy as np
 from scipy.linalg import matrix_balance, svdvals
 
-from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array
-from neurodyn.core.systems import Flow, RealSystem
+from neurodyn.core.forms.blocks import to_dense
+from neurodyn.core.systems.real import Flow, RealSystem
 
 MARGINAL = 1e-7  # growth per slowest time constant that cannot be told from none
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from neurodyn.analysis.attractors import CLOSED_SET, FIXED_POINT, Attractors, Details
 from neurodyn.analysis.basin_result import Basins
-from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array, Values
+from neurodyn.core.systems.automaton import Automaton
 from neurodyn.solvers.automata.markov import Chain
 from neurodyn.solvers.automata.successors import bits_of
 

@@ -3,10 +3,10 @@
 from neurodyn.analysis.automata import absorption, landscape, sampling
 from neurodyn.analysis.basin_result import Basins
 from neurodyn.core import checks
-from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
-from neurodyn.core.systems import changing_input
+from neurodyn.core.systems.automaton import Automaton
+from neurodyn.core.systems.real import changing_input
 
 _LISTED_BY_DEFAULT = 26  # neurons
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from neurodyn.analysis.attractors import CYCLE, FIXED_POINT, Attractors, Details
 from neurodyn.analysis.basin_result import Basins
-from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array
 from neurodyn.core.resources import for_chunks, in_chunks, progress, require_memory, thread_count
 from neurodyn.core.results import Deferred
+from neurodyn.core.systems.automaton import Automaton
 from neurodyn.kernels.automata import landscape as kernels
 from neurodyn.solvers.automata.runs import cycle_states
 from neurodyn.solvers.automata.successors import bits_of, successors_of, tables_of

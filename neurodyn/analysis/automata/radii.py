@@ -4,8 +4,8 @@ import numpy as np
 from scipy.sparse.csgraph import dijkstra
 
 from neurodyn.analysis.automata import landscape
-from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array
+from neurodyn.core.systems.automaton import Automaton
 from neurodyn.solvers.automata.markov import Chain
 
 

@@ -15,10 +15,10 @@ from neurodyn.analysis.attractors import (
     rank,
 )
 from neurodyn.analysis.basin_result import Basins
-from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array, Matrix, Sparse
 from neurodyn.core.resources import in_chunks, progress, require_memory
 from neurodyn.core.results import Deferred
+from neurodyn.core.systems.automaton import Automaton
 from neurodyn.solvers.automata import runs
 from neurodyn.solvers.automata.markov import closed_components
 from neurodyn.solvers.automata.runs import cycle_states

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from neurodyn.analysis.trajectory import Trajectory
-from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array
 from neurodyn.core.resources import in_chunks
+from neurodyn.core.systems.automaton import Automaton
 from neurodyn.solvers.automata import runs
 
 

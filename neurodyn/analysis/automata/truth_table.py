@@ -7,14 +7,14 @@ import numpy as np
 
 from neurodyn.analysis.automata.single_run import run_automaton
 from neurodyn.core import checks
-from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.model import Model
 from neurodyn.core.resources import progress
 from neurodyn.core.results import Columns, Result, Summary, Whole
-from neurodyn.core.starts import start_of
-from neurodyn.core.systems import system_of
+from neurodyn.core.systems.automaton import Automaton
+from neurodyn.core.systems.real import system_of
+from neurodyn.core.systems.starts import start_of
 from neurodyn.core.wording import counted, listed
 
 MOST_INPUTS = 12

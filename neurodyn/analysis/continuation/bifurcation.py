@@ -17,8 +17,8 @@ from neurodyn.core.model import Model
 from neurodyn.core.parameters import assigned
 from neurodyn.core.resources import one_blas_thread
 from neurodyn.core.results import Columns, Result, Summary
-from neurodyn.core.state_text import state_text
-from neurodyn.core.systems import model_of
+from neurodyn.core.systems.real import model_of
+from neurodyn.core.systems.state_text import state_text
 from neurodyn.core.wording import counted, listed, measured
 
 

@@ -11,7 +11,7 @@ from neurodyn.analysis.flows.preparation import prepare
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
 from neurodyn.core.model import Model
-from neurodyn.core.systems import RealSystem, changing_input, real_system_of
+from neurodyn.core.systems.real import RealSystem, changing_input, real_system_of
 from neurodyn.solvers.batch import BatchSolver
 
 MOST_STATES = 300

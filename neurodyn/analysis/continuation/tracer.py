@@ -10,8 +10,8 @@ import numpy as np
 from neurodyn.analysis.continuation.parametrised import ParametrisedSystem
 from neurodyn.analysis.flows.limit_sets.invariant_sets import distance_to_path
 from neurodyn.analysis.flows.root_search import locate, widened
-from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array
+from neurodyn.core.forms.blocks import to_dense
 from neurodyn.core.resources import progress
 from neurodyn.solvers import newton
 

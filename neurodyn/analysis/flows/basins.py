@@ -13,12 +13,12 @@ from neurodyn.analysis.flows.judge.fates import Fates, Question, fates
 from neurodyn.analysis.flows.kicks import smallest_kick
 from neurodyn.analysis.flows.settling import settling_times
 from neurodyn.core import checks
-from neurodyn.core.bounds import derived_bounds, no_bounds, random_starts
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.resources import one_blas_thread, require_memory
 from neurodyn.core.results import LONGEST_LIST, Deferred
-from neurodyn.core.systems import RealSystem
+from neurodyn.core.systems.bounds import derived_bounds, no_bounds, random_starts
+from neurodyn.core.systems.real import RealSystem
 
 
 @dataclass(frozen=True, eq=False)

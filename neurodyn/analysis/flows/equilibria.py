@@ -18,9 +18,9 @@ from neurodyn.core.checks import Array, Values
 from neurodyn.core.model import Model
 from neurodyn.core.resources import one_blas_thread
 from neurodyn.core.results import Columns, Deferred, Result, Summary
-from neurodyn.core.scales import scales_of
-from neurodyn.core.state_text import state_texts
-from neurodyn.core.systems import Flow, RealSystem, changing_input, real_system_of
+from neurodyn.core.systems.real import Flow, RealSystem, changing_input, real_system_of
+from neurodyn.core.systems.scales import scales_of
+from neurodyn.core.systems.state_text import state_texts
 from neurodyn.core.wording import counted, listed, measured
 from neurodyn.solvers import stability
 from neurodyn.solvers.batch import BatchSolver

@@ -13,16 +13,16 @@ from neurodyn.analysis.attractors import FIXED_POINT
 from neurodyn.analysis.flows.basins import flow_basins, sampled_starts
 from neurodyn.analysis.flows.judge.fates import Question
 from neurodyn.core import checks
-from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError, SolverError
+from neurodyn.core.forms.blocks import to_dense
+from neurodyn.core.forms.structure import components
 from neurodyn.core.model import Model
 from neurodyn.core.resources import progress, require_memory
 from neurodyn.core.results import Result, Summary
-from neurodyn.core.scales import scales_of
-from neurodyn.core.state_text import state_texts
-from neurodyn.core.structure import components
-from neurodyn.core.systems import Flow, real_system_of
+from neurodyn.core.systems.real import Flow, real_system_of
+from neurodyn.core.systems.scales import scales_of
+from neurodyn.core.systems.state_text import state_texts
 from neurodyn.core.wording import counted, measured
 from neurodyn.solvers.noise import MOST_STEPS, NoisyRuns, noise_step
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array
-from neurodyn.core.form import Form
+from neurodyn.core.forms.blocks import to_dense
+from neurodyn.core.forms.form import Form
 from neurodyn.core.resources import progress
 
 MOST_BOXES = 3_000_000

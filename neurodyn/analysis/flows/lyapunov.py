@@ -15,8 +15,8 @@ from neurodyn.core.errors import InputError, SolverError
 from neurodyn.core.model import Model
 from neurodyn.core.resources import one_blas_thread
 from neurodyn.core.results import Columns, Result, Summary
-from neurodyn.core.starts import start_or_random
-from neurodyn.core.systems import RealSystem, real_system_of
+from neurodyn.core.systems.real import RealSystem, real_system_of
+from neurodyn.core.systems.starts import start_or_random
 from neurodyn.core.wording import listed, measured
 from neurodyn.solvers import stability
 from neurodyn.solvers.driven import common_period

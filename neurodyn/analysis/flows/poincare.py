@@ -12,8 +12,8 @@ from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import SolverError
 from neurodyn.core.model import Model
 from neurodyn.core.results import Columns, Result, Summary
-from neurodyn.core.starts import start_or_random
-from neurodyn.core.systems import RealSystem, real_system_of
+from neurodyn.core.systems.real import RealSystem, real_system_of
+from neurodyn.core.systems.starts import start_or_random
 from neurodyn.core.wording import counted
 from neurodyn.solvers.batch import ARRIVED, OUT_OF_STEPS, Batch, BatchSolver
 

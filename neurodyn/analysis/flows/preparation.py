@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from neurodyn.analysis.flows.limit_sets.invariant_sets import directions
-from neurodyn.core.bounds import random_starts
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
-from neurodyn.core.scales import scales_of, time_constants
-from neurodyn.core.systems import Flow, RealSystem, changing_input
+from neurodyn.core.systems.bounds import random_starts
+from neurodyn.core.systems.real import Flow, RealSystem, changing_input
+from neurodyn.core.systems.scales import scales_of, time_constants
 from neurodyn.solvers.batch import ARRIVED, OUT_OF_STEPS, BatchSolver
 from neurodyn.solvers.delay_line import line_lengths, line_scales, unresolved, with_delay_line
 from neurodyn.solvers.driven import common_period, stroboscopic

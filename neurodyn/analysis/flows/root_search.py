@@ -6,9 +6,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from neurodyn.analysis.flows import krawczyk
-from neurodyn.core.bounds import random_starts
 from neurodyn.core.checks import Array
 from neurodyn.core.resources import progress
+from neurodyn.core.systems.bounds import random_starts
 from neurodyn.solvers import newton, stability
 from neurodyn.solvers.batch import BatchSolver
 

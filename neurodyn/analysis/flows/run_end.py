@@ -16,9 +16,9 @@ from neurodyn.analysis.flows.runs import run_flow, run_map
 from neurodyn.analysis.trajectory import Trajectory
 from neurodyn.core.checks import Array, Matrix
 from neurodyn.core.errors import InputError
-from neurodyn.core.scales import time_constants
 from neurodyn.core.signals import Signal, Sine
-from neurodyn.core.systems import Flow, Map, RealSystem
+from neurodyn.core.systems.real import Flow, Map, RealSystem
+from neurodyn.core.systems.scales import time_constants
 from neurodyn.solvers import newton, stability
 from neurodyn.solvers.settling import entry_time, last_outside, move_of
 from neurodyn.solvers.single.integrate import steps

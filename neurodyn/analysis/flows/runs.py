@@ -6,8 +6,8 @@ from neurodyn.analysis.trajectory import Trajectory
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import SolverError
 from neurodyn.core.resources import progress, require_memory
-from neurodyn.core.state_text import state_text
-from neurodyn.core.systems import Flow, Map
+from neurodyn.core.systems.real import Flow, Map
+from neurodyn.core.systems.state_text import state_text
 
 _MANY_PERIODS = 200  # of an input, from which a run takes the compiled path
 

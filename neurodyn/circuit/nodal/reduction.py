@@ -9,11 +9,11 @@ from scipy import sparse
 from neurodyn.circuit.nodal import elimination
 from neurodyn.circuit.nodal.stamps import Stamps, stamps_of
 from neurodyn.circuit.spice.parts import Part, terms_within
-from neurodyn.core.affine import Affine
-from neurodyn.core.blocks import compact
 from neurodyn.core.checks import Array, Sparse
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import Form
+from neurodyn.core.forms.affine import Affine
+from neurodyn.core.forms.blocks import compact
+from neurodyn.core.forms.form import Form
 from neurodyn.core.signals import Signal
 from neurodyn.core.wording import listed
 

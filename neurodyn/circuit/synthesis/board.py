@@ -14,11 +14,11 @@ from neurodyn.circuit.synthesis.behaviour import Behaviour
 from neurodyn.circuit.synthesis.built import Built
 from neurodyn.circuit.synthesis.comparison import Comparison
 from neurodyn.circuit.synthesis.design import Choices, Design, Item
-from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array, Values
+from neurodyn.core.forms.blocks import to_dense
 from neurodyn.core.model import Identity, Model
 from neurodyn.core.results import Columns, Deferred, Result, Summary
-from neurodyn.core.systems import Flow
+from neurodyn.core.systems.real import Flow
 from neurodyn.core.wording import counted, listed, measured, percent
 from neurodyn.learning.nets import Net
 from neurodyn.learning.prediction import NetHardware

@@ -12,10 +12,10 @@ from neurodyn.circuit.spice.writer import Netlist
 from neurodyn.circuit.synthesis import preferred
 from neurodyn.circuit.synthesis.design import Choices, Design, Feed, Item, SummingRow
 from neurodyn.circuit.synthesis.rows import IDEAL_GAIN, fit_row, static_gains, wire_rows
-from neurodyn.core.activations import NEURON_ACTIVATIONS
-from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
+from neurodyn.core.forms.activations import NEURON_ACTIVATIONS
+from neurodyn.core.forms.blocks import to_dense
 from neurodyn.core.signals import Constant, split_inputs
 from neurodyn.core.wording import measured
 from neurodyn.networks.continuous import Continuous

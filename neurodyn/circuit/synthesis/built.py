@@ -9,13 +9,13 @@ from scipy import sparse
 from neurodyn.circuit.model import Circuit
 from neurodyn.circuit.synthesis.design import Choices, Design
 from neurodyn.circuit.synthesis.trained import Unrolled
-from neurodyn.core.affine import Affine, linear, stacked
-from neurodyn.core.blocks import picks
-from neurodyn.core.bounds import derived_bounds
 from neurodyn.core.checks import Array, Sparse, Values
 from neurodyn.core.errors import InputError
+from neurodyn.core.forms.affine import Affine, linear, stacked
+from neurodyn.core.forms.blocks import picks
 from neurodyn.core.model import Model
-from neurodyn.core.systems import Flow
+from neurodyn.core.systems.bounds import derived_bounds
+from neurodyn.core.systems.real import Flow
 from neurodyn.networks.continuous import Continuous
 from neurodyn.networks.network import Network
 

@@ -9,12 +9,12 @@ import numpy as np
 from neurodyn.analysis.attractors import Attractor, Outcome
 from neurodyn.analysis.basin_result import Basins
 from neurodyn.analysis.basins import basins
-from neurodyn.core.activations import NEURON_ACTIVATIONS
-from neurodyn.core.automaton import Automaton
-from neurodyn.core.bounds import derived_bounds
 from neurodyn.core.checks import Array
+from neurodyn.core.forms.activations import NEURON_ACTIVATIONS
 from neurodyn.core.results import Result, Summary
-from neurodyn.core.systems import Flow
+from neurodyn.core.systems.automaton import Automaton
+from neurodyn.core.systems.bounds import derived_bounds
+from neurodyn.core.systems.real import Flow
 from neurodyn.core.wording import counted, listed, percent
 from neurodyn.networks.continuous import Continuous
 from neurodyn.networks.limits import threshold_limit

@@ -17,13 +17,13 @@ from neurodyn.circuit.synthesis.design import Choices
 from neurodyn.circuit.synthesis.resistors import Stock
 from neurodyn.circuit.synthesis.trained import Unrolled, unrolled
 from neurodyn.core import checks
-from neurodyn.core.activations import NEURON_ACTIVATIONS
-from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array, File, Quantity, Values
 from neurodyn.core.errors import InputError
+from neurodyn.core.forms.activations import NEURON_ACTIVATIONS
 from neurodyn.core.model import Model
 from neurodyn.core.results import Deferred
-from neurodyn.core.starts import default_end, start_of
+from neurodyn.core.systems.automaton import Automaton
+from neurodyn.core.systems.starts import default_end, start_of
 from neurodyn.learning.training import Training, score_of
 from neurodyn.networks.continuous import Continuous
 from neurodyn.networks.limits import high_gain_network

@@ -9,8 +9,8 @@ from neurodyn.circuit.nodal.reduction import reduce
 from neurodyn.circuit.spice.reader import read_deck
 from neurodyn.circuit.spice.writer import Netlist
 from neurodyn.circuit.synthesis.design import Choices, Feed, SummingRow
-from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array
+from neurodyn.core.forms.blocks import to_dense
 
 IDEAL_GAIN = 1e8
 

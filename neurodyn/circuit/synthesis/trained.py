@@ -8,13 +8,13 @@ import numpy as np
 
 from neurodyn.circuit.model import Circuit
 from neurodyn.circuit.synthesis.design import Choices
-from neurodyn.core.affine import Affine
-from neurodyn.core.blocks import picks
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
+from neurodyn.core.forms.affine import Affine
+from neurodyn.core.forms.blocks import picks
 from neurodyn.core.model import Model
-from neurodyn.core.scales import Scales
-from neurodyn.core.systems import Flow
+from neurodyn.core.systems.real import Flow
+from neurodyn.core.systems.scales import Scales
 from neurodyn.learning.nets import Layered, net_within
 from neurodyn.networks.continuous import Continuous
 from neurodyn.solvers.batch import BatchSolver

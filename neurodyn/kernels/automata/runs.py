@@ -1,13 +1,11 @@
 """Runs of an automaton: one start in detail, or many to their ends."""
 
-from neurodyn.kernels.automata.step import (
+from neurodyn.kernels.automata.step import place, scramble, step
+from neurodyn.kernels.automata.workspace import (
     IntegerRule,
     Workspace,
     copy,
-    place,
     restless_bits,
-    scramble,
-    step,
     word_count,
 )
 from neurodyn.kernels.bits import on_bits

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from neurodyn.core.activations import ACTIVATIONS
 from neurodyn.core.checks import Array, Document
+from neurodyn.core.forms.activations import ACTIVATIONS
 from neurodyn.core.resources import require_memory
 from neurodyn.learning.learners.learner import standardising
 from neurodyn.learning.learners.schedule import Fit, Monitor, Schedule, Settings, best_of, descend

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from neurodyn.core import checks
-from neurodyn.core.activations import NEURON_ACTIVATIONS
 from neurodyn.core.checks import Array, Document, Values
 from neurodyn.core.errors import InputError
+from neurodyn.core.forms.activations import NEURON_ACTIVATIONS
 from neurodyn.core.resources import progress
-from neurodyn.core.systems import Flow
+from neurodyn.core.systems.real import Flow
 from neurodyn.learning.coding import Coding
 from neurodyn.learning.learners.learner import Learner, refuse_unreachable
 from neurodyn.learning.learners.schedule import Fit, Presentation, Schedule, Settings

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from neurodyn.core import checks
-from neurodyn.core.activations import ACTIVATIONS, NEURON_ACTIVATIONS
 from neurodyn.core.checks import Array, Document, Values
 from neurodyn.core.errors import InputError
+from neurodyn.core.forms.activations import ACTIVATIONS, NEURON_ACTIVATIONS
 from neurodyn.core.resources import require_memory
 from neurodyn.learning.coding import Coding
 from neurodyn.learning.learners.learner import Learner, refuse_unreachable, standardising

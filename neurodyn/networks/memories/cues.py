@@ -7,12 +7,12 @@ import numpy as np
 from neurodyn.analysis.attractors import FIXED_POINT
 from neurodyn.analysis.basins import basins
 from neurodyn.core import checks
-from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array, File, Quantity, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.model import Model
 from neurodyn.core.resources import for_chunks, require_memory, thread_count
-from neurodyn.core.systems import system_of
+from neurodyn.core.systems.automaton import Automaton
+from neurodyn.core.systems.real import system_of
 from neurodyn.files.patterns import in_order_of, read_patterns
 from neurodyn.networks.memories.memory import Memory
 from neurodyn.solvers.automata import runs

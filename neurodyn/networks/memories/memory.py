@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neurodyn.core import checks
-from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array, File, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.integer_core import TIE_WIDTH
 from neurodyn.core.model import Identity, System
 from neurodyn.core.resources import require_memory
-from neurodyn.core.starts import start_of
+from neurodyn.core.systems.automaton import Automaton
+from neurodyn.core.systems.integer_core import TIE_WIDTH
+from neurodyn.core.systems.starts import start_of
 from neurodyn.files.patterns import Patterns, read_patterns
 from neurodyn.networks.continuous import Continuous
 from neurodyn.networks.memories.recording import RULES, record

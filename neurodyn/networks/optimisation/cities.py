@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from neurodyn.core import checks
-from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
+from neurodyn.core.forms.blocks import to_dense
 from neurodyn.core.tables.edge_ends import named_ends
 from neurodyn.core.tables.labelled import (
     is_table,

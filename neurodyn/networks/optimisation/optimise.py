@@ -10,7 +10,7 @@ from neurodyn.core.errors import InputError
 from neurodyn.core.model import Model
 from neurodyn.core.resources import in_chunks, progress, require_memory
 from neurodyn.core.results import Columns, Result, Summary
-from neurodyn.core.scales import Scales
+from neurodyn.core.systems.scales import Scales
 from neurodyn.core.wording import counted, percent
 from neurodyn.networks.continuous import Continuous
 from neurodyn.networks.optimisation.problems import Problem, Tour

@@ -7,10 +7,10 @@ from itertools import combinations
 import numpy as np
 
 from neurodyn.core import checks
-from neurodyn.core.automaton import Automaton
-from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array, Values, Weights
 from neurodyn.core.errors import InputError
+from neurodyn.core.forms.blocks import to_dense
+from neurodyn.core.systems.automaton import Automaton
 from neurodyn.core.tables.labelled import is_table, per_neuron
 from neurodyn.core.tables.weights import weights_and_names
 from neurodyn.networks.network import NetworkModel

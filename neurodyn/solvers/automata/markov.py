@@ -8,10 +8,10 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, gcrotmk, splu
 
 from neurodyn.core import checks
-from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array, Sparse, Values
 from neurodyn.core.errors import SolverError
 from neurodyn.core.resources import progress, require_memory
+from neurodyn.core.systems.automaton import Automaton
 from neurodyn.kernels.automata.markov import sweep
 from neurodyn.solvers.automata.successors import bits_of, successors_of, tables_of
 

@@ -4,9 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array
 from neurodyn.core.resources import for_chunks, require_memory
+from neurodyn.core.systems.automaton import Automaton
 
 UNLIMITED = 2**62
 

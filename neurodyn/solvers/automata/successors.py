@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from neurodyn.core.automaton import Automaton
-from neurodyn.core.blocks import to_dense
 from neurodyn.core.checks import Array
+from neurodyn.core.forms.blocks import to_dense
+from neurodyn.core.systems.automaton import Automaton
 from neurodyn.kernels.automata import landscape as kernels
 
 

@@ -9,10 +9,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from neurodyn.core.activations import ACTIVATIONS
-from neurodyn.core.blocks import apply
 from neurodyn.core.checks import Array
-from neurodyn.core.form import Form
+from neurodyn.core.forms.activations import ACTIVATIONS
+from neurodyn.core.forms.blocks import apply
+from neurodyn.core.forms.form import Form
 
 _SHARES = np.linspace(0, 1, 5)  # of a step, at which its drives are read
 _QUARTIC = np.vander(np.linspace(0, 1, 65), 5) @ np.linalg.inv(np.vander(_SHARES))

@@ -9,9 +9,9 @@ import numpy as np
 
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import Form
+from neurodyn.core.forms.form import Form
 from neurodyn.core.resources import progress
-from neurodyn.core.systems import Flow
+from neurodyn.core.systems.real import Flow
 from neurodyn.solvers.single.bends import BendWatch
 from neurodyn.solvers.single.integrate import (
     ENDLESS,

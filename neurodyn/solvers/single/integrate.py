@@ -11,11 +11,11 @@ from scipy.integrate import BDF, LSODA, OdeSolver, Radau
 
 from neurodyn.core.checks import Array, Matrix
 from neurodyn.core.errors import SolverError
-from neurodyn.core.form import SMALL
+from neurodyn.core.forms.form import SMALL
 from neurodyn.core.resources import progress
-from neurodyn.core.scales import bend_scales
 from neurodyn.core.signals import Signal, Sine, breakpoints_between
-from neurodyn.core.systems import PYTHON_READINGS, Flow
+from neurodyn.core.systems.real import PYTHON_READINGS, Flow
+from neurodyn.core.systems.scales import bend_scales
 from neurodyn.solvers.single.bends import BendWatch
 from neurodyn.solvers.single.pace import Pace
 

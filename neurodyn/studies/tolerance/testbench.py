@@ -13,11 +13,11 @@ from neurodyn.circuit.synthesis.built import Built
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Quantity, Values
 from neurodyn.core.errors import InputError, SolverError
+from neurodyn.core.forms.structure import components
 from neurodyn.core.model import Model
-from neurodyn.core.scales import bend_scales, time_constants
-from neurodyn.core.starts import default_end, spelt, start_of
-from neurodyn.core.structure import components
-from neurodyn.core.systems import Flow
+from neurodyn.core.systems.real import Flow
+from neurodyn.core.systems.scales import bend_scales, time_constants
+from neurodyn.core.systems.starts import default_end, spelt, start_of
 from neurodyn.solvers import stability
 from neurodyn.solvers.single.integrate import integrate
 from neurodyn.studies.tolerance.trials import Stimulus

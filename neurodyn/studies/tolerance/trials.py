@@ -10,8 +10,8 @@ import numpy as np
 
 from neurodyn.circuit.model import BEFORE, Circuit
 from neurodyn.circuit.nodal.start import Volts, starting_voltages
-from neurodyn.core.activations import ACTIVATIONS
 from neurodyn.core.checks import Array
+from neurodyn.core.forms.activations import ACTIVATIONS
 from neurodyn.core.signals import Constant, Signal, breakpoints_between
 from neurodyn.kernels.flows.batch import ARRIVED, FAILED, OUT_OF_STEPS, RUNNING, Limits
 from neurodyn.solvers import newton

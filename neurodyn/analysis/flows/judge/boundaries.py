@@ -14,7 +14,7 @@ from neurodyn.analysis.flows.judge.survey import Survey
 from neurodyn.analysis.flows.limit_sets import fixed_points
 from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet, distance_to_path
 from neurodyn.core.checks import Array
-from neurodyn.core.systems import Flow
+from neurodyn.core.systems.real import Flow
 from neurodyn.solvers import newton, stability
 from neurodyn.solvers.batch import BatchSolver
 from neurodyn.solvers.single.integrate import keeps_sign

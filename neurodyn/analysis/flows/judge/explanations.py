@@ -8,7 +8,7 @@ from neurodyn.analysis.attractors import FIXED_POINT
 from neurodyn.analysis.flows.judge.ledger import Ledger
 from neurodyn.analysis.flows.judge.searches import STILL
 from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet, on_jumps
-from neurodyn.core.state_text import state_text
+from neurodyn.core.systems.state_text import state_text
 from neurodyn.core.wording import measured
 
 _ROUGH_SCALE = 1e3  # times a state's size, as a marginal point is located only roughly

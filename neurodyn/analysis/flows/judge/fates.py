@@ -15,8 +15,8 @@ from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet
 from neurodyn.analysis.flows.preparation import MOST_STATES, Prepared, prepare, resolving_lengths
 from neurodyn.core.checks import Array
 from neurodyn.core.resources import one_blas_thread
-from neurodyn.core.scales import scales_of
-from neurodyn.core.systems import RealSystem
+from neurodyn.core.systems.real import RealSystem
+from neurodyn.core.systems.scales import scales_of
 from neurodyn.solvers.batch import BatchSolver
 from neurodyn.solvers.delay_line import line_lengths, loaded_line, most_sections
 

@@ -19,7 +19,7 @@ from neurodyn.analysis.flows.limit_sets.invariant_sets import (
     on_jumps,
 )
 from neurodyn.core.checks import Array
-from neurodyn.core.rules import differences
+from neurodyn.core.forms.rules import differences
 from neurodyn.solvers import newton, stability
 from neurodyn.solvers.batch import ARRIVED, BatchSolver
 from neurodyn.solvers.stability import pairs

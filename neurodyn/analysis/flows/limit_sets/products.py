@@ -12,8 +12,8 @@ import numpy as np
 from neurodyn.analysis.attractors import CHAOTIC, CYCLE, FIXED_POINT, TORUS, Details
 from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet, distance_to_path
 from neurodyn.core.checks import Array
-from neurodyn.core.structure import components
-from neurodyn.core.systems import Flow, RealSystem
+from neurodyn.core.forms.structure import components
+from neurodyn.core.systems.real import Flow, RealSystem
 from neurodyn.solvers.stability import pairs
 
 _APART = 30.0  # the ratio of time constants from which parts are followed apart

@@ -1,4 +1,4 @@
-"""Threshold networks. They are stepped in whole numbers, by `core/integer_core.py`."""
+"""Threshold networks. They are stepped in whole numbers, by `core/systems/integer_core.py`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,13 +10,13 @@ import numpy as np
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Names, Values, Weights
 from neurodyn.core.errors import InputError
-from neurodyn.core.integer_core import IntegerCore
 from neurodyn.core.model import System
+from neurodyn.core.systems.integer_core import IntegerCore
 from neurodyn.core.tables.labelled import by_name, names_along, order_of, per_neuron
 from neurodyn.core.tables.weights import weights_and_names
 
 if TYPE_CHECKING:
-    from neurodyn.kernels.automata.step import IntegerRule
+    from neurodyn.kernels.automata.workspace import IntegerRule
 
 
 def _is_list(value: object) -> bool:

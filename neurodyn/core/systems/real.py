@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neurodyn.core import checks
-from neurodyn.core.affine import Affine
-from neurodyn.core.automaton import Automaton
-from neurodyn.core.blocks import Block, apply
 from neurodyn.core.checks import Array, Matrix, Names, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import Form
+from neurodyn.core.forms.affine import Affine
+from neurodyn.core.forms.blocks import Block, apply
+from neurodyn.core.forms.form import Form
+from neurodyn.core.forms.rules import PythonRule, Rule
 from neurodyn.core.model import Model, System
-from neurodyn.core.rules import PythonRule, Rule
 from neurodyn.core.signals import Signal, Times
+from neurodyn.core.systems.automaton import Automaton
 
 PYTHON_READINGS = 500  # the fewest steps in a run of a Python rule, which may hide events
 

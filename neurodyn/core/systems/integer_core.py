@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from neurodyn.core.blocks import scale_rows
 from neurodyn.core.checks import Array, Matrix
+from neurodyn.core.forms.blocks import scale_rows
 from neurodyn.core.resources import require_memory
 
 if TYPE_CHECKING:
-    from neurodyn.kernels.automata.step import IntegerRule, Workspace
+    from neurodyn.kernels.automata.workspace import IntegerRule, Workspace
 
 TIE_WIDTH = 1e-12  # of the sum of a row's absolute terms
 WORD = 64  # neurons whose bits make one integer
@@ -94,7 +94,7 @@ class IntegerCore:
         self, bias: Array, tie: str, order: Array, block_ends: Array, in_turn: bool
     ) -> "IntegerRule":
         """The tie rule shifts the field, and keeping the state is a self-weight as wide as the band."""
-        from neurodyn.kernels.automata.step import IntegerRule
+        from neurodyn.kernels.automata.workspace import IntegerRule
 
         bias, band = bias * self.factors, TIE_WIDTH * self.totals * self.factors
         # The least whole sum of weights that is not below the band, and the least that is above it.
@@ -113,7 +113,7 @@ class IntegerCore:
 
     def workspace(self, rule: "IntegerRule") -> "Workspace":
         """With every neuron off."""
-        from neurodyn.kernels.automata.step import Workspace
+        from neurodyn.kernels.automata.workspace import Workspace
         from neurodyn.kernels.simd import aligned_zeros
 
         size = self.size + -self.size % WORD

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence, Sized
 import numpy as np
 
 from neurodyn.core import checks
-from neurodyn.core.automaton import Automaton
-from neurodyn.core.bounds import derived_bounds, no_bounds, random_starts
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.model import System
-from neurodyn.core.scales import time_constants
-from neurodyn.core.systems import Map, RealSystem
+from neurodyn.core.systems.automaton import Automaton
+from neurodyn.core.systems.bounds import derived_bounds, no_bounds, random_starts
+from neurodyn.core.systems.real import Map, RealSystem
+from neurodyn.core.systems.scales import time_constants
 from neurodyn.core.tables.labelled import per_neuron
 
 

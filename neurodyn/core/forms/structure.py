@@ -4,10 +4,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from neurodyn.core.affine import Affine
-from neurodyn.core.blocks import to_sparse
 from neurodyn.core.checks import Array
-from neurodyn.core.form import Form
+from neurodyn.core.forms.affine import Affine
+from neurodyn.core.forms.blocks import to_sparse
+from neurodyn.core.forms.form import Form
 
 
 def _feeds(form: Form, readout: Affine | None = None) -> sparse.csr_array:

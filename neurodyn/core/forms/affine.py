@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from neurodyn.core.blocks import (
+from neurodyn.core.checks import Array, Matrix
+from neurodyn.core.forms.blocks import (
     Block,
     absolute,
     add,
@@ -18,7 +19,6 @@ from neurodyn.core.blocks import (
     scale_rows,
     to_sparse,
 )
-from neurodyn.core.checks import Array, Matrix
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,12 +8,19 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-from neurodyn.core.blocks import Block, to_dense, to_sparse
-from neurodyn.core.bounds import ENDLESS, leak_of, no_bounds, own_box, random_starts, resting_state
 from neurodyn.core.checks import Array
-from neurodyn.core.form import Form
-from neurodyn.core.structure import felt_units
-from neurodyn.core.systems import RealSystem
+from neurodyn.core.forms.blocks import Block, to_dense, to_sparse
+from neurodyn.core.forms.form import Form
+from neurodyn.core.forms.structure import felt_units
+from neurodyn.core.systems.bounds import (
+    ENDLESS,
+    leak_of,
+    no_bounds,
+    own_box,
+    random_starts,
+    resting_state,
+)
+from neurodyn.core.systems.real import RealSystem
 
 _BEND = 8.0  # the drive that takes a sigmoid from one level to the other
 

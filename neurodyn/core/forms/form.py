@@ -13,9 +13,10 @@ from functools import cached_property
 
 import numpy as np
 
-from neurodyn.core.activations import ACTIVATIONS, Activation, Function
-from neurodyn.core.affine import Affine, linear, stacked
-from neurodyn.core.blocks import (
+from neurodyn.core.checks import Array, Matrix, Sparse
+from neurodyn.core.forms.activations import ACTIVATIONS, Activation, Function
+from neurodyn.core.forms.affine import Affine, linear, stacked
+from neurodyn.core.forms.blocks import (
     absolute,
     apply,
     is_dense,
@@ -24,8 +25,7 @@ from neurodyn.core.blocks import (
     to_dense,
     to_sparse,
 )
-from neurodyn.core.checks import Array, Matrix, Sparse
-from neurodyn.core.rules import Rule
+from neurodyn.core.forms.rules import Rule
 from neurodyn.core.signals import Signal, Times
 
 SMALL = 200  # up to this many states, a dense Jacobian is quicker than a sparse one

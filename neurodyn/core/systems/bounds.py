@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from neurodyn.core.affine import Affine
-from neurodyn.core.blocks import Block, apply, to_dense
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
-from neurodyn.core.form import Form
-from neurodyn.core.structure import components
-from neurodyn.core.systems import RealSystem
+from neurodyn.core.forms.affine import Affine
+from neurodyn.core.forms.blocks import Block, apply, to_dense
+from neurodyn.core.forms.form import Form
+from neurodyn.core.forms.structure import components
+from neurodyn.core.systems.real import RealSystem
 
 ENDLESS = 1e100  # stands for infinity, which a zero weight would turn into NaN
 

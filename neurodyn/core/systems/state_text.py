@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from neurodyn.core.automaton import Automaton
 from neurodyn.core.checks import Array
 from neurodyn.core.model import System
+from neurodyn.core.systems.automaton import Automaton
 
 _MOST_VALUES, _MOST_SIGNS = 6, 40  # in the text of a state
 

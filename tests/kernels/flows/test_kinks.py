@@ -6,9 +6,9 @@ from scipy.integrate import solve_ivp
 
 import neurodyn as nd
 from neurodyn.analysis.attractors import Outcome
-from neurodyn.core.affine import Affine
-from neurodyn.core.form import Form
-from neurodyn.core.scales import Scales
+from neurodyn.core.forms.affine import Affine
+from neurodyn.core.forms.form import Form
+from neurodyn.core.systems.scales import Scales
 from neurodyn.solvers.batch import ARRIVED, BatchSolver
 
 RELAXATION = """Relaxation oscillator

@@ -10,10 +10,10 @@ from scipy import sparse
 from scipy.integrate import solve_ivp
 
 import neurodyn as nd
-from neurodyn.core.activations import ACTIVATIONS
-from neurodyn.core.affine import Affine
-from neurodyn.core.form import Form
-from neurodyn.core.scales import Scales
+from neurodyn.core.forms.activations import ACTIVATIONS
+from neurodyn.core.forms.affine import Affine
+from neurodyn.core.forms.form import Form
+from neurodyn.core.systems.scales import Scales
 from neurodyn.solvers.batch import FAILED, BatchSolver
 
 

@@ -1,0 +1,1 @@
+"""Rules, and the state-space form that all built-in flows and maps share."""

@@ -1,0 +1,1 @@
+"""The kinds of system, with their bounds, scales and starts."""
