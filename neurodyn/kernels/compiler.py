@@ -24,7 +24,8 @@ F = TypeVar("F", bound=Callable[..., object])
 LANES = 32 if binding.get_host_cpu_features().get("avx512f") else 8
 
 # Kernels never allocate, so reference counting is off: it would cost an atomic operation for
-# each array in each call.
+# each array in each call. That option and the wrappers' are Numba's private ones, so
+# tests/kernels/test_compiler.py checks that they still do what they did.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 

@@ -22,7 +22,6 @@ Linearised: TypeAlias = tuple[Array, Matrix]
 
 _STALLED = 1e-11  # a step this short is rounding
 _LAST_STEP = 1e-7  # a multiple root is located only this well, however long the iteration
-_MOST_FRUGAL = 48  # states, from which a solve costs many evaluations of the rule
 
 
 @dataclass(frozen=True)
@@ -48,23 +47,25 @@ def equilibrated(residual: Array, jacobian: Array) -> Linearised:
 
 
 def _largest(rows: Array) -> Array:
-    return np.asarray(np.abs(rows).max(axis=-1, initial=0))
+    largest: Array = np.maximum.reduce(np.abs(rows), axis=-1, initial=0)
+    return largest
 
 
-def _step(residual: Array, jacobian: Matrix, criteria: Criteria) -> Array:
+def _solved(residual: Array, jacobian: Matrix) -> Array:
+    """Newton's step, or NaN where the matrix is singular."""
     if not isinstance(jacobian, np.ndarray):
         return np.asarray(-spsolve(jacobian.tocsc(), residual))
     try:
-        step = np.linalg.solve(jacobian, -residual[..., None])[..., 0]
+        return np.linalg.solve(jacobian, -residual[..., None])[..., 0]
     except np.linalg.LinAlgError:
-        step = np.full(residual.shape, np.nan)
-    plausible = _largest(step) <= criteria.amplification * _largest(residual)
-    for k in () if plausible.all() else map(tuple, np.argwhere(~plausible)):
-        finite = np.isfinite(jacobian[k]).all() and np.isfinite(residual[k]).all()
-        step[k] = (
-            np.linalg.lstsq(jacobian[k], -residual[k], criteria.rcond)[0] if finite else np.nan
-        )
-    return step
+        return np.full(residual.shape, np.nan)
+
+
+def _shortest(residual: Array, jacobian: Array, rcond: float) -> Array:
+    """The shortest step that will do, as is needed on a line of equilibria."""
+    if not (np.isfinite(jacobian).all() and np.isfinite(residual).all()):
+        return np.full(len(residual), np.nan)
+    return np.asarray(np.linalg.lstsq(jacobian, -residual, rcond)[0])
 
 
 def solve(
@@ -77,21 +78,26 @@ def solve(
 
     `guess` may have a row for each of many problems, which `equations` then takes at once.
     """
-    x, before = guess, np.array(np.inf)
+    x, before, size = guess, np.array(np.inf), 1 + _largest(guess / scale)
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         for iteration in range(criteria.iterations):
             if (linearised := equations(x)) is None:
                 return np.full(x.shape, np.nan)
-            step = _step(*linearised, criteria)
-            length, missed = _largest(step), _largest(linearised[0])
-            longest = criteria.longest * (1 + _largest(x / scale) if criteria.longest_grows else 1)
-            x = x + scale * step / np.maximum(1.0, length / longest)[..., None]
+            (residual, jacobian), step = linearised, _solved(*linearised)
+            length, missed = _largest(step), _largest(residual)
+            doubtful = ~(length <= criteria.amplification * missed)
+            if np.count_nonzero(doubtful) and isinstance(jacobian, np.ndarray):
+                for k in map(tuple, np.argwhere(doubtful)):
+                    step[k] = _shortest(residual[k], jacobian[k], criteria.rcond)
+                length = _largest(step)
+            longest = criteria.longest * size if criteria.longest_grows else criteria.longest
+            x = x + scale * (step.T / np.maximum(1.0, length / longest)).T
             size = 1 + _largest(x / scale)
             small, exact = missed < criteria.residual * size, missed <= criteria.exact
             going = (length >= _STALLED * size) & ~exact & ~(small & (length < criteria.step))
             if criteria.must_descend and iteration > 2:
                 going &= missed <= before
-            if not going.any():
+            if not np.count_nonzero(going):
                 break
             before = missed
     solved = small & (exact | (length < max(criteria.step, _LAST_STEP)))
@@ -101,32 +107,17 @@ def solve(
 AT_REST = Criteria(iterations=60, residual=1e-10)
 
 
-def _relaxed(system: RealSystem, x: Array, scale: Array) -> Array:
-    """Balance each state's leak against the rest for as long as that closes in fast. It saves solves."""
-    leak = system.form.rate.on_x if system.form and system.is_flow else None
-    if leak is None or leak.ndim != 1 or not leak.all():
-        return x
-    move = system.motion(x) / leak
-    while (length := np.abs(move / scale).max()) > 1e-13:
-        following = system.motion(x - move) / leak
-        if not np.abs(following / scale).max() < 0.5 * length:
-            break
-        x, move = x - move, following
-    return x
-
-
 def polish(system: RealSystem, x: Array, scale: Array, longest: float = 1.0) -> Array | None:
     """The point of rest that Newton's method reaches from x in steps of at most `longest` scales."""
 
     def equations(x: Array) -> Linearised:
         residual, jacobian = system.motion(x), system.jacobian(0.0, x, scale)
         if isinstance(jacobian, np.ndarray):
-            return equilibrated(residual, (jacobian - system.neutral * np.eye(len(x))) * scale)
+            matrix = jacobian if system.is_flow else jacobian - np.eye(len(x))
+            return equilibrated(residual, matrix * scale)
         matrix = (jacobian - system.neutral * sparse.eye_array(len(x))) @ sparse.diags_array(scale)
         reach = abs(matrix).sum(axis=1)
         return residual / reach, scale_rows(matrix, 1 / reach)
 
-    with np.errstate(all="ignore"):
-        x = _relaxed(system, x, scale) if len(x) >= _MOST_FRUGAL else x
     point = solve(equations, x, scale, replace(AT_REST, longest=longest))
     return point if np.isfinite(point).all() else None

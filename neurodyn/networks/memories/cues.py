@@ -87,6 +87,7 @@ def _given(memory: Memory, cues: File) -> Array:
     from neurodyn.kernels.automata.cues import take_signs
 
     n = memory.cue_size
+    # An array of numbers needs no reader, which would copy it as floats.
     plain = type(cues) is np.ndarray and cues.dtype.kind in "if" and cues.shape[1:] == (n,)
     given = None if plain and len(cues) else read_patterns("cues", cues)
     values = (

@@ -55,7 +55,7 @@ class Recall(Result):
         """The answers in the user's coding: the partners, if the memory has them."""
         first = self.memory.cue_size if self.memory.partners else 0
         signs, lows = self.ends.signs[:, first:], self.memory.lows[first:]
-        if signs.dtype == np.int8 and lows.all():  # an automaton's, which are never 0
+        if signs.dtype == np.int8 and lows.all():  # an automaton's are never 0, and can be copied
             return signs.astype(np.int64)
         return np.where(signs > 0, 1, lows)
 
