@@ -100,6 +100,9 @@ def solve(
             if not np.count_nonzero(going):
                 break
             before = missed
+    # A large size excuses a residual only where the equations still feel the unknowns' rounding.
+    steepest = np.minimum(_largest(abs(jacobian).sum(axis=-1)), 1)
+    small &= missed < criteria.residual * (1 + steepest * (size - 1))
     solved = small & (exact | (length < max(criteria.step, _LAST_STEP)))
     return np.where(solved[..., None], x, np.nan)
 
