@@ -81,7 +81,10 @@ class Attractor:
 
 @dataclass(frozen=True, eq=False)
 class Attractors(Sequence[Attractor]):
-    """Attractors as columns, largest basin first. An `Attractor` is built when one is asked for."""
+    """Attractors as columns, largest basin first, since there can be millions.
+
+    An `Attractor` is built when one is asked for, and those that a summary lists are kept.
+    """
 
     kinds: Array  # indices into KINDS
     periods: Array  # meaningful for cycles
@@ -90,6 +93,7 @@ class Attractors(Sequence[Attractor]):
     sampled: bool
     describe: Callable[[int], tuple[Array, Details]]  # states and details
     members: Callable[[], Array]  # one state of each, as rows
+    _kept: dict[int, Attractor] = field(default_factory=dict, init=False)
 
     @property
     def fractions(self) -> Array:
@@ -109,6 +113,12 @@ class Attractors(Sequence[Attractor]):
         if isinstance(index, slice):
             return [self[i] for i in range(len(self))[index]]
         index = range(len(self))[index]
+        found = self._kept.get(index) or self._built(index)
+        if index < LONGEST_LIST:
+            self._kept[index] = found
+        return found
+
+    def _built(self, index: int) -> Attractor:
         states, details = self.describe(index)
         count = self.counts[index].item()
         return Attractor(

@@ -77,6 +77,10 @@ class Basins(Result):
     beyond: list[Beyond] | None = None  # if the bounds are a guess
     sensitive: float = 0.0  # the share of starts whose label depends on their last digits
 
+    def finish(self) -> None:
+        super().finish()
+        self.attractors[:LONGEST_LIST]  # which builds and keeps them
+
     def count(self, outcome: Outcome) -> int:
         return 0 if self.labels is None else int(np.count_nonzero(self.labels == outcome))
 
