@@ -19,9 +19,18 @@ Array = NDArray[Any]
 widen = cast(Callable[[object], int], np.int64)
 F = TypeVar("F", bound=Callable[..., object])
 
-# Doubles in a vector: four registers' worth with AVX-512. Narrower processors would run out of
-# registers in the matrix product, which keeps four vectors of sums.
-LANES = 32 if binding.get_host_cpu_features().get("avx512f") else 8
+
+def _lanes() -> int:
+    """Doubles in a vector: four registers' worth with AVX-512.
+
+    Narrower processors would run out of registers in the matrix product, which keeps four vectors of
+    sums. Either width runs on any processor, and the tests choose one by NEURODYN_LANES.
+    """
+    usual = 32 if binding.get_host_cpu_features().get("avx512f") else 8
+    return {"8": 8, "32": 32}.get(os.environ.get("NEURODYN_LANES", ""), usual)
+
+
+LANES = _lanes()
 
 # Kernels never allocate, so reference counting is off: it would cost an atomic operation for
 # each array in each call. That option and the wrappers' are Numba's private ones, so

@@ -419,3 +419,31 @@ def test_a_large_interpolation_is_factored_on_one_thread(monkeypatch):
     x = np.random.default_rng(0).random((2001, 3))
     nd.RBFRegressor(centres="all", width=0.05, ridge=0).fit(x, x[:, 0])
     assert threads == {1}
+
+
+def test_decay_divides_the_rate_epoch_by_epoch():
+    """Widrow–Hoff on the one pattern x = 1 shrinks the error by 1 − rate in each."""
+    layer = nd.Layer(rule="widrow_hoff", weights=[[0.0]], fit_bias=False)
+    found = nd.train(layer, [[1.0]], [1.0], rate=0.5, decay=2, epochs=4)
+    left = np.prod(1 - 0.5 / (1 + 2 * np.arange(4)))
+    assert found.net.weights[0][0, 0] == pytest.approx(1 - left)
+
+
+@pytest.mark.parametrize(("metric", "exact_for"), [("scalar", 1), ("diagonal", 2), ("full", 3)])
+def test_a_metric_learns_exactly_the_bumps_that_it_can_shape(metric, exact_for):
+    x = np.random.default_rng(0).uniform(-2, 2, (200, 2))
+    shapes = np.eye(2), np.diag([2.0, 0.7]), np.array([[1.5, 1.0], [0.0, 0.7]])
+    model = nd.RBF(centres=[[0.1, 0.1]], width=1.0, placement="gradient", metric=metric)
+    for k, q in enumerate(shapes):
+        bump = np.exp(-0.5 * np.sum((x @ q.T) ** 2, axis=1))
+        net = nd.train(model, x, bump, ridge=0, folds=0).net
+        [learnt] = net.metrics
+        assert np.allclose(learnt.T @ learnt, q.T @ q, atol=1e-3) == (k < exact_for)
+
+
+def test_a_forecast_reaches_its_horizon_beside_persistence():
+    """On a ramp, the guess that nothing changes is wrong by the number of steps."""
+    found = nd.train(nd.MLP(hidden=[]), np.arange(120.0), lags=2, horizon=7, ridge=0)
+    ours, persistence = found.forecast
+    assert persistence == pytest.approx(np.arange(1, 8))
+    assert ours == pytest.approx(0, abs=1e-3)

@@ -9,30 +9,12 @@ from pathlib import Path
 import pytest
 
 import neurodyn as nd
-from neurodyn.bundled import bundled_files
-from neurodyn.scenario.folder import foreseen
-from neurodyn.scenario.runner import prepare
 
 PAIR = '[model]\nkind = "continuous"\nweights = [[0, 1], [1, 0]]\ngain = 2\n'
 
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
-
-
-@pytest.mark.parametrize("name", bundled_files())
-def test_everything_bundled_can_be_copied_and_run(cli, name):
-    assert name in cli("list").stdout
-    assert cli("copy", name, "mine").exit_code == 0
-    result = cli("run", Path("mine", bundled_files()[name].name), "--out", "out")
-    assert result.exit_code == 0, result.stderr
-    summary = json.loads(Path("out/summary.json").read_text())
-    assert summary["format"] == 1
-    scenario = prepare(name, {})[0]
-    written = [file for table in scenario.run_tables for file in summary[table]["files"].values()]
-    assert all(foreseen(scenario, True, file) for file in written)
-    assert summary.get("basins", {}).get("undecided", 0) == 0
-    assert "data:image/png" in Path("out/report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

@@ -185,3 +185,12 @@ def test_identical_uncoupled_oscillators_are_not_many_tori():
     one = np.array([[2, -1.5], [1.5, 2]])
     found = nd.basins(nd.Continuous(np.kron(np.eye(2), one)), samples=6)
     assert len(found.attractors) <= 1
+
+
+@pytest.mark.parametrize(("direction", "y"), [("up", -(0.75**0.5)), ("down", 0.75**0.5)])
+def test_a_section_takes_the_crossings_of_one_direction(direction, y):
+    circle = nd.Flow(lambda t, x: [-x[1], x[0]], 2, bounds=[-1, 1])
+    section = nd.poincare(circle, [1, 0], until=60, level=0.5, direction=direction)
+    assert section.states == pytest.approx(np.tile([0.5, y], (len(section.times), 1)), abs=1e-5)
+    assert np.diff(section.times) == pytest.approx(2 * np.pi, abs=1e-5)
+    assert len(section.times) >= 8

@@ -142,3 +142,23 @@ def test_a_stiff_circuit_has_settling_times():
         nd.Automaton([[0, 1], [1, 0]], update="random"), amplifier="LM741", topology="opamp"
     )
     assert 2 < board.comparison.stages["circuit"]["++"].settling_time < 8
+
+
+@pytest.mark.parametrize("supply", [5, "12V"])
+def test_the_supply_sets_the_rails_that_a_latch_ends_on(supply):
+    latch = nd.Automaton([[0, 1], [1, 0]])
+    board = nd.hardware(latch, topology="opamp", amplifier="TL072", supply=supply, start=[1, 1])
+    volts = float(str(supply).rstrip("V"))
+    assert board.own_run["out1"][-1] == pytest.approx(volts - 1.5, rel=1e-3)
+    assert board.power["supply_power"] > 2 * volts * len(board.design.amplifiers) * 1e-3
+    with pytest.raises(nd.InputError, match="no swing"):
+        nd.hardware(latch, amplifier="TL072", supply=1)
+
+
+@pytest.mark.parametrize(("series", "farads"), [("exact", 123e-9), ("E24", 120e-9), ("E6", 100e-9)])
+def test_capacitors_are_rounded_to_their_own_series(series, farads):
+    board = nd.hardware(nd.Continuous([[0.5]], tau=1.23), capacitor_series=series, samples=0)
+    assert [item.value for item in board.bill if item.kind == "capacitor"] == pytest.approx(
+        [farads]
+    )
+    assert board.realised.tau == pytest.approx([farads / 100e-9])

@@ -1,5 +1,7 @@
 """Yield against closed forms, single runs and ngspice."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from scipy.stats import norm
@@ -220,3 +222,33 @@ def test_too_large_a_circuit_is_refused_before_it_is_run(monkeypatch):
     monkeypatch.setattr("neurodyn.studies.tolerance.testbench.integrate", None)
     with pytest.raises(nd.InputError, match="up to 256 states"):
         nd.tolerance(nd.library.lag_chain(300), parts={"R*": "1%"}, require=[nd.Quiet()])
+
+
+def test_a_short_is_counted_at_its_probability_and_gives_the_shorted_voltage():
+    divider = nd.Circuit("Divider\nV1 in 0 1\nR1 in out 1k\nR2 out 0 1k\nC1 out 0 1n\n.tran 1n 5u")
+    found = nd.tolerance(
+        divider, shorts={"R1": "10%"}, require=[nd.Window("out", max=0.75)], trials=4000
+    )
+    assert found.interval[0] < 0.9 < found.interval[1]
+    assert np.unique(found.records["margin"].round(4)) == pytest.approx([-0.25, 0.25])
+    with pytest.raises(nd.InputError, match="resistors can be open or shorted"):
+        nd.tolerance(divider, shorts={"C1": "10%"}, require=[nd.Window("out", max=0.75)])
+
+
+def test_a_given_executor_does_the_work_and_changes_no_result():
+    class Counting(ThreadPoolExecutor):
+        tasks = 0
+
+        def submit(self, *task):
+            self.tasks += 1
+            return super().submit(*task)
+
+    lag, window = nd.library.lag(source=1), nd.Window("out", "1ms", min=0.63)
+    options = {"parts": {"C1": "10%"}, "require": [window], "trials": 2500}
+    with Counting(3) as pool:
+        found = nd.tolerance(lag, **options, executor=pool)
+        assert pool.tasks == 3
+        swept = nd.sweep(lag, {"parts.R1": [1e3, 2e3]}, measure=nd.response, executor=pool)
+        assert pool.tasks == 5
+    assert np.array_equal(found.records, nd.tolerance(lag, **options).records)
+    assert swept.numbers["result.bandwidth"] == pytest.approx(1e4 / (2 * np.pi) / np.array([1, 2]))
