@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-lanes lint trust bench docs wheel-check
+.PHONY: demo test test-slow test-lanes lint trust bench docs wheel-check
 
 demo: .venv/has-test
 	$(BIN)/neurodyn run yeast --out results/yeast
@@ -9,7 +9,10 @@ demo: .venv/has-test
 	$(BIN)/neurodyn run beer_oscillator --out results/beer_oscillator
 
 test: .venv/has-test
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal -m "not slow"
+
+test-slow: .venv/has-test
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal -m slow
 
 # The tests of the vector kernels again, at the width that this processor does not choose.
 OTHER_LANES = from neurodyn.kernels.compiler import LANES; print({8: 32, 32: 8}[LANES])

@@ -269,6 +269,7 @@ def test_awkward_data_is_ordinary(model):
     ("name", "floor"),
     [("iris", 0.9467), ("wine", 0.9613), ("breast_cancer", 0.9466), ("digits", 0.9488)],
 )
+@pytest.mark.slow
 def test_default_accuracy(name, floor):
     x, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     for model in [nd.RBF()] + [nd.MLP()] * (name != "digits"):

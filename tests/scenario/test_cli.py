@@ -120,6 +120,7 @@ def test_results_are_written_when_the_reader_has_left(tmp_path):
     assert "Error" not in done.stderr
 
 
+@pytest.mark.slow
 def test_a_run_needs_no_folder_for_its_kernels(tmp_path):
     (tmp_path / "file").touch()
     (tmp_path / "latch.toml").write_text(

@@ -50,6 +50,7 @@ def test_events_on_branches_that_split_off():
     assert x == pytest.approx(0.7 * np.tanh(values[2] * x), abs=1e-7)
 
 
+@pytest.mark.slow
 def test_kinks_maps_delays_and_part_values():
     assert events(nd.Continuous([[2]], "clip"), "input", [-2, 2]) == (
         ["fold"] * 2,

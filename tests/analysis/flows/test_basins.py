@@ -60,6 +60,7 @@ def test_ring_periods(n, period):
     ("gain", "kind"),
     [(1.98, "fixed_point"), (1.9995, "fixed_point"), (2.0005, "cycle"), (2.02, "cycle")],
 )
+@pytest.mark.slow
 def test_either_side_of_a_hopf_point(gain, kind):
     assert kinds(nd.basins(ring(3, gain), samples=20)) == [kind]
 

@@ -108,6 +108,7 @@ def test_aperiodic_maps():
 
 
 @pytest.mark.parametrize(("decay", "wanted"), [(0, ([], 4)), (1e-6, (["fixed_point"], 0))])
+@pytest.mark.slow
 def test_neutral_or_dying_rotations_are_no_torus(decay, wanted):
     turns = block_diag(*([[1 - decay, w], [-w, 1 - decay]] for w in (1, 2**0.5)))
     found = nd.basins(nd.Continuous(turns, "linear"), samples=4, until=3000)

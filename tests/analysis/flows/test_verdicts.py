@@ -103,6 +103,7 @@ def test_unconnected_parts_of_different_speeds_multiply():
         (nd.Continuous([[1, -2], [2, 1]], "linear"), [1, 0], "undecided"),
     ],
 )
+@pytest.mark.slow
 def test_every_analysis_gives_the_same_verdict(model, start, verdict):
     found = nd.basins(model, starts=[start])
     by_basins = (
@@ -131,12 +132,14 @@ def test_neither_side_of_the_logistic_maps_onset_of_chaos_is_a_torus(r, kind):
     assert nd.lyapunov(nd.Map(lambda x: r * x * (1 - x), 1), [0.4]).verdict == kind
 
 
+@pytest.mark.slow
 def test_a_rigid_rotation_has_no_stretching():
     found = nd.lyapunov(nd.Map(lambda x: (x + 2**-0.5) % 1, 1, bounds=[0, 1]))
     assert found.exponents == pytest.approx([0], abs=1e-6)
 
 
 @pytest.mark.parametrize(("strong", "kind"), [(1.6, "heteroclinic"), (1.1, "fixed_point")])
+@pytest.mark.slow
 def test_three_rivals_wind_onto_a_loop_only_if_it_attracts(strong, kind):
     """May and Leonard's model, in which that is so when the two rivalries sum to more than 2."""
     rivals = nd.Flow(lambda t, x: x * (1 - x - 0.6 * x[[1, 2, 0]] - strong * x[[2, 0, 1]]), 3)

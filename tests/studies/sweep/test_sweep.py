@@ -131,6 +131,7 @@ def test_processes_give_what_one_thread_gives(study, monkeypatch):
     assert summary("pool") == study
 
 
+@pytest.mark.slow
 def test_a_cluster_needs_no_shared_files_and_loses_no_work(cli, study, tmp_path):
     def dask(*words):
         return subprocess.Popen(
