@@ -217,11 +217,11 @@ def diagram(result: Bifurcations, ax: Axes) -> Axes:
             label=once("cycle's extremes"),
         )
     for event in result.events:
-        k = ("fold", "hopf", "branch", "flip").index(event.kind)
+        k = ("fold", "hopf", "branch", "flip", "border").index(event.kind)
         ax.plot(
             event.value,
             event.state[shown],
-            "sD^v"[k],
+            "sD^vX"[k],
             color=PALETTE[k + 1],
             markeredgecolor=INK,
             markersize=8,

@@ -24,7 +24,11 @@ from neurodyn.core.wording import counted, listed, measured
 
 @dataclass(frozen=True, eq=False)
 class Event:
-    """`kind` is fold, hopf or branch, or flip for a map. A Hopf point has the period at its onset."""
+    """`kind` is fold, hopf, branch or border, or flip for a map.
+
+    A Hopf point has the period at its onset. At a border collision the equilibrium meets a kink,
+    and its eigenvalues jump.
+    """
 
     kind: str
     value: float
@@ -78,6 +82,7 @@ class Bifurcations(Result):
             "hopf": "a Hopf point",
             "branch": "a branch point",
             "flip": "a flip",
+            "border": "a border collision",
         }
         events = listed((f"{names[event.kind]} at {event.value:.7g}" for event in self.events), 8)
         said = [
@@ -216,12 +221,12 @@ def bifurcation(
         Branch(parametrised.value(y[:, -1]), y[:, :-1] * parametrised.scale, stable)
         for y, stable in paths
     ]
-    hopfs = [event.state for event in events if event.kind == "hopf"]
+    onsets = [event.state for event in events if event.kind in ("hopf", "border")]
     return Bifurcations(
         parametrised,
         str(parameter),
         events,
         branches,
         complete=not tracer.unfinished and len(branches) < MOST_BRANCHES,
-        runs=up_and_down(parametrised, points, _first_state(parametrised, branches), hopfs[:8]),
+        runs=up_and_down(parametrised, points, _first_state(parametrised, branches), onsets[:8]),
     )

@@ -85,7 +85,7 @@ class ParametrisedSystem:
 
     def _system_at(self, s: float) -> RealSystem:
         system = self.middle.system
-        if self._series is None or not system.form:
-            return self.solver_at(s).system
+        if self._series is None or not system.form:  # with no need of its scales, which are dear
+            return real_system_of(self.build(float(self.value(s)))).forgiving()
         flat = chebyshev.chebvander(2 * s - 1, len(self._series) - 1)[0] @ self._series
         return type(system)(system.form.with_coefficients(flat))

@@ -13,10 +13,13 @@ from neurodyn.analysis.flows.root_search import locate, widened
 from neurodyn.core.checks import Array
 from neurodyn.core.forms.blocks import to_dense
 from neurodyn.core.resources import progress
-from neurodyn.solvers import newton
+from neurodyn.solvers import newton, stability
 
-_LONGEST, _SHORTEST = 0.015, 1e-9
+_LONGEST = 0.015
 _MOST_STEPS, MOST_BRANCHES = 3000, 100
+# Growth per slowest time constant. It is far below `stability.MARGINAL`, as events are bisected on it.
+_UNSTABLE = 1e-11
+_PROBE = 1e-5  # along a branch: wider than the differences that give a Python rule's Jacobian
 
 _CORRECTOR = newton.Criteria(iterations=25, residual=1e-9, exact=1e-15)
 
@@ -35,6 +38,8 @@ class Tracer:
         self.branches: list[list[Point]] = []
         self.events: list[tuple[str, Point]] = []
         self.unfinished = 0  # branches that could not be followed to an end
+        # A stride that clears a kink. Differences blur one, where they give the Jacobian.
+        self._corner = max(1e-7, 1e3 * parametrised.middle.system.dynamics.jacobian_error)
 
     def _jacobian(self, y: Array) -> Array:
         scale = self.parametrised.scale
@@ -69,7 +74,7 @@ class Tracer:
         tangent = np.linalg.svd(matrix)[2][-1]
         eigenvalues = np.linalg.eigvals(self._jacobian(y)).astype(complex)
         growth = self.parametrised.middle.system.growth_rates(eigenvalues)
-        unstable = int(np.sum(growth > 1e-11 / self.parametrised.middle.scales.slow))
+        unstable = int(np.sum(growth > _UNSTABLE / self.parametrised.middle.scales.slow))
         return Point(
             y,
             tangent * (np.sign(tangent @ side) or 1),
@@ -79,10 +84,10 @@ class Tracer:
 
     def _past_a_corner(self, point: Point) -> Point | None:
         """At a kink the branch turns sharply. It goes on along the tangent of the far side."""
-        beyond = point.y + 1e-7 * point.tangent
+        beyond = point.y + self._corner * point.tangent
         turned = np.linalg.svd(self._equations(beyond)[1])[2][-1]
         for direction in sorted((turned, -turned), key=lambda d: -d @ point.tangent):
-            found = self.corrected(point.y + 1e-7 * direction, direction)
+            found = self.corrected(point.y + self._corner * direction, direction)
             if (
                 found
                 and abs(found.tangent @ turned) > 1 - 1e-6
@@ -90,6 +95,23 @@ class Tracer:
             ):
                 return found
         return None
+
+    def _jumps(self, a: Point, b: Point, back: Array, on: Array) -> bool:
+        """Whether the eigenvalue that changes stability between two close points leaps, as at a kink.
+
+        One that crosses smoothly changes ten times as much over ten times the distance.
+        """
+        middle, rank = self.parametrised.middle, min(a.unstable, b.unstable)
+
+        def growth(y: Array) -> float:
+            eigenvalues = np.linalg.eigvals(self._jacobian(y)).astype(complex)
+            return float(np.sort(middle.system.growth_rates(eigenvalues))[-1 - rank])
+
+        near, far = (
+            abs(growth(b.y + distance * on) - growth(a.y + distance * back))
+            for distance in (_PROBE, 10 * _PROBE)
+        )
+        return near > 0.7 * far and near * middle.scales.slow > stability.MARGINAL
 
     def _kind(self, eigenvalue: complex, turns: bool) -> str:
         """Of the event at which this eigenvalue has just crossed, and the branch `turns` back or not."""
@@ -122,6 +144,8 @@ class Tracer:
             sizes = np.linalg.svd(self._equations(a.y)[1], compute_uv=False)
             turns = before.tangent[-1] * after.tangent[-1] < 0 and sizes[-1] > 1e-5
             kind = self._kind(value, turns)
+            if self._jumps(a, b, -before.tangent, after.tangent):
+                kind = "fold" if turns else "border"
             if -1e-9 <= a.y[-1] <= 1 + 1e-9 and all(
                 np.linalg.norm(a.y - known.y) > 1e-4 for _, known in self.events
             ):
@@ -147,7 +171,7 @@ class Tracer:
                 and found.tangent @ here.tangent > 0.99
                 and np.linalg.norm(found.y - guess) < 0.2 * step
             )
-            if not smooth and step > _SHORTEST:
+            if not smooth and step > self._corner / 100:
                 step /= 3
                 continue
             if not (found := found if smooth else self._past_a_corner(here)):
@@ -221,5 +245,5 @@ class Tracer:
                 while switched < len(self.events):
                     kind, point = self.events[switched]
                     switched += 1
-                    if kind == "branch":
+                    if kind in ("branch", "border"):
                         self._switch(point)

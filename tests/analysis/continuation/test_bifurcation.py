@@ -50,6 +50,34 @@ def test_events_on_branches_that_split_off():
     assert x == pytest.approx(0.7 * np.tanh(values[2] * x), abs=1e-7)
 
 
+def rectified(drive):
+    weights = np.array([[2.5, -2], [2, 0]])
+    return nd.Flow(lambda _, x: weights @ x.clip(0) - x + [drive, 0.5], 2, bounds=[-3, 3])
+
+
+def skew_tent(height):
+    return nd.Map(lambda x: height + np.where(x < 0, 0.5 * x, -1.5 * x), 1, bounds=[-3, 3])
+
+
+@pytest.mark.parametrize(
+    ("model", "span", "value"),
+    [
+        # The first neuron turns on where its input makes up for the second's −2 × 0.5.
+        (nd.Continuous([[2.5, -2], [2, 0]], "relu", input=[0, 0.5]), [0, 2], 1),
+        pytest.param(rectified, [0.1, 2], 1, marks=pytest.mark.slow),
+        (skew_tent, [-0.7, 1], 0),
+    ],
+)
+def test_a_jump_of_stability_at_a_kink_is_a_border_collision(model, span, value):
+    assert events(model, "input[0]", span) == (["border"], pytest.approx([value], abs=1e-5))
+
+
+def test_a_smooth_crossing_among_kinks_is_still_a_hopf_point():
+    """Both neurons are on, and the trace w − 2 of the Jacobian passes through zero."""
+    net = nd.Continuous([[2, -2], [2, 0]], "relu", input=[2, 0.5])
+    assert events(net, "weights[0][0]", [1.5, 2.4]) == (["hopf"], pytest.approx([2], abs=1e-7))
+
+
 @pytest.mark.slow
 def test_kinks_maps_delays_and_part_values():
     assert events(nd.Continuous([[2]], "clip"), "input", [-2, 2]) == (
