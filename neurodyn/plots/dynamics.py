@@ -1,6 +1,5 @@
 """Pictures of equilibria, Lyapunov exponents, sections and escape times."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,38 +8,12 @@ from matplotlib.axes import Axes
 from neurodyn.analysis.flows.equilibria import Equilibria
 from neurodyn.analysis.flows.escape import Escapes
 from neurodyn.analysis.flows.lyapunov import Spectrum
+from neurodyn.analysis.flows.manifolds import separatrices
 from neurodyn.analysis.flows.poincare import Section
 from neurodyn.core.checks import Array
-from neurodyn.core.systems.real import Flow
 from neurodyn.core.systems.state_text import state_text
 from neurodyn.plots import phase, style
 from neurodyn.plots.style import INK, PALETTE, View
-
-
-def separatrices(result: Equilibria) -> list[Array]:
-    """The stable manifolds of a planar flow's saddles, traced backwards in time."""
-    solver, flow = result.solver, result.solver.system
-    saddles = [p.state for p in result.points if p.type == "saddle" and "delayed" not in p.details]
-    if flow.size != 2 or not solver.is_flow or not saddles:
-        return []
-    starts = []
-    for saddle in saddles[:50]:
-        values, vectors = np.linalg.eig(solver.jacobian(saddle))
-        inward = vectors[:, np.argmin(values.real)].real
-        starts += [
-            saddle + side * 1e-5 * inward / np.linalg.norm(inward / solver.scales.size)
-            for side in (1, -1)
-        ]
-    backwards = replace(solver, system=Flow(flow.dynamics.reversed()))
-    return list(
-        backwards.advance(
-            backwards.launch(np.array(starts)),
-            200 * solver.scales.slow,
-            1e-10,
-            steps=3000,
-            record=True,
-        )[1]
-    )
 
 
 def _mark_points(result: Equilibria, states: Array, ax: Axes) -> None:
@@ -86,7 +59,8 @@ def points(result: Equilibria, ax: Axes) -> Axes:
         ax.set(ylim=limits[1], ylabel=style.state_label(system, 1))
     if system.size == 2:
         phase.field(system, (0, 1), limits, ax)
-    for k, curve in enumerate(separatrices(result)):
+    saddles = [p.state for p in result.points if p.type == "saddle" and "delayed" not in p.details]
+    for k, curve in enumerate(separatrices(result.solver, saddles[:50])):
         ax.plot(
             curve[:, 0],
             curve[:, 1],

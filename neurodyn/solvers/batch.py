@@ -78,7 +78,7 @@ class BatchSolver:
 
     system: RealSystem
     scales: Scales
-    patience: int = 2_000_000  # steps in one stretch, on the compiled path
+    step_limit: int = 2_000_000  # steps in one stretch, on the compiled path
     escape: float = 1e12  # times the bounds' reach, at which a trajectory has diverged
 
     @cached_property
@@ -94,7 +94,7 @@ class BatchSolver:
         """In one stretch. Chatter on a jump never ends, and a Python rule is far slower."""
         rule = self.system.dynamics
         quick = rule.is_compiled and not (rule.jumps and self.is_flow)
-        return self.patience if quick else min(self.patience, 50_000)
+        return self.step_limit if quick else min(self.step_limit, 50_000)
 
     @cached_property
     def passive(self) -> Array:

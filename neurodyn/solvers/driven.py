@@ -21,7 +21,7 @@ from neurodyn.core.systems.real import Flow, Map
 from neurodyn.core.systems.scales import Scales, scales_of
 from neurodyn.solvers.batch import BatchSolver
 
-_MOST_BEATS = 64  # periods of any one input in their common period
+_MOST_CYCLES = 64  # periods of any one input in their common period
 
 MOST_PERIODS = 3_000_000  # of a sine in one run
 _STRETCH = 261.8  # periods at most between readings, so that a stretch stays within its steps
@@ -77,15 +77,15 @@ def common_period(inputs: tuple[Signal, ...]) -> tuple[float, float]:
             "This is not defined while the input changes with time, unless it is periodic; "
             "make the input constant or periodic, or simulate instead.",
         )
-    ratios = [Fraction(period / periods[0]).limit_denominator(_MOST_BEATS) for period in periods]
+    ratios = [Fraction(period / periods[0]).limit_denominator(_MOST_CYCLES) for period in periods]
     common = Fraction(lcm(*(r.numerator for r in ratios)), gcd(*(r.denominator for r in ratios)))
-    if common / min(ratios) > _MOST_BEATS or any(
+    if common / min(ratios) > _MOST_CYCLES or any(
         abs(r * periods[0] / p - 1) > 1e-9 for r, p in zip(ratios, periods, strict=True)
     ):
         raise InputError(
             "",
-            f"The input changes with time and has no common period within {_MOST_BEATS} "
-            "beats; put its frequencies in a simple ratio, or simulate instead.",
+            f"The input changes with time and has no common period within {_MOST_CYCLES} "
+            "of its quickest cycles; put its frequencies in a simple ratio, or simulate instead.",
         )
     period = float(common) * periods[0]
     latest = max(source.periodic_from for source in changing)
@@ -100,7 +100,7 @@ class Passage(Rule):
     scales: Scales
     begin: float
     end: float
-    patience: int = BatchSolver.patience
+    step_limit: int = BatchSolver.step_limit
     known: dict[bytes, BatchSolver] = field(default_factory=dict)  # by the generators' equations
 
     takes_rows = True
@@ -117,7 +117,7 @@ class Passage(Rule):
         if key not in self.known:
             form = without_time(self.flow.form, begin, end)[0]
             self.known[key] = BatchSolver(
-                Flow(form), with_generators(self.scales, self.flow.inputs), self.patience
+                Flow(form), with_generators(self.scales, self.flow.inputs), self.step_limit
             )
         return self.known[key], np.concatenate([state for _, _, state in generators])
 
@@ -177,11 +177,11 @@ def integrate_many_periods(flow: Flow, start: Array, wanted: Array) -> tuple[Arr
     return refined_run(flow, start, wanted[-1], run)
 
 
-def stroboscopic(flow: Flow, scales: Scales, patience: int) -> tuple[Map, Passage]:
+def stroboscopic(flow: Flow, scales: Scales, step_limit: int) -> tuple[Map, Passage]:
     """The map over one period of the inputs, and the passage from time 0 to where it takes over."""
     period, first = common_period(flow.inputs)
     strobe = Map(
-        Passage(flow, scales, first, first + period, patience),
+        Passage(flow, scales, first, first + period, step_limit),
         names=flow.names,
         bounds=scales.bounds,
         state_unit=flow.state_unit,
@@ -192,4 +192,4 @@ def stroboscopic(flow: Flow, scales: Scales, patience: int) -> tuple[Map, Passag
             "a step is one period."
         ],
     )
-    return strobe, Passage(flow, scales, 0.0, first, patience)
+    return strobe, Passage(flow, scales, 0.0, first, step_limit)

@@ -76,6 +76,7 @@ def critical_delay(flow: Flow, point: Array) -> float:
     """The least delay at which an equilibrium that is stable without one starts to oscillate.
 
     With x' = A x + G x(t − delay), a root iω needs an eigenvalue e^(iω·delay) of (iω − A)⁻¹G.
+    Those eigenvalues' crossings of the unit circle are counted on a grid of ω, and then bisected.
     """
     assert flow.form
     leak = to_dense(flow.form.rate.on_x, (flow.size,) * 2)

@@ -27,7 +27,7 @@ from neurodyn.core.wording import counted, measured
 from neurodyn.solvers.noise import MOST_STEPS, NoisyRuns, noise_step
 
 _MOST_POINTS = 8
-_PATIENCE = 1000  # time constants
+_HORIZON = 1000  # time constants
 _ARRIVAL = 0.25  # the share of the way from another point that is left when a run is near
 
 
@@ -218,7 +218,7 @@ def escape(
     others = len(found.attractors) - len(points)
     until = checks.optional_positive("until", until)
     if len(points) < 2:
-        end = until or _PATIENCE * found.solver.scales.slow
+        end = until or _HORIZON * found.solver.scales.slow
         return Escapes(flow, points, np.zeros((0, trials)), end, others)
     homes = min(len(points), _MOST_POINTS)
     require_memory(
@@ -230,7 +230,7 @@ def escape(
     # Strong noise crosses the gap between two points long before the network moves at all.
     step = noise_step(part, until or 0.0, 0.02 / (arrival.variances.max() + 1e-300))
     slow = scales_of(part).slow + part.delay
-    end = until or min(_PATIENCE * slow, MOST_STEPS * step / 10)
+    end = until or min(_HORIZON * slow, MOST_STEPS * step / 10)
     home = np.repeat(np.arange(homes), trials)
     times = _arrival_times(NoisyRuns(part, points[home][:, kept], seed), arrival, home, step, end)
     return Escapes(

@@ -56,7 +56,7 @@ def _piloted(solver: BatchSolver, pilots: Array) -> BatchSolver:
 
     They replace those of the box where that is far wider than the rule's own features.
     """
-    system, scales, going = solver.system, solver.scales, replace(solver, patience=500)
+    system, scales, going = solver.system, solver.scales, replace(solver, step_limit=500)
     with np.errstate(all="ignore"):
         for _ in range(20):  # far out, a rule can be much quicker than where it ends
             batch = going.launch(pilots)
@@ -83,7 +83,7 @@ def _piloted(solver: BatchSolver, pilots: Array) -> BatchSolver:
 
 
 def _tried(system: RealSystem, bounds: Array | None, starts: Array | None) -> RealSystem:
-    """Call a Python rule where it must work, and forgive it from then on."""
+    """Call a Python rule where it must work. From then on an error in it only ends that run."""
     if system.form:
         return system
     box = system.bounds if bounds is None else bounds
@@ -100,7 +100,7 @@ def prepare(
     bounds: Array | None = None,
     starts: Array | None = None,
     sections: int = 4,
-    patience: int = BatchSolver.patience,
+    step_limit: int = BatchSolver.step_limit,
 ) -> Prepared:
     """Noise is left out, a delay becomes a line of states, and a periodic drive its stroboscopic map."""
     if system.noise is not None:
@@ -124,15 +124,15 @@ def prepare(
         common_period(system.inputs)
         if not isinstance(system, Flow):
             raise changing_input()
-        strobe, lead_in = stroboscopic(system, scales, max(patience, 3000))
+        strobe, lead_in = stroboscopic(system, scales, max(step_limit, 3000))
         strobe = strobe.replace(hidden_start=system.hidden_start)
         scales = replace(scales, slow=max(scales.slow / strobe.step, 1.0), fast=1.0)
-        solver = BatchSolver(strobe, scales, patience)
+        solver = BatchSolver(strobe, scales, step_limit)
         return Prepared(solver, lambda rows: lead_in(0.0, strobe.completed(rows)), strobe.step)
     held = system.holding([source(0.0) for source in system.inputs])
     if depends_on_time(held, scales.middle + 0.3 * scales.reach, scales.slow):
         raise changing_input()
-    solver = BatchSolver(held, scales, patience)
+    solver = BatchSolver(held, scales, step_limit)
     if held.size > plain.size:  # further out, rounding would drown the line's small coefficients
         solver = replace(solver, escape=1e7)
     if not held.form:
@@ -149,7 +149,7 @@ def resolving_lengths(
     """The lengths of delay line from the first whose last coefficients stay below `accuracy`."""
     lengths = line_lengths(flow, scales_of(flow).slow, most_states)
     for k, sections in enumerate(lengths):
-        prepared = prepare(flow, starts=starts, sections=sections, patience=20_000)
+        prepared = prepare(flow, starts=starts, sections=sections, step_limit=20_000)
         solver, rows = prepared.solver, np.resize(starts, (32, flow.size))
         batch = solver.launch(prepared.enter(rows))
         solver.advance(batch, np.linspace(20, 40, 32) * solver.scales.slow, 1e-5)

@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from neurodyn.analysis.attractors import FIXED_POINT, HETEROCLINIC, Details, Outcome
+from neurodyn.analysis.flows import manifolds
 from neurodyn.analysis.flows.judge.survey import Survey
 from neurodyn.analysis.flows.limit_sets import fixed_points
 from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet, distance_to_path
@@ -23,14 +24,6 @@ _THIN = 1e-4  # a share of the starts that any true boundary may catch
 _NUDGE = 1e-3  # in scales
 _EXIT = 1e-4  # in scales, along the unstable direction
 _MOST_SADDLES = 24
-
-
-def _exits(solver: BatchSolver, saddle: Array) -> Array:
-    """A state on either branch of the strongest unstable direction."""
-    values, vectors = np.linalg.eig(solver.jacobian(saddle))
-    way = vectors[:, np.argmax(solver.system.growth_rates(values))].real
-    way *= _EXIT / np.linalg.norm(way / solver.scales.at(saddle))
-    return np.array([saddle + way, saddle - way])
 
 
 def _connection(solver: BatchSolver, saddle: InvariantSet, x: Array) -> tuple[Array, Array] | None:
@@ -71,7 +64,9 @@ def _loop_through(
     solver: BatchSolver, saddles: list[InvariantSet], paths: list[Array]
 ) -> InvariantSet | None:
     """The attracting loop that continues these connected saddles."""
-    for x in _exits(solver, saddles[-1].states[0]) if len(saddles) <= _MOST_SADDLES else ():
+    if len(saddles) > _MOST_SADDLES:
+        return None
+    for x in manifolds.exits(solver, saddles[-1].states[0], _EXIT):
         if not (link := _connection(solver, saddles[-1], x)):
             continue
         path, point = link
@@ -112,7 +107,7 @@ def _relabel(survey: Survey, unstable: InvariantSet, own: Array) -> None:
     system, point = survey.solver.system, unstable.states[0]
     labels = np.full(len(own), Outcome.UNDECIDED.value)
     if unstable.kind == FIXED_POINT:
-        exits = _exits(survey.solver, point)
+        exits = manifolds.exits(survey.solver, point, _EXIT)
         crossed = np.sign(exits[0]) != np.sign(exits[1])
         if (loop := _loop_with(survey, unstable)) is not None:
             labels[:] = loop

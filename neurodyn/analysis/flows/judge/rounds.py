@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, repeat
 
-PATIENCE = 10_000  # slowest time constants before a start is undecided
+HORIZON = 10_000  # slowest time constants before a start is undecided
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ _EARLY = (
     Round(9765.625, 1_458_000, rest=0.0, point_failures=32, cycle_steps=8192, aperiodic=True),
 )
 # Only weak attractors need these, and near those the solver's errors pile up.
-_LATE = Round(PATIENCE, THOROUGH.steps, rest=0.0, point_failures=36, cycle_steps=8192, finest=1e-10)
+_LATE = Round(HORIZON, THOROUGH.steps, rest=0.0, point_failures=36, cycle_steps=8192, finest=1e-10)
 
 
 def rounds() -> Iterator[Round]:

@@ -13,7 +13,7 @@ from neurodyn.analysis.attractors import FIXED_POINT, Outcome
 from neurodyn.analysis.flows.judge import searches
 from neurodyn.analysis.flows.judge.explanations import why_open
 from neurodyn.analysis.flows.judge.ledger import Ledger
-from neurodyn.analysis.flows.judge.rounds import PATIENCE, THOROUGH, Effort, Round, rounds
+from neurodyn.analysis.flows.judge.rounds import HORIZON, THOROUGH, Effort, Round, rounds
 from neurodyn.analysis.flows.limit_sets import (
     trapping_regions,
 )
@@ -85,7 +85,7 @@ class Survey(Ledger):
 
     def run(self, until: float | None) -> None:
         self.until, slow = until, self.solver.scales.slow
-        horizon = until or PATIENCE * slow
+        horizon = until or HORIZON * slow
         self._scout()
         if self.effort.from_rest:
             searches.find_points(self, failures=1)
@@ -93,7 +93,7 @@ class Survey(Ledger):
             if not len(self.batch):
                 return
             if horizon - self.batch.time.min() <= _TIME_ROUNDING * horizon:
-                exhausted = until or horizon >= _EXTENSION * PATIENCE * slow
+                exhausted = until or horizon >= _EXTENSION * HORIZON * slow
                 if exhausted or not self._hopeful(horizon, "stable", "unstable"):
                     break
                 horizon *= _EXTENSION_STEP

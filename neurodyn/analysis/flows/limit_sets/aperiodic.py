@@ -159,7 +159,8 @@ def _could_be_aperiodic(solver: BatchSolver, found: Exponents) -> bool:
 def _motion(solver: BatchSolver, x: Array) -> tuple[int, Array, Array, Exponents] | None:
     """TORUS or CHAOTIC, with a path on the set and its exponents.
 
-    Each kind needs evidence of its own. While there is a hint of either, the runs are lengthened.
+    The path must neither shrink, drift nor close. Chaos then needs `Exponents.shows_chaos`, and a
+    torus `_torus_through` and bounded stretching. While either is hinted at, runs are lengthened.
     """
     system, slow = solver.system, solver.scales.slow
     strobed = isinstance(system.dynamics, Passage)

@@ -1,0 +1,28 @@
+"""The one-dimensional manifolds of saddles, which are followed from along their eigenvectors."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from neurodyn.core.checks import Array
+from neurodyn.core.systems.real import Flow
+from neurodyn.solvers.batch import BatchSolver
+
+
+def exits(solver: BatchSolver, saddle: Array, distance: float) -> Array:
+    """A state on either branch of the strongest unstable direction, `distance` scales away."""
+    values, vectors = np.linalg.eig(solver.jacobian(saddle))
+    way = vectors[:, np.argmax(solver.system.growth_rates(values))].real
+    way *= distance / np.linalg.norm(way / solver.scales.at(saddle))
+    return np.array([saddle + way, saddle - way])
+
+
+def separatrices(solver: BatchSolver, saddles: Sequence[Array]) -> list[Array]:
+    """The stable manifolds of a planar flow's saddles, traced backwards in time."""
+    if solver.system.size != 2 or not solver.is_flow or not saddles:
+        return []
+    backwards = replace(solver, system=Flow(solver.system.dynamics.reversed()))
+    batch = backwards.launch(np.vstack([exits(backwards, saddle, 1e-5) for saddle in saddles]))
+    _, paths = backwards.advance(batch, 200 * solver.scales.slow, 1e-10, steps=3000, record=True)
+    return list(paths)
