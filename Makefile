@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-lanes lint trust bench docs wheel-check
+.PHONY: demo test test-slow test-lanes lint trust bench reference docs wheel-check
 
 demo: .venv/has-test
 	$(BIN)/neurodyn run yeast --out results/yeast
@@ -35,8 +35,11 @@ trust: .venv/has-test
 bench: .venv/has-test
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(JOBS)
 
-docs: .venv/has-test
+reference: .venv/has-test
 	$(BIN)/python docs/generate.py
+
+docs: .venv/has-test
+	$(BIN)/python docs/generate.py --pictures
 
 # The wheel, installed alone and run outside the checkout with no display.
 wheel-check: .venv/has-test

@@ -1,6 +1,7 @@
-"""Rewrite the parts of the manual that follow from the code: `make docs`."""
+"""Rewrite the parts of the manual that follow from the code: `make reference` or `make docs`."""
 
 import inspect
+import sys
 import tempfile
 from pathlib import Path
 
@@ -72,4 +73,5 @@ def pictures() -> None:
 if __name__ == "__main__":
     (DOCS / "scenarios.md").write_text(reference(), encoding="utf-8")
     (DOCS / "gallery.md").write_text(gallery(), encoding="utf-8")
-    pictures()
+    if "--pictures" in sys.argv:
+        pictures()

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import neurodyn as nd
 from neurodyn.core.forms.blocks import to_dense
@@ -49,6 +50,11 @@ MODELS = {
     "continuous": (nd.Continuous, {"weights": PAIR, "gain": np.array([2.0, 2.0]), "input": 0.05}),
     "continuous with noise": (nd.Continuous, {"weights": np.eye(1), "gain": 2, "noise": 0.8}),
     "continuous with delay": (nd.Continuous, {"weights": np.eye(1), "gain": 2, "delay": 0.3}),
+    "continuous with a drive": (
+        nd.Continuous,
+        {"weights": np.eye(1), "input": nd.Sine(frequency=1)},
+    ),
+    "continuous that cycles": (nd.Continuous, {"weights": np.array([[2, -2], [2, 2]])}),
     "memory": (nd.Memory, {"patterns": np.array([[1, 1, 0, 0], [1, 0, 1, 0]])}),
     "quadratic": (nd.Quadratic, {"cost": -PAIR, "linear": np.array([0.5, 0.5])}),
     "maxcut": (nd.MaxCut, {"weights": PAIR}),
@@ -75,9 +81,21 @@ MODELS = {
 
 AUTOMATA = ["automaton", "automaton at random", "memory", "quadratic", "maxcut", "tour"]
 CIRCUITS = ["resistor_network", "circuit", "Board"]
-CONTINUOUS = ["continuous", "continuous with noise", "continuous with delay"]
+CONTINUOUS = [name for name in MODELS if name.startswith("continuous")]
 REAL = [*CONTINUOUS, *CIRCUITS, "mlp", "saved", "Flow", "Map"]
+STEADY = [name for name in REAL if name != "continuous with a drive"]
 NETS = ["layer", "mlp", "discriminant", "saved"]
+
+# For `sweep` and `bifurcation`: a key of the model, and two values of it.
+VARIED = dict.fromkeys([*CONTINUOUS, "resistor_network", "mlp", "memory"], ("gain", [1.5, 2.0]))
+
+
+def varying(analysis, name):
+    key, values = VARIED.get(name, ("gain", [1.5, 2.0]))
+    if analysis == "bifurcation":
+        return {"parameter": key, "range": np.array(values)}
+    return {"parameters": {key: values}} if analysis == "sweep" else {}
+
 
 # Keywords that keep each one brief, and the models that it takes. It must refuse all others.
 ANALYSES = {
@@ -87,7 +105,17 @@ ANALYSES = {
     ),
     "hardware": (
         {"samples": 0, "until": 2},
-        [*AUTOMATA, "continuous", "resistor_network", "Board", "mlp", "discriminant", "saved"],
+        [
+            *AUTOMATA,
+            "continuous",
+            "continuous with a drive",
+            "continuous that cycles",
+            "resistor_network",
+            "Board",
+            "mlp",
+            "discriminant",
+            "saved",
+        ],
     ),
     "predict": ({"inputs": X}, NETS),
     "truth_table": ({}, ["automaton"]),
@@ -96,7 +124,7 @@ ANALYSES = {
     "response": ({"frequencies": np.array([1.0, 100.0])}, ["resistor_network", "circuit"]),
     "codes": ({"source": "V1", "bits": ["out"], "values": np.array([0.0, 1.0])}, ["circuit"]),
     "basins": ({"samples": 6}, AUTOMATA + REAL),
-    "equilibria": ({"samples": 5}, REAL),
+    "equilibria": ({"samples": 5}, STEADY),
     "lyapunov": ({"until": 20}, REAL),
     "poincare": ({"until": 20}, REAL),
     "escape": ({"trials": 5, "until": 5}, ["continuous with noise"]),
@@ -107,14 +135,8 @@ ANALYSES = {
         {"parts": {"R*": "5%"}, "trials": 20, "require": [{"oscillation": False}]},
         CIRCUITS,
     ),
-    "bifurcation": (
-        {"parameter": "gain", "range": np.array([1.5, 2.0]), "points": 2},
-        [*CONTINUOUS, "resistor_network", "mlp"],
-    ),
-    "sweep": (
-        {"parameters": {"gain": [1.5, 2]}, "measure": nd.simulate},
-        [*CONTINUOUS, "resistor_network", "mlp", "memory"],
-    ),
+    "bifurcation": ({"points": 2}, [name for name in VARIED if name in STEADY]),
+    "sweep": ({"measure": nd.simulate}, list(VARIED)),
 }
 
 # All work on a system passes through one of these.
@@ -204,9 +226,11 @@ def test_rows_and_jacobians_agree_with_single_values(name):
     assert jacobian == pytest.approx(slopes, rel=1e-5, abs=1e-6 * np.abs(slopes).max())
 
 
-@pytest.mark.parametrize("name", [name for name in REAL if "with" not in name])
+@pytest.mark.parametrize("name", STEADY)
 def test_a_batch_of_real_states_equals_its_single_runs(name):
     system = built(name).system()
+    if system.delay or system.noise is not None:  # a batch has neither
+        system = system.replace(delay=0.0, noise=None)
     scales = scales_of(system)
     starts = scales.middle + scales.reach * np.random.default_rng(0).uniform(
         -1, 1, (35, system.size)
@@ -218,7 +242,7 @@ def test_a_batch_of_real_states_equals_its_single_runs(name):
         assert end == pytest.approx(single, abs=1e-7 * scales.size.max())
 
 
-@pytest.mark.parametrize("name", [name for name in AUTOMATA + REAL if "noise" not in name])
+@pytest.mark.parametrize("name", AUTOMATA + STEADY)
 def test_basins_and_single_runs_end_on_the_same_attractor(name):
     system = built(name).system()
     generator, n = np.random.default_rng(1), len(system.given_names)
@@ -226,10 +250,15 @@ def test_basins_and_single_runs_end_on_the_same_attractor(name):
         system = system.replace(update="sequential")
         starts = generator.choice([system.low, 1], (3, n))
     else:
+        system = system if system.noise is None else system.replace(noise=None)
         starts = generator.uniform(-1, 1, (3, n))
     found = nd.basins(system, starts=starts)
     for start, label in zip(starts, found.labels, strict=True):
         run = nd.simulate(system, start)
+        if name in REAL and run.destination is None:
+            assert run.verdict == found.attractors[label].kind
+            assert run.period == pytest.approx(found.attractors[label].period, rel=1e-6)
+            continue
         end = run.attractor if name in AUTOMATA else run.destination[None]
         states = found.attractors[label].states[:, : system.size]
         assert np.unique(states, axis=0) == pytest.approx(np.unique(end, axis=0), abs=1e-6)
@@ -240,7 +269,7 @@ def test_basins_and_single_runs_end_on_the_same_attractor(name):
     [(analysis, name) for analysis, (_, takes) in ANALYSES.items() for name in takes],
 )
 def test_a_result_is_repeatable_well_formed_and_finished(analysis, name, monkeypatch):
-    keys, model = ANALYSES[analysis][0], built(name)
+    keys, model = ANALYSES[analysis][0] | varying(analysis, name), built(name)
     given = copy.deepcopy(keys)
     result, again = (getattr(nd, analysis)(model, **given) for _ in range(2))
     assert_untouched(given, keys)
@@ -263,6 +292,9 @@ def test_a_result_is_repeatable_well_formed_and_finished(analysis, name, monkeyp
         write_csv(Path("data.csv"), columns)  # which takes only columns of one length
         assert len(columns.keys() if isinstance(columns, Mapping) else columns)
     assert all(view.caption for view in views_of(result).values())
+    if name == ANALYSES[analysis][1][0]:  # once is enough, as drawing is slow
+        monkeypatch.undo()
+        assert all(view.draw(Figure().add_subplot()).figure for view in views_of(result).values())
 
 
 @pytest.mark.parametrize("analysis", ANALYSES)
@@ -272,7 +304,7 @@ def test_any_other_model_is_refused_in_plain_words(analysis):
     taken = []
     for name, model in others.items():
         try:
-            getattr(nd, analysis)(model, **keys)
+            getattr(nd, analysis)(model, **keys, **varying(analysis, name))
             taken.append(name)
         except nd.InputError as error:
             assert str(error).endswith((".", "?"))  # noqa: PT017

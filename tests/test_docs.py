@@ -48,7 +48,7 @@ def test_generated_pages_are_current():
     made = runpy.run_path(ROOT / "docs/generate.py")
     for name, make in ("scenarios", "reference"), ("gallery", "gallery"):
         assert (ROOT / f"docs/{name}.md").read_text(encoding="utf-8") == made[make](), (
-            "run make docs"
+            "run make reference"
         )
 
 
