@@ -1,8 +1,10 @@
 """A netlist as a model of the common core."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import tee
 from os import PathLike
 from pathlib import Path
 
@@ -244,25 +246,33 @@ class Circuit(CircuitModel):
         return None if found is None else self._states_from(form.read(0.0, found))
 
 
-def _equilibrium(form: Form, guess: Array, volts: float) -> Array | None:
-    """By Newton's method, and failing that from wherever the circuit gets to by itself."""
+def _guesses(flow: Flow, first: Array, scale: Array) -> Iterator[Array]:
+    """`first`, and then where the circuit gets to by itself, and what it swings about."""
     from neurodyn.solvers.single.integrate import integrate
 
+    yield first
+    slow = time_constants(flow, first[None], scale)[0]
+    with suppress(SolverError):
+        later = integrate(flow, first, np.array([0, 10 * slow]), most_steps=20_000)[1]
+        yield from (later[-1], later[len(later) // 2 :].mean(axis=0))
+
+
+def _equilibrium(form: Form, guess: Array, volts: float) -> Array | None:
+    """By Newton's method: in short steps, which keep to the nearest point, and then in growing ones.
+
+    `volts` comes from the sources, and an amplifier can put the point thousands of times further out.
+    """
     if not len(guess):
         return guess
     flow, scale = Flow(form), np.full(len(guess), volts)
     # A linear circuit is solved in one step, however far that leads.
-    found = newton.polish(flow, guess, scale, longest=np.inf if not form.activations else 1.0)
-    if found is None:
-        slow = time_constants(flow, guess[None], scale)[0]
-        try:
-            later = integrate(flow, guess, np.array([0, 10 * slow]), most_steps=20_000)[1]
-        except SolverError:
-            return None
-        for x in (later[-1], later[len(later) // 2 :].mean(axis=0)):
-            if (found := newton.polish(flow, x, scale + np.abs(x))) is not None:
-                break
-    return found
+    longest = 1.0 if form.activations else np.inf
+    for grows, guesses in zip((False, True), tee(_guesses(flow, guess, scale)), strict=True):
+        for x in guesses:
+            reach = scale if x is guess else scale + np.abs(x)
+            if (found := newton.polish(flow, x, reach, longest, grows)) is not None:
+                return found
+    return None
 
 
 def circuit_of(model: Model) -> Circuit:

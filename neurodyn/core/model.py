@@ -7,6 +7,8 @@ from typing import Self, TypedDict
 import numpy as np
 
 from neurodyn.core.checks import Array, Names
+from neurodyn.core.parameters import finished
+from neurodyn.core.results import Result
 from neurodyn.core.signals import Times
 
 
@@ -23,6 +25,8 @@ class Model:
 
     def replace(self, **changes: object) -> Self:
         """A copy with some values changed."""
+        if changes and isinstance(self, Result):
+            raise finished(next(iter(changes)))
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]
 
     def identify(self, states: Array) -> Identity:

@@ -11,7 +11,16 @@ from scipy import sparse
 from neurodyn.core import checks
 from neurodyn.core.checks import Values
 from neurodyn.core.errors import InputError
+from neurodyn.core.results import Result
 from neurodyn.core.tables.labelled import Labelled
+
+
+def finished(key: str) -> InputError:
+    return InputError(
+        key,
+        "cannot be changed in a board or a training run, which is finished; change the model that "
+        "it came from and build it again. A sweep's `measure` can do the building.",
+    )
 
 
 def _scaled(key: str, node: Values, factor: float) -> Values:
@@ -67,6 +76,8 @@ def assigned(
                 else value
             )
         step, rest = steps[0], steps[1:]
+        if isinstance(node, Result):
+            raise finished(key)
         if isinstance(step, str) and is_dataclass(node) and not isinstance(node, type):
             checks.choice(key, step, [field.name for field in fields(node)])
             return replace(node, **{step: descend(getattr(node, step), rest, step)})

@@ -110,7 +110,9 @@ def solve(
 AT_REST = Criteria(iterations=60, residual=1e-10)
 
 
-def polish(system: RealSystem, x: Array, scale: Array, longest: float = 1.0) -> Array | None:
+def polish(
+    system: RealSystem, x: Array, scale: Array, longest: float = 1.0, longest_grows: bool = False
+) -> Array | None:
     """The point of rest that Newton's method reaches from x in steps of at most `longest` scales."""
 
     def equations(x: Array) -> Linearised:
@@ -122,5 +124,7 @@ def polish(system: RealSystem, x: Array, scale: Array, longest: float = 1.0) -> 
         reach = abs(matrix).sum(axis=1)
         return residual / reach, scale_rows(matrix, 1 / reach)
 
-    point = solve(equations, x, scale, replace(AT_REST, longest=longest))
+    point = solve(
+        equations, x, scale, replace(AT_REST, longest=longest, longest_grows=longest_grows)
+    )
     return point if np.isfinite(point).all() else None

@@ -167,3 +167,17 @@ def test_the_largest_current_wins():
 def test_basins_of_a_netlist_are_in_seconds():
     found = nd.basins(nd.library.ring_oscillator(), samples=30)
     assert [a.period for a in found.attractors] == pytest.approx([3.521755284e-3], rel=1e-7)
+
+
+@pytest.mark.parametrize("volts", [1e-6, -1e-3, 1.0])
+@pytest.mark.parametrize("law", ["limit(-1e8*v(a),-5,5)", "5*tanh(-2e7*v(a))"])
+def test_an_operating_point_may_lie_far_beyond_the_sources(volts, law):
+    """No current flows into an integrator at rest, so any input drives it to a rail."""
+    found = nd.operating_point(
+        nd.Circuit(
+            f"Integrator\nV1 in 0 {volts}\nR1 in a 1k\nC1 a out 1u\nB1 x 0 V={law}\n"
+            "R2 x y 1k\nC2 y 0 1u\nE1 out 0 y 0 1"
+        )
+    )
+    assert found.voltages["a"] == pytest.approx(volts, rel=1e-6)
+    assert found.voltages["out"] == pytest.approx(-5 * np.sign(volts))

@@ -20,6 +20,7 @@ from neurodyn.core.signals import Signal, Sine
 from neurodyn.core.systems.real import Flow, Map, RealSystem
 from neurodyn.core.systems.scales import time_constants
 from neurodyn.solvers import newton, stability
+from neurodyn.solvers.batch import BatchSolver
 from neurodyn.solvers.settling import entry_time, last_outside, move_of
 from neurodyn.solvers.single.integrate import steps
 
@@ -127,6 +128,27 @@ def _sits(found: Fates) -> Subsystem | None:
     return None
 
 
+def _hangs_on_rounding(run: Trajectory, solver: BatchSolver, scale: Array) -> bool:
+    """Whether starts on either side of the run's own, which differ in the last digits, end apart."""
+    start = run.all_states[0]
+    sizes = np.where(start == 0, scale, np.abs(start))
+    nudge = 1e-12 * sizes * np.random.default_rng(0).uniform(-1, 1, len(start))
+    ends = solver.ends(start + np.array([nudge, -nudge]), run.all_times[-1], 1e-7)
+    return bool(np.any(np.ptp(ends, axis=0) > 0.01 * solver.scales.at(run.final)))
+
+
+def _with_doubt(run: Trajectory, held: RealSystem, question: Question) -> Trajectory:
+    """For a run whose end was picked by rounding, as from a symmetric start or after chaos."""
+    exact = _asked(held, run.all_states[0], question)
+    if exact and exact.verdict() == "unstable":
+        note = "It starts on a boundary between basins, so rounding alone picks its side."
+        return replace(run, verdict="unstable", destination=None, period=None, notes=(note,))
+    note = (
+        "Starts that differ in their last digits end elsewhere, so do not rely on which end it is."
+    )
+    return replace(run, notes=(*run.notes, note))
+
+
 def _question(
     run: Trajectory, held: RealSystem, scale: Array, pause: int | None
 ) -> Question | None:
@@ -185,7 +207,12 @@ def _with_fate(run: Trajectory, held: RealSystem, scale: Array) -> Trajectory:
     if verdict == "continuum":
         return replace(run, destination=newton.polish(held, run.final, scale))
     point = one.states[0, : held.size] if verdict == "fixed_point" else None
-    return replace(run, destination=point, period=one.period or None)
+    run = replace(run, destination=point, period=one.period or None)
+    driven = isinstance(run.system, RealSystem) and run.system.is_driven
+    checked = point is not None and held.form and not (held.delay or driven)
+    if checked and not held.dynamics.is_linear and _hangs_on_rounding(run, found.solver, scale):
+        return _with_doubt(run, held, question)
+    return run
 
 
 def with_verdict(run: Trajectory, band: float) -> Trajectory:

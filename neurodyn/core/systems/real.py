@@ -196,6 +196,12 @@ class Flow(RealSystem):
     is_flow = True
     neutral = 0.0
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.form and (self.delay or self.noise is not None):
+            key = "delay" if self.delay else "noise"
+            raise InputError(key, "cannot be given to a Python rule; use a Continuous network.")
+
     def motion(self, x: Array) -> Array:
         return self.dynamics(0.0, x)
 

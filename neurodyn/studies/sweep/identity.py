@@ -43,14 +43,13 @@ def _carried(attractor: Found, between: Callable[[float], Model], least: Array) 
     done, stride = 0.0, 0.5
     try:
         while done < 1 and stride >= _FINEST:
-            found = basins(
-                between(min(done + stride, 1)), starts=attractor["states"][:1]
-            ).attractors
+            found = basins(between(done + stride), starts=attractor["states"][:1]).attractors
             after: Found | None = found[0].summary() if found else None
             if after:
                 after["states"] = after["states"][:, : len(attractor["states"][0])].tolist()
             if after and _gap(attractor, after, least) <= 2 * _NEAR:
-                attractor, done, stride = after, done + stride, 2 * stride
+                attractor, done = after, done + stride
+                stride = min(2 * stride, 1 - done)
             else:
                 stride /= 2
     except (InputError, SolverError):  # the values in between make no model

@@ -11,7 +11,7 @@ import numpy as np
 
 from neurodyn.analysis.attractors import confidence_interval
 from neurodyn.core.checks import Array, Document
-from neurodyn.core.results import Columns, Result, Series, Summary
+from neurodyn.core.results import Columns, Deferred, Result, Series, Summary
 from neurodyn.core.wording import counted, listed, percent
 from neurodyn.studies.datasets import write_netcdf
 from neurodyn.studies.sweep.axes import Axes
@@ -49,13 +49,18 @@ class Sweep(Result):
 
     axes: Axes
     records: list[Document]  # what `recorded` gave for each point
-    identities: list[list[int]]  # for each point, the number of each of its attractors
+    find_identities: Deferred[list[list[int]]]
     attributes: Mapping[str, str | int]
     notes: tuple[str, ...] = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.axes.values()))
+
+    @property
+    def identities(self) -> list[list[int]]:
+        """For each point, the number of each of its attractors. They are followed between points for it."""
+        return self.find_identities()
 
     @cached_property
     def points(self) -> list[Document]:
@@ -235,6 +240,9 @@ class Sweep(Result):
         return [[*self.axes, *names], *rows]
 
     def summary(self) -> Summary:
+        for k, numbers in enumerate(self.identities):
+            for number, attractor in zip(numbers, self.attractors_at(k), strict=True):
+                attractor["id"] = number
         return {"failed": len(self.errors) - self.errors.count(None), "points": self.points}
 
     def data(self) -> dict[str, Columns]:

@@ -15,6 +15,7 @@ from neurodyn.core import checks
 from neurodyn.core.errors import InputError, SolverError
 from neurodyn.core.model import Model
 from neurodyn.core.parameters import assigned
+from neurodyn.core.results import Deferred
 from neurodyn.core.tables.reading import recording
 from neurodyn.studies.datasets import provenance
 from neurodyn.studies.execution import Place, Task, run_tasks
@@ -45,10 +46,7 @@ def run_sweep(
     if all(record.get("bad_input") for record in records):
         raise InputError("", f"Every point was refused; the first because {records[0]['error']}")
     found = [tracked_attractors(record) for record in records]
-    identities = identities_of(axes, found, build)
-    for numbers, attractors in zip(identities, found, strict=True):
-        for number, attractor in zip(numbers, attractors, strict=True):
-            attractor["id"] = number
+    identities = Deferred(partial(identities_of, axes, found, build))
     return Sweep(axes, records, identities, attributes, tuple(notes))
 
 

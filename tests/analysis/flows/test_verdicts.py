@@ -376,3 +376,20 @@ def test_a_point_on_the_wrap_of_a_circle_map_is_no_cycle_and_no_boundary(pull):
     assert [(one.kind, one.fraction) for one in ends(-0.3).attractors] == [("fixed_point", 1)]
     on_it = ends(0)
     assert (on_it.undecided, "jump" in str(on_it)) == (1, True)
+
+
+def test_rounding_does_not_pick_a_winner_for_a_symmetric_start():
+    """Two neurons have the same parts and start, so the exact run keeps them equal for ever."""
+    board = nd.hardware(nd.MaxCut([[0, 1, 1], [1, 0, 2], [1, 2, 0]]), series="E12", samples=0)
+    run = nd.simulate(board, [0, 0, 0])
+    assert (run.verdict, run.destination, run.settling_time) == ("unstable", None, None)
+    tilted = nd.simulate(board, [0, 1e-6, 0])
+    assert tilted.verdict == "fixed_point"
+    assert tilted.destination[1] > tilted.destination[2]
+    assert not tilted.notes
+
+
+def test_a_python_rule_refuses_noise_and_delay():
+    for key, value in ("noise", [0.5]), ("delay", 1.0):
+        with pytest.raises(nd.InputError, match=f"{key} cannot be given to a Python rule"):
+            nd.Flow(lambda _, x: -x, 1, **{key: value})

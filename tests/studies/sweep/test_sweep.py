@@ -221,3 +221,22 @@ def test_a_jump_gets_a_new_number_whatever_stands_beside_it(other, idle):
 @pytest.mark.parametrize("weight", [0, 0.5, 0.98])
 def test_a_coarse_grid_invents_no_jump(weight):
     assert nd.sweep(nd.Continuous([[weight]]), {"input": [-4, 4]}).identities == [[1], [1]]
+
+
+def test_attractors_are_matched_only_when_that_is_asked_for(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("neurodyn.studies.sweep.identity.matches", lambda *_: pytest.fail("matched"))
+        found = nd.sweep(nd.Continuous([[1]]), {"gain": [0.5, 2]})
+        assert "2 points" in repr(found)
+    attractors = found.summary()["points"][1]["basins"]["attractors"]
+    assert [attractor["id"] for attractor in attractors] == [2, 3]
+
+
+def test_a_board_is_swept_by_building_it_in_the_measure():
+    net = nd.Continuous([[1]], gain=2)
+    board = nd.hardware(net)
+    for change in lambda: nd.sweep(board, {"gain": [2, 3]}), lambda: board.replace(series="E6"):
+        with pytest.raises(nd.InputError, match="change the model that it came from"):
+            change()
+    found = nd.sweep(net, {"gain": [0.5, 2]}, measure=lambda one: nd.basins(nd.hardware(one)))
+    assert found.regimes == ["1 × fixed point", "2 × fixed point"]
