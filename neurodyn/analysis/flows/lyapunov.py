@@ -141,7 +141,8 @@ def _measured(survey: Survey, count: int, until: float | None, period: float) ->
     found = survey.sets[index] if index >= 0 else None
     states, count = survey.starts if found is None else found.states, min(count, system.size)
     x, size = states[-1], scales.at(states).max(axis=0)
-    if found and found.kind == HETEROCLINIC:  # its averages swing for ever between the saddles'
+    # A loop's averages swing for ever between its saddles', and rounding hides a symmetric run's end.
+    if (found and found.kind == HETEROCLINIC) or (label == Outcome.BOUNDARY and not found):
         return Exponents(np.array([duration]), np.full((1, count), np.nan), np.zeros(count))
     at_rest = found is not None and found.kind == FIXED_POINT
     kinked = at_rest and stability.on_kink(system, x, size)

@@ -393,3 +393,32 @@ def test_a_python_rule_refuses_noise_and_delay():
     for key, value in ("noise", [0.5]), ("delay", 1.0):
         with pytest.raises(nd.InputError, match=f"{key} cannot be given to a Python rule"):
             nd.Flow(lambda _, x: -x, 1, **{key: value})
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_twins_that_start_equal_never_end_apart(seed):
+    """Swapping the first and last neuron changes nothing, and the two inhibit each other."""
+    generator, swap = np.random.default_rng(seed), [4, 1, 2, 3, 0]
+    weights, drive, start = (generator.normal(size=shape) for shape in ((5, 5), 5, 5))
+    weights += weights.T
+    weights = (weights + weights[swap][:, swap]) / 2
+    weights[0, 4] = weights[4, 0] = -3
+    net, start = nd.Continuous(weights, gain=4, input=drive + drive[swap]), start + start[swap]
+    run, found = nd.simulate(net, start), nd.basins(net, starts=[start])
+    assert run.verdict == nd.lyapunov(net, start).verdict
+    assert (run.verdict == "unstable") == (found.boundary == 1)
+    if run.verdict != "unstable":
+        assert run.destination[0] == pytest.approx(run.destination[4])
+        assert found.attractors[0].states[0] == pytest.approx(run.destination)
+
+
+@pytest.mark.parametrize("n", [21, 23])
+def test_a_cue_half_way_between_two_memories_is_on_the_boundary(n):
+    """Two patterns make two unconnected groups, and one whose overlap is zero decays to a saddle."""
+    generator = np.random.default_rng(n)
+    patterns, starts = generator.choice([-1, 1], (2, n)), generator.choice([-1, 1], (300, n))
+    weights = (patterns.T @ patterns - 2 * np.eye(n)) / n
+    overlaps = np.abs(starts @ patterns.T)
+    found = nd.basins(nd.Continuous(weights, gain=12), starts=starts)
+    assert found.boundary > 30
+    assert np.array_equal(found.labels == -1, overlaps[:, 0] == overlaps[:, 1])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from neurodyn.analysis.attractors import FIXED_POINT, KINDS, Outcome
-from neurodyn.analysis.flows.judge import boundaries
+from neurodyn.analysis.flows.judge import boundaries, symmetry
 from neurodyn.analysis.flows.judge.rounds import THOROUGH, Effort
 from neurodyn.analysis.flows.judge.survey import Survey
 from neurodyn.analysis.flows.limit_sets import products
@@ -80,6 +80,7 @@ def _surveyed(
     with one_blas_thread(inner.size < 500):
         survey.run(question.until and question.until / prepared.period)
         boundaries.check(survey)
+        symmetry.check(survey)
     return Subsystem(place, prepared, survey, sections)
 
 
