@@ -11,6 +11,7 @@ from scipy.sparse.linalg import spsolve
 from neurodyn.analysis.attractors import FIXED_POINT
 from neurodyn.analysis.flows.judge.fates import Fates, Question, Subsystem, fates
 from neurodyn.analysis.flows.judge.rounds import Effort
+from neurodyn.analysis.flows.judge.symmetry import with_repeats
 from neurodyn.analysis.flows.limit_sets.invariant_sets import ON_SET
 from neurodyn.analysis.flows.runs import run_flow, run_map
 from neurodyn.analysis.trajectory import Trajectory
@@ -130,7 +131,13 @@ def _sits(found: Fates) -> Subsystem | None:
 
 def _hangs_on_rounding(run: Trajectory, solver: BatchSolver, scale: Array) -> bool:
     """Whether starts on either side of the run's own, which differ in the last digits, end apart."""
-    start = run.all_states[0]
+    system, start = run.system, run.all_states[0]
+    assert isinstance(system, RealSystem)
+    if run.verdict not in ("fixed_point", "cycle") or system.delay or system.is_driven:
+        return False
+    # A Python rule's runs are dear, so only a start that may be symmetric is tried.
+    if system.dynamics.is_linear or not (system.form or len(with_repeats(start[None]))):
+        return False
     sizes = np.where(start == 0, scale, np.abs(start))
     nudge = 1e-12 * sizes * np.random.default_rng(0).uniform(-1, 1, len(start))
     ends = solver.ends(start + np.array([nudge, -nudge]), run.all_times[-1], 1e-7)
@@ -143,6 +150,8 @@ def _with_doubt(run: Trajectory, held: RealSystem, question: Question) -> Trajec
     if exact and exact.verdict() == "unstable":
         note = "It starts on a boundary between basins, so rounding alone picks its side."
         return replace(run, verdict="unstable", destination=None, period=None, notes=(note,))
+    if run.verdict == "cycle":  # they may differ only in their phase
+        return run
     note = (
         "Starts that differ in their last digits end elsewhere, so do not rely on which end it is."
     )
@@ -208,9 +217,7 @@ def _with_fate(run: Trajectory, held: RealSystem, scale: Array) -> Trajectory:
         return replace(run, destination=newton.polish(held, run.final, scale))
     point = one.states[0, : held.size] if verdict == "fixed_point" else None
     run = replace(run, destination=point, period=one.period or None)
-    driven = isinstance(run.system, RealSystem) and run.system.is_driven
-    checked = point is not None and held.form and not (held.delay or driven)
-    if checked and not held.dynamics.is_linear and _hangs_on_rounding(run, found.solver, scale):
+    if _hangs_on_rounding(run, found.solver, scale):
         return _with_doubt(run, held, question)
     return run
 

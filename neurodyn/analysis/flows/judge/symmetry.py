@@ -22,10 +22,18 @@ def _ties(sorted_sizes: Array) -> Array:
     return np.asarray(np.diff(sorted_sizes, prepend=0) <= _TIED * sorted_sizes[:, -1:])
 
 
+def with_repeats(starts: Array) -> Array:
+    """The rows that may have a tie. Every start is looked at, so this is rough and quick."""
+    with np.errstate(all="ignore"):
+        sizes = np.sort(np.abs(starts, dtype=np.float32)).ravel()
+    repeats = (sizes == np.roll(sizes, 1)) | (sizes == 0)
+    return np.unique(np.flatnonzero(repeats) // starts.shape[1])
+
+
 def _suspects(survey: Survey) -> Array:
     """Starts with states that are equal, opposite or zero, and stay so at first, but not to the end."""
     solver, starts = survey.solver, survey.starts
-    tied = np.unique(np.nonzero(_ties(np.sort(np.abs(starts))))[0])
+    tied = with_repeats(starts)
     if not len(tied := tied[survey.labels[tied] >= 0]):
         return tied
     soon = starts[tied]
