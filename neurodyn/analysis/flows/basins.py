@@ -1,7 +1,7 @@
 """The basins of a flow or map: choose the starts, and ask the judge where each one ends."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
@@ -90,7 +90,7 @@ def _smallest_kick(ends: Fates, index: int) -> Array | None:
 def flow_basins(
     system: RealSystem, starts: Starts, question: Question, band: float = 0.02, kicks: bool = False
 ) -> Basins:
-    ends = fates(system, starts.states, question)
+    ends = fates(system, starts.states, replace(question, at_random=starts.method == "sample"))
     solver, given = ends.solver, starts.states.shape[1]
     order, counts, labels = rank(ends.labels, len(ends.sets))
     found = [ends.sets[i] for i in order]

@@ -11,7 +11,7 @@ from scipy.sparse.linalg import spsolve
 from neurodyn.analysis.attractors import FIXED_POINT
 from neurodyn.analysis.flows.judge.fates import Fates, Question, Subsystem, fates
 from neurodyn.analysis.flows.judge.rounds import Effort
-from neurodyn.analysis.flows.judge.symmetry import with_repeats
+from neurodyn.analysis.flows.judge.symmetry import lost_a_tie
 from neurodyn.analysis.flows.limit_sets.invariant_sets import ON_SET
 from neurodyn.analysis.flows.runs import run_flow, run_map
 from neurodyn.analysis.trajectory import Trajectory
@@ -129,25 +129,49 @@ def _sits(found: Fates) -> Subsystem | None:
     return None
 
 
-def _hangs_on_rounding(run: Trajectory, solver: BatchSolver, scale: Array) -> bool:
-    """Whether starts on either side of the run's own, which differ in the last digits, end apart."""
-    system, start = run.system, run.all_states[0]
+def _run_from(system: RealSystem, x: Array, until: float) -> Trajectory:
+    if isinstance(system, Flow):
+        return run_flow(system, x, until, None)
+    assert isinstance(system, Map)
+    return run_map(system, x, int(until))
+
+
+def _lost_a_tie(run: Trajectory, scale: Array) -> bool:
+    moves = run.all_states - run.all_states[0]
+    first = np.argmax(np.abs(moves / scale).max(axis=1) > 1e-3)
+    return bool(lost_a_tie(moves[[first]], moves[-1:], scale)[0])
+
+
+def _ends_if_apart(run: Trajectory, solver: BatchSolver, scale: Array) -> Array | None:
+    """The ends of two runs from either side of this one's start, in its last digits, if they differ."""
+    system, start, until = run.system, run.all_states[0], run.all_times[-1]
     assert isinstance(system, RealSystem)
-    if run.verdict not in ("fixed_point", "cycle") or system.delay or system.is_driven:
-        return False
-    # A Python rule's runs are dear, so only a start that may be symmetric is tried.
-    if system.dynamics.is_linear or not (system.form or len(with_repeats(start[None]))):
-        return False
+    if run.verdict not in ("fixed_point", "cycle") or system.dynamics.is_linear:
+        return None
     sizes = np.where(start == 0, scale, np.abs(start))
     nudge = 1e-12 * sizes * np.random.default_rng(0).uniform(-1, 1, len(start))
-    ends = solver.ends(start + np.array([nudge, -nudge]), run.all_times[-1], 1e-7)
-    return bool(np.any(np.ptp(ends, axis=0) > 0.01 * solver.scales.at(run.final)))
+    twins = start + np.array([nudge, -nudge])
+    if system.form and not (system.delay or system.is_driven):
+        ends = solver.ends(twins, until, 1e-7)
+    elif _lost_a_tie(run, scale):  # other runs are dear, so only those that may be symmetric
+        ends = np.array([_run_from(system, twin, until).final for twin in twins])
+    else:
+        return None
+    sizes = solver.scales.at(solver.system.completed(run.final))[: system.size]
+    return ends if np.any(np.ptp(ends, axis=0) > 0.01 * sizes) else None
 
 
-def _with_doubt(run: Trajectory, held: RealSystem, question: Question) -> Trajectory:
+def _with_doubt(run: Trajectory, held: RealSystem, question: Question, ends: Array) -> Trajectory:
     """For a run whose end was picked by rounding, as from a symmetric start or after chaos."""
-    exact = _asked(held, run.all_states[0], question)
-    if exact and exact.verdict() == "unstable":
+    question = replace(question, past=None)
+    if isinstance(run.system, RealSystem) and run.system.is_driven:
+        # The judge cannot replay the inputs, but it can tell the two ends apart.
+        one, other = fates(held, ends, question).labels
+        on_boundary = one != other and min(one, other) >= 0
+    else:
+        exact = _asked(held, run.all_states[0], question)
+        on_boundary = exact is not None and exact.verdict() == "unstable"
+    if on_boundary:
         note = "It starts on a boundary between basins, so rounding alone picks its side."
         return replace(run, verdict="unstable", destination=None, period=None, notes=(note,))
     if run.verdict == "cycle":  # they may differ only in their phase
@@ -217,9 +241,8 @@ def _with_fate(run: Trajectory, held: RealSystem, scale: Array) -> Trajectory:
         return replace(run, destination=newton.polish(held, run.final, scale))
     point = one.states[0, : held.size] if verdict == "fixed_point" else None
     run = replace(run, destination=point, period=one.period or None)
-    if _hangs_on_rounding(run, found.solver, scale):
-        return _with_doubt(run, held, question)
-    return run
+    ends = _ends_if_apart(run, found.solver, scale)
+    return run if ends is None else _with_doubt(run, held, question, ends)
 
 
 def with_verdict(run: Trajectory, band: float) -> Trajectory:
@@ -265,12 +288,7 @@ def _with_settling(run: Trajectory, held: RealSystem, scale: Array, band: float)
 
 def _stays_inside(held: RealSystem, run: Trajectory, rest: Array, radius: float) -> bool:
     """Follow the run for as long again: a ringing state may be only passing through the band."""
-    end = run.all_times[-1]
-    if isinstance(held, Flow):
-        beyond = run_flow(held, run.final, end, None)
-    else:
-        assert isinstance(held, Map)
-        beyond = run_map(held, run.final, int(end))
+    beyond = _run_from(held, run.final, run.all_times[-1])
     return bool(np.all(np.linalg.norm(beyond.all_states - rest, axis=1) <= radius))
 
 

@@ -422,3 +422,26 @@ def test_a_cue_half_way_between_two_memories_is_on_the_boundary(n):
     found = nd.basins(nd.Continuous(weights, gain=12), starts=starts)
     assert found.boundary > 30
     assert np.array_equal(found.labels == -1, overlaps[:, 0] == overlaps[:, 1])
+
+
+def test_a_mirror_need_not_lie_at_zero():
+    """These unipolar neurons are the tanh memory above, each moved to a middle of its own."""
+    n, generator = 21, np.random.default_rng(21)
+    patterns, cues = generator.choice([-1, 1], (2, n)), generator.choice([-1, 1], (300, n))
+    weights, middle = (patterns.T @ patterns - 2 * np.eye(n)) / n, generator.uniform(0.5, 2, n)
+    net = nd.Continuous(
+        2 * weights, "unipolar", gain=24, bias=-middle, input=middle - weights.sum(axis=1)
+    )
+    overlaps, found = np.abs(cues @ patterns.T), nd.basins(net, starts=middle + cues)
+    assert found.boundary > 30
+    assert np.array_equal(found.labels == -1, overlaps[:, 0] == overlaps[:, 1])
+
+
+@pytest.mark.parametrize(("delay", "shared"), [(0.1, 0.2), (0, nd.Pulse(start=1, width=2))])
+def test_a_delay_or_a_pulse_does_not_let_rounding_pick_a_winner(delay, shared):
+    """The first and last neuron are twins that inhibit each other, and get the same input."""
+    weights = [[1, 0.37, 0.11, -2], [0.3, 0.2, 0.7, 0.3], [0.9, 0.1, 0.4, 0.9], [-2, 0.37, 0.11, 1]]
+    net = nd.Continuous(weights, gain=3, delay=delay, input=[shared, 0.1, 0, shared])
+    assert nd.simulate(net, [0.3, 0.1, -0.2, 0.3], until=60).verdict == "unstable"
+    tilted = nd.simulate(net, [0.3 + 1e-6, 0.1, -0.2, 0.3], until=60)
+    assert tilted.destination[0] > tilted.destination[3] + 1

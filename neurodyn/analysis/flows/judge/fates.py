@@ -35,6 +35,7 @@ class Question:
     tolerance: float = 1e-6
     effort: Effort = THOROUGH
     past: Past | None = None
+    at_random: bool = False  # whether the starts were drawn so, and hence none is symmetric
     holds_still: Callable[[Survey, Survey], bool] | None = None  # from one delay line to the next
 
 
@@ -80,7 +81,8 @@ def _surveyed(
     with one_blas_thread(inner.size < 500):
         survey.run(question.until and question.until / prepared.period)
         boundaries.check(survey)
-        symmetry.check(survey)
+        if not question.at_random:
+            symmetry.check(survey)
     return Subsystem(place, prepared, survey, sections)
 
 

@@ -12,44 +12,50 @@ from neurodyn.analysis.attractors import Outcome
 from neurodyn.analysis.flows.judge.survey import Survey
 from neurodyn.core.checks import Array
 
-_TIED = 1e-11  # of the largest state
+_TIED = 1e-11  # of the largest scale
 _PARTED = 1e-4  # in scales
 _NUDGE = 1e-9  # in scales
 
 
-def _ties(sorted_sizes: Array) -> Array:
-    """Whether each size in a row equals the one before it, or the first equals 0."""
-    return np.asarray(np.diff(sorted_sizes, prepend=0) <= _TIED * sorted_sizes[:, -1:])
+def lost_a_tie(early: Array, late: Array, scale: Array) -> Array:
+    """Whether states whose `early` moves from the start are equal, opposite or zero are not so `late`.
+
+    Moves are compared, and not states, since a mirror may lie anywhere. Each run is a row.
+    """
+    order = np.argsort(np.abs(early))
+    tied = np.diff(np.sort(np.abs(early)), prepend=0) <= _TIED * scale.max()
+    late = np.take_along_axis(np.where(early < 0, -late, late), order, axis=1)
+    parted = np.abs(np.diff(late, prepend=0)) > _PARTED * scale[order]
+    return np.asarray((tied & parted).any(axis=1))
 
 
-def with_repeats(starts: Array) -> Array:
+def _with_repeats(moves: Array) -> Array:
     """The rows that may have a tie. Every start is looked at, so this is rough and quick."""
-    with np.errstate(all="ignore"):
-        sizes = np.sort(np.abs(starts, dtype=np.float32)).ravel()
+    sizes = np.sort(np.abs(np.rint(moves / _NUDGE), dtype=np.float32)).ravel()
     repeats = (sizes == np.roll(sizes, 1)) | (sizes == 0)
-    return np.unique(np.flatnonzero(repeats) // starts.shape[1])
+    return np.unique(np.flatnonzero(repeats) // moves.shape[1])
 
 
 def _suspects(survey: Survey) -> Array:
-    """Starts with states that are equal, opposite or zero, and stay so at first, but not to the end."""
-    solver, starts = survey.solver, survey.starts
-    tied = with_repeats(starts)
+    """The starts that reach an attractor, and lose a tie on the way."""
+    system, scales = survey.solver.system, survey.solver.scales
+    n, step = len(system.given_names), 0.1 * scales.fast
+    tied = _with_repeats(system.motion(survey.starts)[:, :n] * (step / scales.size[:n].max()))
     if not len(tied := tied[survey.labels[tied] >= 0]):
         return tied
-    soon = starts[tied]
-    with np.errstate(all="ignore"):
-        for _ in range(3):  # Euler's steps keep a symmetry, and so few cannot blow up the rounding
-            soon = soon + 0.1 * solver.scales.fast * solver.system.motion(soon)
-    order = np.argsort(np.abs(soon))
+    soon = starts = survey.starts[tied]
+    for _ in range(3):  # Euler's steps keep a symmetry, and so few cannot blow up the rounding
+        soon = soon + step * system.motion(soon)
     ends = np.array([one.states[0] for one in survey.sets])[survey.labels[tied]]
-    ends = np.take_along_axis(np.where(soon < 0, -ends, ends), order, axis=1)
-    parted = np.abs(np.diff(ends, prepend=0)) > _PARTED * solver.scales.size[order]
-    return np.asarray(tied[(_ties(np.sort(np.abs(soon))) & parted).any(axis=1)])
+    lost = lost_a_tie((soon - starts)[:, :n], (ends - starts)[:, :n], scales.size[:n])
+    return np.asarray(tied[lost])
 
 
 def check(survey: Survey) -> None:
     """Label as boundary the symmetric starts that end differently when nudged to either side."""
-    if not len(suspects := _suspects(survey)):
+    with np.errstate(all="ignore"):
+        suspects = _suspects(survey)
+    if not len(suspects):
         return
     starts, effort = survey.starts[suspects], replace(survey.effort, aperiodic=False)
     nudges = _NUDGE * survey.solver.scales.at(starts)
