@@ -30,9 +30,9 @@ from .core.signals import Sampled as Sampled
 from .core.signals import Sine as Sine
 from .core.signals import Step as Step
 from .core.systems.automaton import Automaton as Automaton
+from .core.systems.finite_steps import stepped as stepped
 from .core.systems.real import Flow as Flow
 from .core.systems.real import Map as Map
-from .core.systems.real import stepped as stepped
 from .files.tables import read_table as read_table
 from .files.tables import read_weights as read_weights
 from .learning.dynamics import feedback as feedback
@@ -58,6 +58,7 @@ from .learning.storage import load as load
 from .learning.storage import save as save
 from .learning.training import train as train
 from .networks.continuous import Continuous as Continuous
+from .networks.equations.model import Equations as Equations
 from .networks.memories.capacity import capacity as capacity
 from .networks.memories.memory import Memory as Memory
 from .networks.memories.recall import recall as recall

@@ -55,6 +55,36 @@ MODELS = {
         {"weights": np.eye(1), "input": nd.Sine(frequency=1)},
     ),
     "continuous that cycles": (nd.Continuous, {"weights": np.array([[2, -2], [2, 2]])}),
+    "equations": (
+        nd.Equations,
+        {
+            "equations": "x' = gain*x - x^3\ny' = sq - y\nsq = x*x",
+            "parameters": {"gain": 2},
+            "bounds": np.array([-3.0, 3.0]),
+        },
+    ),
+    "equations with an angle": (
+        nd.Equations,
+        {"equations": "a' = gain - sin(a)", "parameters": {"gain": 2}, "angles": ["a"]},
+    ),
+    "equations with noise and delay": (
+        nd.Equations,
+        {
+            "equations": "x' = gain*delayed(x, 0.2) - x^3",
+            "parameters": {"gain": 1},
+            "bounds": [-2, 2],
+            "noise": 0.8,
+        },
+    ),
+    "equations of a map": (
+        nd.Equations,
+        {
+            "equations": "next(h) = W @ h/(gain + h @ h) + 0.1",
+            "parameters": {"gain": 2, "W": PAIR},
+            "sizes": {"h": 2},
+            "bounds": [-1, 1],
+        },
+    ),
     "memory": (nd.Memory, {"patterns": np.array([[1, 1, 0, 0], [1, 0, 1, 0]])}),
     "quadratic": (nd.Quadratic, {"cost": -PAIR, "linear": np.array([0.5, 0.5])}),
     "maxcut": (nd.MaxCut, {"weights": PAIR}),
@@ -72,6 +102,7 @@ MODELS = {
     "discriminant": (nd.Discriminant, {"weights": PAIR}),
     "saved": (saved, {"feedback": "delay"}),
     "Flow": (nd.Flow, {"rule": well, "size": 1, "bounds": np.array([-2.0, 2.0])}),
+    "Flow in Python": (nd.Flow, {"rule": well, "size": 1, "bounds": [-2, 2], "trace": False}),
     "Map": (nd.Map, {"rule": halving, "size": 1, "bounds": np.array([-1.0, 1.0])}),
     "Board": (
         lambda weights: nd.hardware(nd.Continuous(weights, gain=2), start=0.1),
@@ -82,12 +113,14 @@ MODELS = {
 AUTOMATA = ["automaton", "automaton at random", "memory", "quadratic", "maxcut", "tour"]
 CIRCUITS = ["resistor_network", "circuit", "Board"]
 CONTINUOUS = [name for name in MODELS if name.startswith("continuous")]
-REAL = [*CONTINUOUS, *CIRCUITS, "mlp", "saved", "Flow", "Map"]
+EQUATIONS = [name for name in MODELS if name.startswith("equations")]
+REAL = [*CONTINUOUS, *EQUATIONS, "Flow in Python", *CIRCUITS, "mlp", "saved", "Flow", "Map"]
 STEADY = [name for name in REAL if name != "continuous with a drive"]
 NETS = ["layer", "mlp", "discriminant", "saved"]
 
 # For `sweep` and `bifurcation`: a key of the model, and two values of it.
 VARIED = dict.fromkeys([*CONTINUOUS, "resistor_network", "mlp", "memory"], ("gain", [1.5, 2.0]))
+VARIED |= dict.fromkeys(EQUATIONS, ("parameters.gain", [1.5, 2.0]))
 
 
 def varying(analysis, name):
@@ -127,7 +160,10 @@ ANALYSES = {
     "equilibria": ({"samples": 5}, STEADY),
     "lyapunov": ({"until": 20}, REAL),
     "poincare": ({"until": 20}, REAL),
-    "escape": ({"trials": 5, "until": 5}, ["continuous with noise"]),
+    "escape": (
+        {"trials": 5, "until": 5},
+        ["continuous with noise", "equations with noise and delay"],
+    ),
     "recall": ({"cues": np.array([[1, 1, 0, 0]])}, ["memory"]),
     "capacity": ({"networks": 1, "loads": np.array([0.25])}, ["memory"]),
     "optimise": ({"starts": 4, "sweeps": 20}, ["quadratic", "maxcut", "tour"]),

@@ -41,6 +41,7 @@ class Details(Identity, total=False):
     exponent_errors: Array
     held_for: float  # how long chaos was seen to last
     dimension: int  # of a continuum
+    drift: float  # the greatest speed along it
     saddles: Array  # of a heteroclinic loop
     scale: Array  # what differences in each state are measured against
     kick: Array | None  # the smallest found that leaves the basin

@@ -183,6 +183,13 @@ class Basins(Result):
                 f"The chaos was seen to last for {duration(min(held), self.system.time_unit)}; "
                 "a transient much longer than that would look the same."
             )
+        if drift := max(
+            (a.details.get("drift", 0) for a in self.attractors[:_TABLE_ROWS]), default=0
+        ):
+            said.append(
+                f"The state drifts along the continuum at a speed of up to {drift:.1g}, so in the very "
+                "long run it may gather on separate points."
+            )
         return said
 
     def _text(self, state: Array) -> str:

@@ -13,7 +13,8 @@ from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.model import Model
 from neurodyn.core.systems.automaton import Automaton
-from neurodyn.core.systems.real import stepped, system_of
+from neurodyn.core.systems.finite_steps import stepped
+from neurodyn.core.systems.real import system_of
 from neurodyn.core.tables.labelled import by_name
 
 
@@ -89,7 +90,7 @@ def basins(
         raise InputError("tolerance", f"must be from 1e-13 to 1e-3, got {tolerance}; change it.")
     band = checks.share("band", band)
     until = checks.optional_positive("until", until)
-    box = None if bounds is None else checks.bounds("bounds", bounds, len(names))
+    box = None if bounds is None else system.box_of(bounds)
     if starts is not None:
         chosen_starts = Starts(starts)
     elif grid is not None:

@@ -1,5 +1,6 @@
 """Run a model from one start."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,7 +15,8 @@ from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.model import Model
 from neurodyn.core.systems.automaton import Automaton
-from neurodyn.core.systems.real import Flow, Map, RealSystem, stepped, system_of
+from neurodyn.core.systems.finite_steps import stepped
+from neurodyn.core.systems.real import Flow, Map, RealSystem, system_of
 from neurodyn.core.systems.starts import default_end, spelt, start_of
 from neurodyn.solvers import stability
 
@@ -53,22 +55,29 @@ def simulate(
     x = start_of(system, start)
     if signals is not None:
         wanted = signals if isinstance(signals, list | tuple) and signals else [signals]
-        signals = [
-            checks.choice("signals", spelt(name, system.signals), system.signals) for name in wanted
-        ]
+        signals = [entry for name in wanted for entry in _signals_called(name, system.signals)]
     asked = None if times is None else checks.series("times", checks.quantity("times", times))
     end = _checked_end(system, x, until, asked)
 
     if isinstance(system, Automaton):
         run = run_automaton(system, x, int(end), asked, seed)
     elif isinstance(system, Map):
-        run = with_verdict(run_map(system, x, int(end)), band)
+        run = with_verdict(run_map(system, x, int(end), seed), band)
     else:
         run = with_verdict(run_flow(system, x, end, asked, seed), band)
     run = replace(run, chosen=signals)
     if asked is not None:
         run = replace(run, asked=np.searchsorted(run.all_times, asked))
     return _with_finite_steps(run, maps, band) if maps else run
+
+
+def _signals_called(name: object, known: Sequence[str]) -> list[str]:
+    """One signal, or all entries of a vector: h stands for h1, h2, …"""
+    if name not in known and isinstance(name, str):
+        pattern = re.compile(rf"{re.escape(name)}{'_' * name[-1:].isdecimal()}\d+(_\d+)?")
+        if name and (entries := list(filter(pattern.fullmatch, known))):
+            return entries
+    return [checks.choice("signals", spelt(name, known), known)]
 
 
 def _checked_end(

@@ -9,7 +9,7 @@ from neurodyn.core import checks
 from neurodyn.core.checks import Array
 from neurodyn.core.model import System
 from neurodyn.core.results import Columns, Result, Summary, Whole
-from neurodyn.core.systems.real import PYTHON_READINGS, Flow, Map
+from neurodyn.core.systems.real import PYTHON_READINGS, Flow, Map, RealSystem
 from neurodyn.core.systems.state_text import state_text
 from neurodyn.core.wording import duration, listed, measured
 
@@ -65,7 +65,17 @@ class Trajectory(Result):
 
     def read(self, times: Array, states: Array) -> Array:
         """Every signal, a column each."""
-        return self.system.read(times, states)
+        return self.system.read(times, states, self._history)
+
+    def _history(self, times: Array) -> Array:
+        """For delayed signals. Before time 0 the state is the start."""
+        from scipy.interpolate import make_interp_spline
+
+        assert isinstance(self.system, RealSystem)
+        known = np.isfinite(self.all_states).all(axis=1)
+        clock, states = self.all_times[known], self.system.circle.unwound(self.all_states[known])
+        degree = min(3 if self.system.noise is None else 1, len(clock) - 1)
+        return np.asarray(make_interp_spline(clock, states, degree)(np.clip(times, 0, clock[-1])))
 
     def columns(self, times: Array, states: Array) -> dict[str, Array]:
         """The chosen signals by name."""

@@ -5,11 +5,11 @@ import re
 import numpy as np
 
 from neurodyn.circuit.model import Circuit
-from neurodyn.circuit.spice.expressions import Sum, Unit
 from neurodyn.circuit.spice.parts import RESISTOR, VOLTAGE, Part
 from neurodyn.circuit.spice.sources import write_source
 from neurodyn.circuit.spice.writer import TRANSFERS, run_cards, title_line
 from neurodyn.core.checks import Array
+from neurodyn.core.expressions.sums import Sum, Term, Unit
 from neurodyn.core.quantities import spice_number
 from neurodyn.core.signals import Signal
 
@@ -28,10 +28,10 @@ class _Names:
 
 
 def _expression(law: Sum, safe: _Names) -> str:
-    def term(of: str | Unit) -> str:
+    def term(of: Term) -> str:
         if isinstance(of, Unit):
             return TRANSFERS[of.activation].format(z=f"({_expression(of.argument, safe)})")
-        return f"V({safe(of)})"
+        return f"V({safe(str(of))})"
 
     terms = (f"{factor:+.12g}*{term(of)}" for of, factor in law.terms.items())
     return f"{law.constant:.12g}" + "".join(terms)

@@ -4,8 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from types import NoneType
 
-from neurodyn.circuit.spice.expressions import Sum, Unit
 from neurodyn.circuit.spice.parts import CAPACITOR, CURRENT, VOLTAGE, Part, terms_within
+from neurodyn.core.expressions.sums import Sum, Unit
 from neurodyn.core.signals import Signal
 
 

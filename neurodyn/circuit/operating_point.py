@@ -7,9 +7,9 @@ from scipy import sparse
 from scipy.sparse.linalg import ArpackError, eigs
 
 from neurodyn.circuit.model import BEFORE, Circuit, circuit_of
-from neurodyn.circuit.spice.expressions import Sum
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
+from neurodyn.core.expressions.sums import Sum
 from neurodyn.core.model import Model
 from neurodyn.core.results import Result, Summary
 from neurodyn.core.signals import Signal

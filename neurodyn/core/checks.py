@@ -31,6 +31,10 @@ Values: TypeAlias = Annotated[Any, "array"]
 """Numbers in any array-like shape. In a scenario, a key of this type may name a data file."""
 Weights: TypeAlias = Annotated[Any, "weights"]
 """A network's square matrix. In a scenario, its file may also be an edge list or a graph."""
+Parameters: TypeAlias = Annotated[Any, "parameters"]
+"""A table of numbers, arrays and signals. In a scenario, an entry or the whole may name a file."""
+ByName: TypeAlias = Annotated[Any, "by name"]
+"""Values for the states, in their order or in a table by name."""
 File: TypeAlias = Annotated[Any, "file"]
 """In a scenario, a file name given for a key of this type is relative to the scenario."""
 

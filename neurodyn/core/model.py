@@ -1,7 +1,8 @@
 """The two interfaces that analyses rely on: a `Model`, and the `System` that it gives."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Self, TypedDict
 
 import numpy as np
@@ -46,6 +47,8 @@ class Model:
 
 class System(Model):
     """States and the rule that moves them. It is its own model."""
+
+    groups: Mapping[str, Array] = MappingProxyType({})  # the places of each vector state's entries
 
     def system(self) -> Self:
         return self
@@ -99,8 +102,10 @@ class System(Model):
         """Starts with their hidden states added."""
         return starts
 
-    def read(self, times: Times, states: Array) -> Array:
-        """The signals at these times and states, a column each."""
+    def read(
+        self, times: Times, states: Array, history: Callable[[Array], Array] | None = None
+    ) -> Array:
+        """The signals at these times and states, a column each. A delayed one needs the `history`."""
         return states
 
     def energy_of(self, states: Array) -> Array | None:

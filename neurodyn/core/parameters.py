@@ -82,10 +82,15 @@ def assigned(
             checks.choice(key, step, [field.name for field in fields(node)])
             return replace(node, **{step: descend(getattr(node, step), rest, step)})
         if isinstance(step, str):
-            if not isinstance(node, Mapping | None):
+            if not isinstance(node, Mapping | None) and name != "parameters":
                 raise InputError(
                     key, f"reaches into {name}, which is not a table; shorten the key."
                 )
+            if name == "parameters" and key.startswith(("model.", "parameters.")):
+                node = load(name, node) or {}
+                if step not in node:
+                    hint = checks.suggestion(step, node) if node else "add it there."
+                    raise InputError(key, f"is not under the model's `parameters`; {hint}")
             return {**(node or {}), step: descend((node or {}).get(step), rest, step)}
         node = load(name, node)
         try:

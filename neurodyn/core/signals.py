@@ -313,6 +313,32 @@ class PiecewiseLinear(Signal):
         return float(self.times[changes[-1] + 1]) if len(changes) else 0.0
 
 
+@dataclass(frozen=True)
+class Clock(Signal):
+    """Time itself, for equations that use it. They repeat `every` so often, if that is given."""
+
+    every: float | None = None
+    counts: bool = False  # the steps of a map
+
+    def _at(self, time: Times) -> Times:
+        return 1.0 * time
+
+    def breakpoints(self, until: float) -> Array:
+        return np.zeros(1)
+
+    @property
+    def extremes(self) -> tuple[float, float]:
+        return 0.0, self.every or 1.0
+
+    @property
+    def steady_from(self) -> float:
+        return math.inf
+
+    @property
+    def period(self) -> float | None:
+        return self.every
+
+
 def Sampled(
     values: Values, step: float, *, start: float = 0.0, hold: bool = True
 ) -> PiecewiseLinear:

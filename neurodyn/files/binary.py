@@ -100,11 +100,8 @@ def _chosen(path: Path, arrays: dict[str, Matrix], variable: str | None, square:
     return names[0]
 
 
-def read_binary(path: Path, variable: str | None, square: bool) -> tuple[Matrix, str, list[str]]:
-    """The array, its name, and the names of the file's other variables.
-
-    It is the only array of numbers or, if a `square` one is wanted, the only one of those.
-    """
+def read_variables(path: Path) -> tuple[dict[str, Matrix], list[str]]:
+    """The arrays of real numbers by name, and the names of the file's other variables."""
     require_file(path, MOST_BYTES)
     try:
         variables = _load(path)
@@ -114,8 +111,7 @@ def read_binary(path: Path, variable: str | None, square: bool) -> tuple[Matrix,
             if isinstance(value, np.ndarray | sparse.sparray | sparse.spmatrix)
             and value.dtype.kind in "biuf"
         }
-        name = _chosen(path, arrays, variable, square)
-        if sparse.issparse(matrix := arrays[name]):
+        for matrix in filter(sparse.issparse, arrays.values()):
             if max(matrix.shape) > _MOST_SIDE:
                 raise InputError("", f"{path} has over {_MOST_SIDE:,} rows or columns.")
             if hasattr(matrix, "check_format"):
@@ -127,4 +123,14 @@ def read_binary(path: Path, variable: str | None, square: bool) -> tuple[Matrix,
             "",
             f"{path} cannot be read as a {path.suffix} file of numbers ({error}); save it again.",
         ) from None
-    return matrix, name, [other for other in variables if other != name]
+    return arrays, [name for name in variables if name not in arrays]
+
+
+def read_binary(path: Path, variable: str | None, square: bool) -> tuple[Matrix, str, list[str]]:
+    """The array, its name, and the names of the file's other variables.
+
+    It is the only array of numbers or, if a `square` one is wanted, the only one of those.
+    """
+    arrays, others = read_variables(path)
+    name = _chosen(path, arrays, variable, square)
+    return arrays[name], name, [other for other in (*arrays, *others) if other != name]

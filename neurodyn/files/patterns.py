@@ -186,6 +186,19 @@ def _of_rows(key: str, value: Values) -> Patterns:
     )
 
 
+def picture_in(path: Path) -> Patterns | None:
+    """An image, or the drawings in a text file; None for any other file."""
+    if path.suffix.lower() in _IMAGES:
+        return _image(path)
+    if path.suffix.lower() in NOT_TEXT:
+        return None
+    text = read_text(path, 200_000_000)
+    has_drawing = re.search(r"(?m)^[ \t]*[#.?][#.? ]*[#.?][ \t]*$", text)
+    if has_drawing and not re.search(r"(?m)^[-+\d.,; \t]*\d[,; \t]+[-+]?\d", text):
+        return _drawn(text, str(path), is_file=True)
+    return None
+
+
 def _in_file(key: str, file: object) -> Patterns:
     path, layout = file_and_layout(key, file)
     is_folder = len(path.name) < 200 and path.is_dir()
@@ -193,11 +206,9 @@ def _in_file(key: str, file: object) -> Patterns:
         refuse_keys(layout, layout, "images")
         return _folder(key, path) if is_folder else _image(path)
     if not layout and path.suffix.lower() not in NOT_TEXT:
-        text = read_text(path, 200_000_000)
-        has_drawing = re.search(r"(?m)^[ \t]*[#.?][#.? ]*[#.?][ \t]*$", text)
-        if has_drawing and not re.search(r"(?m)^[-+\d.,; \t]*\d[,; \t]+[-+]?\d", text):
-            return _drawn(text, str(path), is_file=True)
-        _refuse_grids(path, text)
+        if drawn := picture_in(path):
+            return drawn
+        _refuse_grids(path, read_text(path, 200_000_000))
     return _of_rows(key, read_table(path, **layout))
 
 

@@ -62,7 +62,7 @@ if TYPE_CHECKING:
 
 NOT_TEXT = (*BINARY_SUFFIXES, ".xlsx", ".xlsm")
 _REMARKS = ("note", "comment", "remark", "description", "reference")
-_EDGE_SUFFIXES = (".edgelist", ".edges", ".el", ".ncol", ".topo")
+EDGE_SUFFIXES = (".edgelist", ".edges", ".el", ".ncol", ".topo")
 
 
 def _as_table(given: object) -> dict[str, object]:
@@ -266,7 +266,7 @@ def _lists_edges(sheet: Sheet, layout: Layout, path: Path) -> bool:
     names = name_columns(sheet)
     if any(map(sheet.repeats_header, {0, *names})):
         return False
-    if named_ends(header) or len(names) > 1 or path.suffix.lower() in _EDGE_SUFFIXES:
+    if named_ends(header) or len(names) > 1 or path.suffix.lower() in EDGE_SUFFIXES:
         return True
     if header:  # in a square, a, b and w may be neurons, but weight is none
         numeric = [heading for k, heading in enumerate(header) if heading and not sheet.is_text(k)]
@@ -308,7 +308,7 @@ def _weights_of(path: Path, layout: Layout, units: bool) -> Labelled:
         return graph
     if suffix == ".topo" and "sign" not in layout:  # RACIPE's codes
         layout = Layout(signs={"1": 1, "2": -1}) | layout
-    sheet = sheet_of(cells, layout, units, square=suffix not in _EDGE_SUFFIXES)
+    sheet = sheet_of(cells, layout, units, square=suffix not in EDGE_SUFFIXES)
     if not named_ends(sheet.header or []) and "source" not in layout:
         sheet = graphs.with_ends_from_names(sheet) or sheet
     if _lists_edges(sheet, layout, path):

@@ -1,4 +1,4 @@
-"""Activations and their slopes on whole vectors, with no branch on the data.
+"""The units' operations and their slopes on whole vectors, with no branch on the data.
 
 libm's tanh, exp and atan take one number at a time. These agree with them to about 1e-15, and
 pass NaN through.
@@ -21,13 +21,17 @@ from neurodyn.kernels.simd import (
 )
 
 NAMES = (
-    *("tanh", "bipolar", "unipolar", "arctan", "relu", "clip", "linear", "sign", "step"),
-    *("square", "exp", "sqrt", "rsqrt"),
+    *("tanh", "bipolar", "unipolar", "arctan", "relu", "clip", "abs", "sign", "step", "above"),
+    *("linear", "square", "exp", "sqrt", "rsqrt"),
+    *("product", "quotient", "power", "gate"),
+    *("log", "floor", "sin", "cos", "erf", "softplus", "bernoulli"),
 )
-TANH, BIPOLAR, UNIPOLAR, ARCTAN, RELU, CLIP, LINEAR, SIGN, STEP, SQUARE, EXP, SQRT, RSQRT = range(
-    len(NAMES)
-)
-PIECEWISE = (RELU, CLIP, SIGN, STEP)  # made of straight pieces
+TANH, BIPOLAR, UNIPOLAR, ARCTAN, RELU, CLIP, ABS, SIGN, STEP, ABOVE = range(10)
+LINEAR, SQUARE, EXP, SQRT, RSQRT = range(10, 15)
+PRODUCT, QUOTIENT, POWER, GATE = range(15, 19)  # these have partners
+LOG, FLOOR, SIN, COS, ERF, SOFTPLUS, BERNOULLI = range(19, len(NAMES))
+PIECEWISE = (RELU, CLIP, ABS, SIGN, STEP, ABOVE)  # made of straight pieces
+UNBENT = (LINEAR, SQUARE, PRODUCT, QUOTIENT, POWER, GATE, LOG, FLOOR)  # with no bend to pass over
 
 _ROUNDER = 1.5 * 2.0**52  # adding and subtracting it rounds to a whole number
 _LN2 = math.log(2)
@@ -55,18 +59,30 @@ def clamp(x: Lanes, low: float, high: float) -> Lanes:
 
 
 @inline
+def rounded(x: Lanes) -> Lanes:
+    return (x + _ROUNDER) - _ROUNDER
+
+
+@inline
 def _reduced(x: Lanes) -> tuple[Lanes, Lanes]:
     """(s, r) with exp(x) = s·exp(r), s a power of two and |r| < 0.35, for |x| < 708."""
-    k = (x * (1 / _LN2) + _ROUNDER) - _ROUNDER
+    k = rounded(x * (1 / _LN2))
     return power_of_two(k), x - k * _LN2
 
 
 @inline
-def _exp(x: Lanes) -> Lanes:
+def exp_parts(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """(s, r, p) with exp(x) = s·(1 + r·p), where x is held within ±700."""
     s, r = _reduced(clamp(x, -700.0, 700.0))
     p = spread(_EXPM1_SERIES[0])
     for i in range(1, 12):
         p = p * r + _EXPM1_SERIES[i]
+    return s, r, p
+
+
+@inline
+def exp(x: Lanes) -> Lanes:
+    s, r, p = exp_parts(x)
     return if_less(700.0, x, math.inf, s + s * (p * r))
 
 
@@ -96,22 +112,42 @@ def _atan(x: Lanes) -> Lanes:
 
 
 @inline
-def activate(code: int, z: Lanes) -> Lanes:
-    if code <= BIPOLAR:
-        return _tanh(z if code == TANH else 0.5 * z)
-    if code in (UNIPOLAR, EXP):
-        grown = _exp(z if code == EXP else 0.0 - z)
-        return grown if code == EXP else 1.0 / (1.0 + grown)
-    if code == ARCTAN:
-        return (2 / math.pi) * _atan((math.pi / 2) * z)
+def piecewise(code: int, z: Lanes) -> Lanes:
     if code == RELU:
         return if_less(z, 0.0, 0.0, z)
     if code == CLIP:
         return clamp(z, -1.0, 1.0)
+    if code == ABS:
+        return magnitude(z)
+    if code == ABOVE:
+        return if_less(0.0, z, 1.0, 0.0 * clamp(z, -1.0, 1.0))
     if code == SIGN:
         return if_less(0.0, z, 1.0, if_less(z, 0.0, -1.0, z))
-    if code == STEP:
-        return if_less(0.0, z, 1.0, if_less(z, 0.0, 0.0, z + 0.5))
+    return if_less(0.0, z, 1.0, if_less(z, 0.0, 0.0, z + 0.5))
+
+
+@inline
+def piecewise_slope(code: int, z: Lanes) -> Lanes:
+    """A kink takes its flat side."""
+    if code == RELU:
+        return if_less(0.0, z, 1.0, 0.0)
+    if code == CLIP:
+        return if_less(magnitude(z), 1.0, 1.0, 0.0)
+    return if_less(0.0, z, 1.0, if_less(z, 0.0, -1.0, 0.0)) if code == ABS else spread(0.0)
+
+
+@inline
+def activate(code: int, z: Lanes) -> Lanes:
+    """The operations before PRODUCT, which are those of networks and circuits."""
+    if code <= BIPOLAR:
+        return _tanh(z if code == TANH else 0.5 * z)
+    if code in (UNIPOLAR, EXP):
+        grown = exp(z if code == EXP else 0.0 - z)
+        return grown if code == EXP else 1.0 / (1.0 + grown)
+    if code == ARCTAN:
+        return (2 / math.pi) * _atan((math.pi / 2) * z)
+    if code < LINEAR:
+        return piecewise(code, z)
     if code == SQUARE:
         return z * z
     if code >= SQRT:
@@ -121,21 +157,19 @@ def activate(code: int, z: Lanes) -> Lanes:
 
 @inline
 def slope(code: int, z: Lanes, a: Lanes) -> Lanes:
-    """f'(z), given a = f(z). A kink takes its flat side."""
+    """f'(z), given a = f(z)."""
     if code <= BIPOLAR:
         return (1.0 if code == TANH else 0.5) * (1.0 - a * a)
     if code == UNIPOLAR:
         return a * (1.0 - a)
     if code == ARCTAN:
         return 1.0 / (1.0 + (math.pi / 2) ** 2 * z * z)
-    if code == RELU:
-        return if_less(0.0, z, 1.0, 0.0)
-    if code == CLIP:
-        return if_less(magnitude(z), 1.0, 1.0, 0.0)
+    if code < LINEAR:
+        return piecewise_slope(code, z)
     if code == SQUARE:
         return z + z
     if code == EXP:
         return a
     if code >= SQRT:
         return 0.5 / a if code == SQRT else -0.5 * a * a * a
-    return spread(1.0 if code == LINEAR else 0.0)
+    return spread(1.0)

@@ -8,10 +8,10 @@ from scipy import sparse
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Matrix, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.forms.activations import ACTIVATIONS, NEURON_ACTIVATIONS
 from neurodyn.core.forms.affine import Affine
 from neurodyn.core.forms.blocks import compact
 from neurodyn.core.forms.form import Form
+from neurodyn.core.forms.operations import NEURON_ACTIVATIONS, OPERATIONS
 from neurodyn.core.model import Model
 from neurodyn.core.signals import Constant
 from neurodyn.core.systems.real import Feedforward
@@ -143,9 +143,9 @@ class Layered(Net):
     def _through(self, x: Array, layers: int) -> Array:
         for w, b, kind in zip(self.weights[:layers], self.biases, self.activations, strict=False):
             net = x @ w.T + b
-            if ACTIVATIONS[kind].jumps:  # a point on a decision surface belongs to neither side
+            if OPERATIONS[kind].jumps:  # a point on a decision surface belongs to neither side
                 net[np.abs(net) <= 1e-12 * (np.abs(x) @ np.abs(w.T) + np.abs(b))] = 0.0
-            x = ACTIVATIONS[kind].value(self.gain * net)
+            x = OPERATIONS[kind].value(self.gain * net)
         return x
 
     def _outputs(self, x: Array) -> Array:
@@ -186,7 +186,7 @@ def radial_values(basis: str, squares: Array) -> Array:
     if kind == "exp":
         # Values below 1e-100 would slow every later product down with subnormal numbers.
         return np.exp(np.maximum(squares, -230, out=squares), out=squares)
-    return ACTIVATIONS[kind].value(squares + offset)
+    return OPERATIONS[kind].value(squares + offset)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

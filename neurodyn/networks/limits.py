@@ -3,8 +3,8 @@
 import numpy as np
 
 from neurodyn.core.checks import Array
-from neurodyn.core.forms.activations import NEURON_ACTIVATIONS
 from neurodyn.core.forms.blocks import to_dense
+from neurodyn.core.forms.operations import NEURON_ACTIVATIONS
 from neurodyn.core.signals import Sampled
 from neurodyn.core.systems.automaton import Automaton
 from neurodyn.core.systems.integer_core import TIE_WIDTH

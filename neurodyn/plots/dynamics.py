@@ -4,14 +4,15 @@ from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from neurodyn.analysis.flows.equilibria import Equilibria
-from neurodyn.analysis.flows.escape import Escapes
+from neurodyn.analysis.flows.escapes import Escapes
 from neurodyn.analysis.flows.lyapunov import Spectrum
 from neurodyn.analysis.flows.manifolds import separatrices
 from neurodyn.analysis.flows.poincare import Section
 from neurodyn.core.checks import Array
-from neurodyn.core.systems.state_text import state_text
+from neurodyn.core.wording import percent
 from neurodyn.plots import phase, style
 from neurodyn.plots.style import INK, PALETTE, View
 
@@ -34,6 +35,17 @@ def _mark_points(result: Equilibria, states: Array, ax: Axes) -> None:
                 label=word,
                 zorder=4,
             )
+    if result.slow_points:
+        slow = np.array([[*point.state, 0.0] for point in result.slow_points])
+        ax.plot(
+            slow[:, 0],
+            slow[:, 1],
+            "s",
+            color=PALETTE[1],
+            markersize=5,
+            label="slow point",
+            zorder=3,
+        )
     kicks = result.quick_kicks if result.solver.system.size == 2 else {}
     for k, (i, kick) in enumerate(pair for pair in kicks.items() if pair[1] is not None):
         label = None if k else "smallest kick out"
@@ -44,10 +56,11 @@ def _mark_points(result: Equilibria, states: Array, ax: Axes) -> None:
 
 def points(result: Equilibria, ax: Axes) -> Axes:
     system, states = result.solver.system, np.array([point.state for point in result.points])
-    box = result.solver.scales.bounds
-    if not result.everywhere:
+    states, box = states.reshape(-1, system.size), np.array(result.solver.scales.bounds)
+    if not result.everywhere and system.network and len(states):  # whose bounds are only a guess
         reach = np.ptp(states, axis=0).max() / 2 or result.solver.scales.size.min()
         box = np.column_stack([states.min(axis=0) - reach, states.max(axis=0) + reach])
+    box[system.circle.places] = -np.pi, np.pi
     limits = (box + np.ptp(box, axis=1, keepdims=True) * [-0.05, 0.05])[:2]
     if system.size == 1:
         x = np.linspace(limits[0, 0], limits[0, 1], 500)
@@ -62,8 +75,7 @@ def points(result: Equilibria, ax: Axes) -> Axes:
     saddles = [p.state for p in result.points if p.type == "saddle" and "delayed" not in p.details]
     for k, curve in enumerate(separatrices(result.solver, saddles[:50])):
         ax.plot(
-            curve[:, 0],
-            curve[:, 1],
+            *system.circle.broken(curve).T,
             color=PALETTE[5],
             linewidth=1.6,
             label=None if k else "separatrix",
@@ -75,6 +87,15 @@ def points(result: Equilibria, ax: Axes) -> Axes:
         title="Equilibria, projected" if system.size > 2 else "Equilibria",
     )
     style.legend(ax)
+    return ax
+
+
+def directions(result: Equilibria, ax: Axes) -> Axes:
+    tally = result.by_unstable_directions
+    ax.bar_label(ax.bar(list(tally), list(tally.values()), color="0.45"))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator("auto", integer=True))
+    ax.set(xlabel="unstable directions", ylabel="equilibria", title="Equilibria by their stability")
     return ax
 
 
@@ -116,7 +137,7 @@ def survival(result: Escapes, ax: Axes) -> Axes:
             [*shares, shares[-1]],
             where="post",
             color=PALETTE[k],
-            label=state_text(result.system, result.points[k]),
+            label=style.literal(result.origin_names[k]),
         )
     style.time_axis(ax, result.system)
     ax.set(ylabel="runs not yet escaped (%)", title="Escape under noise")
@@ -124,12 +145,35 @@ def survival(result: Escapes, ax: Axes) -> Axes:
     return ax
 
 
-def equilibrium_views(result: Equilibria) -> dict[str, View]:
-    return (
-        {"points": View("A separatrix divides two basins.", partial(points, result))}
-        if result.points
-        else {}
+def passages(result: Escapes, ax: Axes) -> Axes:
+    times, outcomes = result.times[0], result.outcomes[0]
+    arrived = times[outcomes >= 0]
+    edges = np.linspace(
+        0, np.quantile(arrived, 0.999), int(np.clip(len(arrived) ** 0.5, 10, 60)) + 1
     )
+    counts = np.bincount(outcomes[outcomes >= 0])
+    for colour, k in zip(PALETTE, np.argsort(-counts)[: np.count_nonzero(counts)], strict=False):
+        shares = 100 * np.histogram(times[outcomes == k], edges)[0] / len(times)
+        label = f"{style.literal(result.names[k])}: {percent(counts[k] / len(times))}"
+        ax.stairs(shares, edges, color=colour, linewidth=1.8, label=label)
+    style.time_axis(ax, result.system)
+    ax.set(ylabel="trials in each bin (%)", title="First-passage times", xlim=(0, None))
+    style.legend(ax)
+    return ax
+
+
+def equilibrium_views(result: Equilibria) -> dict[str, View]:
+    caption = "Each equilibrium, marked by its stability."
+    if result.solver.system.size == 2 and result.solver.is_flow:
+        caption += (
+            " They lie where the nullclines cross, and a saddle's separatrix divides the starts."
+        )
+    found = {"points": View(caption, partial(points, result))}
+    if len(result.by_unstable_directions) > 2:
+        found["directions"] = View(
+            "Stable points have no unstable direction.", partial(directions, result)
+        )
+    return found if result.points or result.slow_points else {}
 
 
 def spectrum_views(result: Spectrum) -> dict[str, View]:
@@ -142,8 +186,12 @@ def section_views(result: Section) -> dict[str, View]:
 
 
 def escape_views(result: Escapes) -> dict[str, View]:
-    return (
-        {"survival": View("From each stable point.", partial(survival, result))}
-        if len(result.times)
-        else {}
-    )
+    found = {}
+    if result.from_start and np.any(result.outcomes >= 0):
+        found["passages"] = View(
+            "When the trials arrive, by their outcome.", partial(passages, result)
+        )
+    if len(result.times):
+        caption = "From the start." if result.from_start else "From each stable point."
+        found["survival"] = View(caption, partial(survival, result))
+    return found

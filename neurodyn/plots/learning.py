@@ -8,7 +8,7 @@ from matplotlib.patches import Ellipse
 from matplotlib.ticker import MaxNLocator
 
 from neurodyn.core.checks import Array
-from neurodyn.core.forms.activations import NEURON_ACTIVATIONS
+from neurodyn.core.forms.operations import NEURON_ACTIVATIONS
 from neurodyn.learning.nets import Layered, Net, Radial
 from neurodyn.learning.prediction import Prediction
 from neurodyn.learning.training import Training, score_of

@@ -49,7 +49,7 @@ def sample_paths(found: Basins) -> list[tuple[int, Array, Array]]:
     for label, clock, path in zip(labels[chosen], clocks, states, strict=True):
         keep = (np.diff(clock, prepend=-1) > 0) & np.isfinite(path).all(axis=1)
         clock, path = clock[keep], path[keep]
-        if solver.is_flow and 3 < len(clock) < 1000:
+        if solver.is_flow and 3 < len(clock) < (5002 if solver.system.circle else 1000):
             fine = np.interp(np.arange(4 * len(clock) - 3) / 4, np.arange(len(clock)), clock)
             clock, path = fine, CubicSpline(clock, path)(fine)
         paths.append((int(label), clock, path))
@@ -68,7 +68,10 @@ def mark_attractors(found: Basins, ax: Axes, filled: bool = True) -> None:
         face = style.colour(i) if filled else "white"
         assert found.solver
         if attractor.kind == "cycle" and found.solver.is_flow:
-            x, y = np.append(x, x[0]), np.append(y, y[0])
+            lap = real_system(found).circle.broken(
+                np.vstack([attractor.states, attractor.states[0]])
+            )
+            x, y = lap[:, shown[0]], lap[:, shown[1]] if len(shown) == 2 else np.zeros(len(lap))
             ax.plot(x, y, color=INK, linewidth=3.5, zorder=4)
             ax.plot(x, y, color=face, linewidth=2, zorder=5)
         elif len(x) > 50:
@@ -117,7 +120,11 @@ def field(system: RealSystem, shown: tuple[int, ...], limits: Array, ax: Axes) -
         ax.plot([], [], color="0.8", linewidth=0.7, label="energy contours")
     for k, dashes in zip(shown, ("--", ":"), strict=True):
         values = motion[:, k].reshape(x.shape)
-        if np.nanmin(values) < 0 < np.nanmax(values):
+        if system.is_flow or k not in system.circle.places:
+            values = np.where(np.isfinite(values), values, np.nan)
+        else:  # half a turn either way is no zero
+            values = np.where(np.abs(values) < 2, values, np.nan)
+        if np.isfinite(values).any() and np.nanmin(values) < 0 < np.nanmax(values):
             look: Look = {"colors": INK, "linewidths": 1.1, "linestyles": dashes}
             ax.contour(x, y, values, [0], **look)
             name = style.literal(f"{system.names[k]} nullcline")
@@ -134,7 +141,7 @@ def portrait(found: Basins, ax: Axes) -> Axes:
         if system.size == 2:
             field(system, shown, frame(found), ax)
         for label, _, path in sample_paths(found):
-            x, y = path[:, shown].T
+            x, y = (system.circle.broken if system.is_flow else np.asarray)(path)[:, shown].T
             jumps = found.solver and not found.solver.is_flow and len(x) > 40
             ax.plot(
                 x,

@@ -201,7 +201,7 @@ def diagram(result: Bifurcations, ax: Axes) -> Axes:
             part = slice(rows[0], rows[-1] + 2)
             ax.plot(
                 branch.values[part],
-                branch.states[part, shown],
+                result.parametrised.middle.system.circle.broken(branch.states[part])[:, shown],
                 "-" if stable else "--",
                 color=INK,
                 linewidth=1.8 if stable else 1,

@@ -7,9 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
 from neurodyn.analysis.trajectory import Trajectory
+from neurodyn.core.checks import Array
 from neurodyn.core.systems.automaton import Automaton
 from neurodyn.core.systems.real import Map, RealSystem
-from neurodyn.plots import style
+from neurodyn.plots import arrays, style
 from neurodyn.plots.style import INK, View
 
 _MOST_LINES = 40
@@ -20,10 +21,21 @@ def _mark_settling(run: Trajectory, ax: Axes) -> None:
         ax.axvline(run.settling_time, color="0.55", linewidth=1, linestyle=":", label="settled")
 
 
-def signals(run: Trajectory, ax: Axes) -> Axes:
+def _columns(run: Trajectory, quantities: bool) -> dict[str, Array]:
+    """The signals to draw: those that were chosen, or else the states or the named quantities."""
     system = run.system
     assert isinstance(system, RealSystem)
     columns = run.columns(run.all_times, run.all_states)
+    if system.is_flow and system.circle:
+        broken = system.circle.broken(run.all_states)
+        columns |= {
+            name: broken[:, system.names.index(name)] for name in system.angles if name in columns
+        }
+    if system.reader and not run.chosen:
+        states = set(system.names)
+        if quantities:
+            return {k: v for k, v in columns.items() if k not in states and np.any(v != v[0])}
+        return {name: v for name, v in columns.items() if name in states}
     if system.state_unit and not run.chosen:
         # Leave out subcircuits' insides, and a crowd's inverses.
         columns = {name: v for name, v in columns.items() if "." not in name} or columns
@@ -31,6 +43,12 @@ def signals(run: Trajectory, ax: Axes) -> Axes:
             name: v for name, v in columns.items() if name.lstrip("/").startswith(("out", "bit"))
         }
         columns = outputs if len(columns) > 8 and outputs else columns
+    return {} if quantities else columns
+
+
+def signals(run: Trajectory, ax: Axes, quantities: bool = False) -> Axes:
+    system, columns = run.system, _columns(run, quantities)
+    assert isinstance(system, RealSystem)
     names, values = list(columns), np.column_stack(list(columns.values()))
     shown = np.unique(np.linspace(0, values.shape[1] - 1, _MOST_LINES).astype(int))
     for k, i in enumerate(shown):
@@ -43,7 +61,8 @@ def signals(run: Trajectory, ax: Axes) -> Axes:
             marker=marker,
             **style.line_style(k, len(shown)),
         )
-    if not system.state_unit:  # a circuit's sources are among its signals already
+    # A circuit's sources are among its signals already, and equations may use theirs in any way.
+    if system.network and not system.state_unit and not quantities:
         times = np.asarray(system.input_time(run.all_times))
         for k, source in enumerate(system.inputs[:4]):
             ax.plot(
@@ -51,9 +70,14 @@ def signals(run: Trajectory, ax: Axes) -> Axes:
             )
     _mark_settling(run, ax)
     style.time_axis(ax, system)
-    ax.set_ylabel("voltage (V)" if system.state_unit == "V" else "state")
-    some = f" ({len(shown)} of {len(system.signals):,} signals)"
-    ax.set_title("Trajectory" + (some if len(shown) < len(system.signals) else ""))
+    ax.set_ylabel(
+        "voltage (V)" if system.state_unit == "V" else "value" if system.reader else "state"
+    )
+    every = len(names) if system.reader else len(system.signals)
+    some = f" ({len(shown)} of {every:,} signals)"
+    ax.set_title(
+        ("Named quantities" if quantities else "Trajectory") + (some if len(shown) < every else "")
+    )
     style.legend(ax)
     return ax
 
@@ -104,7 +128,8 @@ def distance(run: Trajectory, ax: Axes) -> Axes:
         ax.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
         ax.set_ylabel("distance (neurons that differ)")
     else:
-        gap = np.linalg.norm(run.all_states - run.attractor[0], axis=1)
+        assert isinstance(run.system, RealSystem)
+        gap = np.linalg.norm(run.system.circle.gap(run.all_states, run.attractor[0]), axis=1)
         ax.semilogy(run.all_times, np.where(gap > 1e-8 * gap.max(), gap, np.nan), color=INK)
         ax.set_ylabel(style.with_unit("distance", run.system.state_unit))
     _mark_settling(run, ax)
@@ -139,7 +164,11 @@ def views(run: Trajectory) -> dict[str, View]:
     if isinstance(run.system, Automaton):
         found["raster"] = View("Each neuron at each step; dark is on.", partial(raster, run))
     else:
+        found |= arrays.views(run)
         found["signals"] = View("The signals over time.", partial(signals, run))
+        if isinstance(run.system, RealSystem) and run.system.reader and _columns(run, True):
+            caption = "The quantities that the equations name."
+            found["quantities"] = View(caption, partial(signals, run, quantities=True))
     if run.stepped:
         caption = "The same start, followed exactly and in finite steps."
         found["finite_steps"] = View(caption, partial(finite_steps, run))

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from neurodyn.core.checks import Array
-from neurodyn.core.forms.activations import NEURON_ACTIVATIONS
+from neurodyn.core.forms.operations import NEURON_ACTIVATIONS
 from neurodyn.learning.learners.layer import SingleLayer
 from neurodyn.learning.learners.multilayer import flattened
 from neurodyn.learning.nets import Layered

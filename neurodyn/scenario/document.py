@@ -17,6 +17,7 @@ from neurodyn.core.parameters import assigned
 from neurodyn.core.quantities import parse_quantity
 from neurodyn.core.tables.labelled import Labelled
 from neurodyn.core.tables.reading import record_findings, recording
+from neurodyn.files.parameters import read_arrays, read_parameter
 from neurodyn.files.tables import file_and_layout, read_table, read_weights
 from neurodyn.files.text import read_text
 from neurodyn.scenario.catalog import FORMAT, MODELS, RUNNERS_OWN, TABLES, resolve
@@ -146,9 +147,23 @@ class Scenario:
             options[key] = self._loaded(key, options[key])
         for key in checks.keys_of_type(function, checks.File) & options.keys():
             options[key] = self._placed(key, options[key])
+        for key in checks.keys_of_type(function, checks.Parameters) & options.keys():
+            options[key] = self._parameters(options[key])
         if "require" in options:
             options["require"] = self._in_requirements(options["require"])
         return options
+
+    def _parameters(self, given: object) -> object:
+        """Each may name a file of its own, and `file` names one whose arrays all become parameters."""
+        table = {"file": given} if isinstance(given, str) else given
+        if not isinstance(table, dict):
+            return table
+        found: Document = {}
+        if isinstance(table.get("file"), str):
+            with inside("parameters"):
+                found = read_arrays(self._place(table["file"]))
+        own = {name: value for name, value in table.items() if not (found and name == "file")}
+        return found | {name: self._loaded(f"parameters.{name}", v) for name, v in own.items()}
 
     def _in_requirements(self, value: object) -> object:
         """Requirements are tables within a table, and may name files too."""
@@ -181,6 +196,8 @@ class Scenario:
         return self._place(value)
 
     def _loaded(self, key: str, value: object) -> object:
+        if key == "parameters":
+            return self._parameters(value)
         if isinstance(value, dict) and "file" in value and "kind" not in value:
             return self._table(key, value)
         if isinstance(value, list) and any(isinstance(item, dict) for item in value):
@@ -209,7 +226,8 @@ class Scenario:
         if (entry := repr((given, is_network, units))) not in self.files:
             try:
                 path, layout = file_and_layout("file", given)
-                read = read_weights if is_network else read_table
+                read: Callable[..., Labelled] = read_weights if is_network else read_table
+                read = read_parameter if key.startswith("parameters.") else read
                 self.files[entry] = read(self._place(str(path)), units=units, **layout)
             except InputError as error:
                 hint = "" if len(given) > 1 or " = " not in str(error) else _WHERE_KEYS_GO

@@ -23,8 +23,8 @@ from neurodyn.kernels.flows.batch import (
     RESTING,
     RUNNING,
 )
-from neurodyn.kernels.flows.form import PackedForm
-from neurodyn.solvers.compiled import Driver, pack, stiffness_limit
+from neurodyn.solvers.compiled import Driver, stiffness_limit
+from neurodyn.solvers.signs import keeps_sign
 
 __all__ = [
     "ARRIVED",
@@ -82,8 +82,33 @@ class BatchSolver:
     escape: float = 1e12  # times the bounds' reach, at which a trajectory has diverged
 
     @cached_property
-    def _packed(self) -> PackedForm | None:
-        return pack(self.system.form) if self.system.form else None
+    def signed(self) -> Array:
+        """The states of a flow that keep their sign."""
+        if not self.is_flow:
+            return np.zeros(self.system.size, dtype=bool)
+        return keeps_sign(self.system.dynamics, 0.0, self.scales.middle + 0.37 * self.scales.reach)
+
+    def driver(self, tolerance: float) -> Driver | None:
+        """Of the kernels, if they can run this system."""
+        if not (form := self.system.form):
+            return None
+        centre, size = self.scales.centre, self._sizes(tolerance)
+        return Driver(
+            form.compiled.packed, centre, size, self.is_flow, self.system.circle, self.signed
+        )
+
+    def limits(
+        self, duration: float, tolerance: float, rest: float = 0.0, steps: int | None = None
+    ) -> kernel.Limits:
+        n = self.system.size
+        return kernel.Limits(
+            tolerance=tolerance,
+            rest=rest / self.scales.slow,
+            escape=self._escape,
+            steps=steps or self.most_steps,
+            stiff_beyond=stiffness_limit(n, duration, self.scales.slow),
+            traps=np.empty((0, 2, n)),
+        )
 
     @property
     def is_flow(self) -> bool:
@@ -155,7 +180,8 @@ class BatchSolver:
 
         A compiled run also ends inside trapping region k of `traps`, with the status CAUGHT + k.
         With `record`, returns times [start, step] and states [start, step, state]. They begin
-        where the batch was, and a run that ends early repeats its last entry.
+        where the batch was, and a run that ends early repeats its last entry. The batch's angles end
+        wrapped, but those in a flow's record run on without a jump.
         """
         count, n = batch.states.shape
         steps = steps or self.most_steps
@@ -166,26 +192,15 @@ class BatchSolver:
             kept[:, 0, 0], kept[:, 0, 1:] = 0.0, batch.states
         batch.status = np.full(count, RUNNING)
         runs = batch.runs(left, kept)
-        limits = kernel.Limits(
-            tolerance=tolerance,
-            rest=rest / self.scales.slow,
-            escape=self._escape,
-            steps=steps,
-            stiff_beyond=stiffness_limit(n, left.max(initial=0), self.scales.slow),
-            traps=np.array(traps, dtype=float).reshape(-1, 2, n),
+        limits = self.limits(left.max(initial=0), tolerance, rest, steps)
+        self._run(
+            runs,
+            batch.stiff,
+            limits._replace(traps=np.array(traps, dtype=float).reshape(-1, 2, n)),
+            task,
         )
-        if self._packed:
-            centre, size = np.array(self.scales.centre), self._sizes(tolerance)
-            Driver(self._packed, centre, size, self.is_flow).advance(
-                runs, batch.stiff, limits, task
-            )
-        elif self.system.dynamics.takes_rows:
-            self._iterate_rows(runs, limits)
-        remaining = np.flatnonzero(batch.status == RUNNING)
-        for done, start in enumerate(remaining):
-            progress.get()(task, done / len(remaining))
-            self._run_python(runs, limits, int(start))
-
+        if self.system.circle:
+            batch.states[:] = self.system.circle.wrapped(batch.states)
         began, batch.time = batch.time, end_time - left
         if not record:
             return np.empty(0), np.empty(0)
@@ -194,10 +209,37 @@ class BatchSolver:
         kept = kept[np.arange(count)[:, None], rows]
         return end_time[:, None] - kept[:, :, 0], kept[:, :, 1:]
 
+    def _run(self, runs: kernel.Runs, stiff: Array, limits: kernel.Limits, task: str) -> None:
+        if driver := self.driver(limits.tolerance):
+            driver.advance(runs, stiff, limits, task)
+            if self._off_holes(runs):
+                driver.advance(runs, stiff, limits, task)
+        elif self.system.dynamics.takes_rows:
+            self._iterate_rows(runs, limits)
+        remaining = np.flatnonzero(runs.status == RUNNING)
+        for done, start in enumerate(remaining):
+            progress.get()(task, done / len(remaining))
+            self._run_python(runs, limits, int(start))
+
+    def _off_holes(self, runs: kernel.Runs) -> bool:
+        """Restart, a hair's breadth away, the runs that failed on a 0/0 which has a limit."""
+        form = self.system.form
+        if not (
+            form and form.compiled.divides and len(failed := np.flatnonzero(runs.status == FAILED))
+        ):
+            return False
+        states = runs.states[failed]
+        holes = failed[form.compiled.holes(states) & np.isfinite(form(0.0, states)).all(axis=1)]
+        way = np.random.default_rng(0).uniform(0.5, 1, form.size)
+        runs.states[holes] += 1e-9 * way * self.scales.at(runs.states[holes])
+        runs.status[holes], runs.step[holes] = RUNNING, self.launch(states[:1]).step[0]
+        return len(holes) > 0
+
     def _iterate_rows(self, runs: kernel.Runs, limits: kernel.Limits) -> None:
+        circle = self.system.circle
         while len(active := np.flatnonzero(runs.status == RUNNING)):
             before = runs.states[active]
-            runs.states[active] = after = self.system(0.0, before)
+            runs.states[active] = after = circle.wrapped(self.system(0.0, before))
             runs.left[active] -= 1
             runs.taken[active] += 1
             if runs.record.shape[1]:
@@ -205,7 +247,7 @@ class BatchSolver:
                     [runs.left[active], after]
                 )
             with np.errstate(all="ignore"):
-                moved = np.linalg.norm((after - before) / self.scales.at(after), axis=1)
+                moved = np.linalg.norm(circle.gap(after, before) / self.scales.at(after), axis=1)
             ends = [
                 np.isinf(after).any(axis=1),
                 np.isnan(moved),
@@ -223,13 +265,13 @@ class BatchSolver:
         system, scales, duration = self.system, self.scales, runs.left[start]
 
         def arrive(state: Array, left: float) -> int:
-            moved = (state - runs.states[start]) / scales.at(state)
+            moved = system.circle.gap(state, runs.states[start]) / scales.at(state)
             elapsed = runs.left[start] - left
             runs.states[start], runs.left[start] = state, left
             runs.taken[start] += 1
             if runs.record.shape[1]:
                 runs.record[start, runs.taken[start]] = [left, *state]
-            distance = np.linalg.norm((state - scales.centre) / scales.size)
+            distance = np.linalg.norm(scales.offset(state) / scales.size)
             if not distance < limits.escape:
                 return FAILED if np.isnan(distance) else ESCAPED
             if left <= 0:
@@ -251,5 +293,7 @@ class BatchSolver:
                 except SolverError as error:
                     status = ESCAPED if isinstance(error, Runaway) else FAILED
             while status == RUNNING:
-                status = arrive(system(0.0, runs.states[start]), runs.left[start] - 1)
+                status = arrive(
+                    system.circle.wrapped(system(0.0, runs.states[start])), runs.left[start] - 1
+                )
         runs.status[start] = status

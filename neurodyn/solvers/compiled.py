@@ -1,79 +1,33 @@
 """Drive the kernels that step batches, for one form or for a form of each trajectory's own."""
 
+import pickle
+import threading
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
-from scipy import sparse
 
 from neurodyn.core.checks import Array
-from neurodyn.core.forms.affine import Affine
-from neurodyn.core.forms.blocks import is_dense
-from neurodyn.core.forms.form import Form
 from neurodyn.core.resources import for_chunks, thread_count
+from neurodyn.core.systems.angles import NO_ANGLES, Angles
 from neurodyn.kernels import activations, simd
 from neurodyn.kernels.flows import batch as kernel
 from neurodyn.kernels.flows.batch import RUNNING, STIFF, Limits, Runs
-from neurodyn.kernels.flows.form import PackedAffine, PackedForm
-from neurodyn.kernels.flows.steppers import Work
+from neurodyn.kernels.flows.form import PackedForm
+from neurodyn.kernels.flows.steppers import CENTRE, FLOOR, RELATIVE, SIZE, TURN, Work
+from neurodyn.kernels.unrolling import Unrolled, unrolled
+from neurodyn.solvers.signs import TINY
 
 _DEAR = 32  # states, from which an implicit step costs many explicit ones
-
-
 MOST_IMPLICIT = 256  # states; stiff trajectories of larger systems go to SciPy
 
-
-def _pack_rows(affine: Affine, n: int, units_in_turn: bool) -> PackedAffine:
-    height = len(affine)
-    dense, first = [np.empty((height, 0))], n
-    entries = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
-    for block, begin in ((affine.on_x, 0), (affine.on_a, n)):
-        if is_dense(block) and not (units_in_turn and begin) and np.mean(block != 0) > 0.3:
-            dense.append(block)
-            first = min(first, begin)
-        elif block is not None and block.ndim == 1:
-            entries.append((np.arange(height), begin + np.arange(height), block))
-        elif block is not None:
-            listed = sparse.coo_array(block)
-            entries.append((listed.row, begin + listed.col, listed.data))
-    rows, columns, values = map(np.concatenate, zip(*entries, strict=True))
-    order = np.lexsort((columns, rows))
-    return PackedAffine(
-        offset=np.array(affine.offset, dtype=float),
-        dense=np.ascontiguousarray(np.hstack(dense)),
-        first=first,
-        pointers=np.searchsorted(rows[order], np.arange(height + 1)).astype(np.uint32),
-        columns=columns[order].astype(np.uint32),
-        values=values[order],
-    )
-
-
-def pack(form: Form) -> PackedForm:
-    """A form with no inputs, as the kernels take it."""
-    n = len(form.rate)
-    codes = activations.codes_of(form.activations)
-    return PackedForm(_pack_rows(form.drive, n, True), codes, _pack_rows(form.rate, n, False))
-
-
-def _scratch(system: PackedForm, method: int, centre: Array, scale: Array) -> Work:
-    """Room for one thread to step these equations by that method."""
-    n, m, implicit = len(scale), len(system.codes), method == kernel.IMPLICIT
-    heights = (n, n + m, 8 * n, 8 * m, m * implicit, n * n * implicit)
-    x, v, stages, drives, slopes, matrix = map(simd.rows, heights)
-    kinked = not set(activations.PIECEWISE).isdisjoint(system.codes.tolist())
-    chained, reached = bool(np.any(system.drive.columns >= n)), np.zeros(n + m, bool)
-    return Work(
-        x,
-        v,
-        stages,
-        drives,
-        slopes=slopes,
-        matrix=matrix,
-        reached=reached,
-        centre=centre,
-        scale=scale,
-        has_kinks=kinked,
-        chained=chained,
-    )
+# A system's length is about the number of operations in one stage of a step.
+_LONGEST_UNROLLED = 200
+_REPAYS = 100_000  # steps for each of those, which take as long as compiling it does
+_USUAL_STEPS = 50  # of a run
+_MOST_UNROLLED = 16
+_UNROLLED: dict[bytes, Unrolled] = {}
+_UNROLLING = threading.Lock()
 
 
 def stiffness_limit(states: int, duration: float, slow: float) -> float:
@@ -95,11 +49,76 @@ class Driver:
     centre: Array
     size: Array
     is_flow: bool = True
+    angles: Angles = NO_ANGLES
+    signed: Array | bool = False  # the states that keep their sign
+
+    @property
+    def quick_method(self) -> int:
+        return kernel.EXPLICIT if self.is_flow else kernel.ITERATE
+
+    def scratch(
+        self, method: int, taps: range = range(0), unrolled: Unrolled | None = None
+    ) -> Work:
+        """Room for one thread to step by that method. The states `taps` are delayed ones."""
+        n, codes, implicit = (
+            len(self.size),
+            set(self.form.codes.tolist()),
+            method == kernel.IMPLICIT,
+        )
+        m, measures = len(self.form.codes), np.zeros((n, 5))
+        measures[:, CENTRE], measures[:, SIZE], measures[:, RELATIVE] = self.centre, self.size, 1
+        measures[np.flatnonzero(self.angles.moved), RELATIVE] = 0
+        measures[self.angles.places, TURN] = 2 * np.pi
+        measures[:, FLOOR] = np.where(self.signed, TINY * self.size, np.inf)
+        heights = (n, n + m, 8 * n, 8 * m, 2 * m, n * n * implicit, 7 * len(taps))
+        block, ends = simd.rows(sum(heights)), np.cumsum([0, *heights]).tolist()
+        x, v, stages, drives, slopes, matrix, past = (block[a:b] for a, b in pairwise(ends))
+        return Work(
+            x,
+            v,
+            stages,
+            drives,
+            slopes=slopes,
+            matrix=matrix,
+            past=past,
+            reached=np.zeros(n + m, bool),
+            measures=measures,
+            first_tap=taps.start,
+            unrolled=unrolled.address if unrolled else 0,
+            has_kinks=not codes.isdisjoint(activations.PIECEWISE),
+            has_bends=not codes <= set(activations.UNBENT),
+            has_angles=bool(self.angles),
+            chained=bool(np.any(self.form.drive.columns >= n) or self.form.partners.any()),
+        )
 
     @property
     def _per_lane(self) -> bool:
         """Whether each trajectory has matrix entries of its own."""
         return self.form.rate.values.ndim > 1
+
+    def unrolled(self, limits: Limits, steps: float, taps: range = range(0)) -> Unrolled | None:
+        """The quick method's step, compiled for this system, if about that many steps repay it."""
+        form, n = self.form, len(self.size)
+        entries = sum(rows.dense.size + rows.values.size for rows in (form.drive, form.rate))
+        functions = np.count_nonzero(
+            ~np.isin(form.codes, (*range(activations.LINEAR, activations.EXP), activations.PRODUCT))
+        )
+        length = entries + (8 + len(limits.traps)) * n + 25 * functions
+        if self._per_lane or form.address or length > _LONGEST_UNROLLED or steps < _REPAYS * length:
+            return None
+        work, control = self.scratch(self.quick_method, taps), simd.rows(kernel.CONTROL_ROWS)
+        key = pickle.dumps((form, limits, work.measures, taps, self.is_flow))
+        with _UNROLLING:
+            if key not in _UNROLLED:
+                if len(_UNROLLED) == _MOST_UNROLLED:
+                    del _UNROLLED[next(iter(_UNROLLED))]
+                kept = work.x, work.stages[:n], work.drives[: len(form.codes)], control
+                block = np.lib.stride_tricks.as_strided(
+                    work.x, (sum(map(len, work[:7])), simd.LANES)
+                )
+                arguments = form, work, control, limits, self.quick_method
+                _UNROLLED[key] = unrolled(kernel.attempt, arguments, (block, control), kept)
+            return _UNROLLED[key]
 
     def advance(self, runs: Runs, stiff: Array, limits: Limits, task: str = "") -> None:
         """Follow the runs whose status is RUNNING, and mark in `stiff` those that turn out to be.
@@ -108,26 +127,33 @@ class Driver:
         thread pool, and shows its progress under that name.
         """
         runs.status[stiff & (runs.status == RUNNING)] = STIFF
-        self._by_method(kernel.EXPLICIT if self.is_flow else kernel.ITERATE, runs, limits, task)
+        self._by_method(self.quick_method, runs, limits, task)
         stiff |= runs.status == STIFF
         runs.status[runs.status == STIFF] = RUNNING
         if len(self.size) <= MOST_IMPLICIT or self._per_lane:
             self._by_method(kernel.IMPLICIT, runs, limits, task)
 
     def _by_method(self, method: int, runs: Runs, limits: Limits, task: str) -> None:
-        if not np.any(runs.status == RUNNING):
+        if not (running := np.count_nonzero(runs.status == RUNNING)):
             return
+        special = (
+            self.unrolled(limits, int(running) * _USUAL_STEPS)
+            if method == self.quick_method
+            else None
+        )
         follow = kernel.follow_groups if self._per_lane else kernel.follow
 
         def work(chunk: slice, stop: Array) -> None:
-            space = _scratch(self.form, method, self.centre, self.size)
+            space = self.scratch(method, unrolled=special)
             part = Runs(*(column[chunk] for column in runs))
             follow(self.form, part, limits, method, space, simd.rows(kernel.CONTROL_ROWS), stop)
 
         count = len(runs.status)
         if task and not self._per_lane:
             # The last runs of a chunk leave lanes idle, so chunks are as large as an even split allows.
-            size = simd.LANES * min(-(-count // (thread_count() * simd.LANES)), 128)
+            size = simd.LANES * min(
+                -(-count // (thread_count() * simd.LANES)), max(128, count // 256)
+            )
             for_chunks(task, work, count, size, lambda: np.mean(runs.status != RUNNING))
         else:
             work(slice(None), np.zeros(1, np.uint8))

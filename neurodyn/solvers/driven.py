@@ -1,10 +1,11 @@
 """Batches under changing inputs. Each input becomes two extra states, so the kernels see no time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from itertools import pairwise
-from math import gcd, lcm
+from math import ceil, gcd, lcm
 
 import numpy as np
 from scipy import sparse
@@ -14,14 +15,15 @@ from neurodyn.core.errors import InputError, SolverError
 from neurodyn.core.forms.affine import Affine, linear
 from neurodyn.core.forms.blocks import picks
 from neurodyn.core.forms.form import Form
-from neurodyn.core.forms.rules import Rule
+from neurodyn.core.forms.rules import PythonRule, Rule
 from neurodyn.core.resources import progress
 from neurodyn.core.signals import Signal, Sine, Times, breakpoints_between
-from neurodyn.core.systems.real import Flow, Map
+from neurodyn.core.systems.real import Flow, Map, RealSystem
 from neurodyn.core.systems.scales import Scales, scales_of
 from neurodyn.solvers.batch import BatchSolver
 
 _MOST_CYCLES = 64  # periods of any one input in their common period
+_MOST_ITERATES = 1000  # of a map in that period
 
 MOST_PERIODS = 3_000_000  # of a sine in one run
 _STRETCH = 261.8  # periods at most between readings, so that a stretch stays within its steps
@@ -50,16 +52,33 @@ def generator(source: Signal, begin: float, end: float) -> tuple[Array, Array, A
     )
 
 
-def without_time(form: Form, begin: float, end: float) -> tuple[Form, Array]:
-    """The form between two breakpoints of its inputs, with their generators as last states; and those states."""
-    n, p = form.size, len(form.inputs)
-    turns, pushes, states = zip(
-        *(generator(source, begin, end) for source in form.inputs), strict=True
-    )
-    turning = sparse.block_diag(list(map(sparse.csr_array, turns)))
-    rate = Affine(np.concatenate(pushes), turning @ picks(range(n, n + 2 * p), n + 2 * p))
-    u = linear(on_x=picks(range(n, n + 2 * p, 2), n + 2 * p))
-    return replace(form, readout=None).with_states(rate, u), np.concatenate(states)
+@dataclass(frozen=True, eq=False)
+class Legs:
+    """A rule between the breakpoints of its inputs, with their generators as last states."""
+
+    rule: Rule
+    known: dict[bytes, Rule] = field(default_factory=dict)  # by the generators' equations
+
+    def __call__(self, begin: float, end: float) -> tuple[Rule, Array]:
+        """The rule with no time in it, and the generators' states at `begin`."""
+        if not self.rule.inputs:
+            return self.rule, np.zeros(0)
+        generators = [generator(source, begin, end) for source in self.rule.inputs]
+        turns, pushes, states = zip(*generators, strict=True)
+        if (key := b"".join(part.tobytes() for part in (*turns, *pushes))) not in self.known:
+            self.known[key] = self._without_time(turns, np.concatenate(pushes))
+        return self.known[key], np.concatenate(states)
+
+    def _without_time(self, turns: Sequence[Array], push: Array) -> Rule:
+        rule, n = self.rule, self.rule.size
+        size = n + len(push)
+        turning = sparse.block_diag(list(map(sparse.csr_array, turns)))
+        if not isinstance(rule, Form):  # whose one input is its clock
+            return PythonRule(lambda _, y: np.append(rule(y[n], y[:n]), turns[0] @ y[n:]), size)
+        rate = Affine(push, turning @ picks(range(n, size), size))
+        return replace(rule, readout=None).with_states(
+            rate, linear(on_x=picks(range(n, size, 2), size))
+        )
 
 
 def with_generators(scales: Scales, inputs: tuple[Signal, ...]) -> Scales:
@@ -75,7 +94,8 @@ def common_period(inputs: tuple[Signal, ...]) -> tuple[float, float]:
         raise InputError(
             "",
             "This is not defined while the input changes with time, unless it is periodic; "
-            "make the input constant or periodic, or simulate instead.",
+            "make the input constant or periodic, give the `period` of equations that use t, or "
+            "simulate instead.",
         )
     ratios = [Fraction(period / periods[0]).limit_denominator(_MOST_CYCLES) for period in periods]
     common = Fraction(lcm(*(r.numerator for r in ratios)), gcd(*(r.denominator for r in ratios)))
@@ -101,7 +121,7 @@ class Passage(Rule):
     begin: float
     end: float
     step_limit: int = BatchSolver.step_limit
-    known: dict[bytes, BatchSolver] = field(default_factory=dict)  # by the generators' equations
+    known: dict[Rule, BatchSolver] = field(default_factory=dict)
 
     takes_rows = True
 
@@ -109,17 +129,17 @@ class Passage(Rule):
     def size(self) -> int:
         return self.flow.size
 
+    @cached_property
+    def _legs(self) -> Legs:
+        return Legs(self.flow.dynamics)
+
     def leg(self, begin: float, end: float) -> tuple[BatchSolver, Array]:
         """The solver between two breakpoints, and the generators' states at the first."""
-        assert self.flow.form
-        generators = [generator(source, begin, end) for source in self.flow.inputs]
-        key = b"".join(turn.tobytes() + push.tobytes() for turn, push, _ in generators)
-        if key not in self.known:
-            form = without_time(self.flow.form, begin, end)[0]
-            self.known[key] = BatchSolver(
-                Flow(form), with_generators(self.scales, self.flow.inputs), self.step_limit
-            )
-        return self.known[key], np.concatenate([state for _, _, state in generators])
+        rule, generators = self._legs(begin, end)
+        if rule not in self.known:
+            scales = with_generators(self.scales, self.flow.inputs)
+            self.known[rule] = BatchSolver(Flow(rule), scales, self.step_limit)
+        return self.known[rule], generators
 
     def across(self, states: Array, begin: float, end: float) -> Array:
         """Infinite where a run diverges, and NaN where it could not be followed."""
@@ -138,9 +158,30 @@ class Passage(Rule):
         return states.reshape(x.shape)
 
 
+@dataclass(frozen=True, eq=False)
+class Iterates(Rule):
+    """The same for a driven map, from step `begin` to step `end`."""
+
+    system: Map
+    begin: int
+    end: int
+
+    takes_rows = True
+
+    @property
+    def size(self) -> int:
+        return self.system.size
+
+    def __call__(self, time: Times, x: Array) -> Array:
+        with np.errstate(all="ignore"):
+            for k in range(self.begin, self.end):
+                x = self.system.circle.wrapped(self.system(k * self.system.step, x))
+        return x
+
+
 def integrate_many_periods(flow: Flow, start: Array, wanted: Array) -> tuple[Array, Array]:
     """One run through so many periods of its input that SciPy would take minutes."""
-    from neurodyn.solvers.single.integrate import refined_run
+    from neurodyn.solvers.single.integrate import refined_run, steps
 
     # Times off any regular grid, so that a plot shows the wave's envelope and not an alias of it.
     scattered = np.random.default_rng(0).uniform(0, wanted[-1], 3000)
@@ -154,7 +195,7 @@ def integrate_many_periods(flow: Flow, start: Array, wanted: Array) -> tuple[Arr
                 f"t = {begin + MOST_PERIODS / wave.frequency:.3g}.",
             )
         times = np.union1d(times, np.arange(begin, end, _STRETCH / wave.frequency))
-    scales = scales_of(flow)
+    scales = scales_of(flow, starts=None if flow.network else start[None])
 
     def run(size: Array) -> tuple[Array, Array]:
         own = replace(scales, size=np.minimum(scales.size, size), origin=start)
@@ -167,6 +208,8 @@ def integrate_many_periods(flow: Flow, start: Array, wanted: Array) -> tuple[Arr
             if np.isinf(after).any():
                 break
             if np.isnan(after).any():
+                if not flow.network:  # SciPy's run can say which line failed
+                    list(steps(flow, states[k], begin, end, own.size))
                 raise SolverError(
                     f"The solver cannot pass t = {begin:g}. If the state chatters across a jump of "
                     "sign or step, use tanh or unipolar with a high gain instead."
@@ -177,19 +220,51 @@ def integrate_many_periods(flow: Flow, start: Array, wanted: Array) -> tuple[Arr
     return refined_run(flow, start, wanted[-1], run)
 
 
-def stroboscopic(flow: Flow, scales: Scales, step_limit: int) -> tuple[Map, Passage]:
+def _whole_steps(system: Map) -> tuple[int, int]:
+    """The least number of a map's steps that spans whole periods, and the first multiple of it to use."""
+    period, first = (time / system.step for time in common_period(system.inputs))
+    ratio = Fraction(period).limit_denominator(_MOST_CYCLES)
+    if abs(ratio / period - 1) > 1e-9 or ratio.numerator > _MOST_ITERATES:
+        raise InputError(
+            "",
+            f"The input changes with time, and does not repeat after a whole number of up to "
+            f"{_MOST_ITERATES:,} steps; change its period, or simulate instead.",
+        )
+    return ratio.numerator, ratio.numerator * ceil(first / ratio.numerator - 1e-9)
+
+
+def strobe_period(system: RealSystem) -> float:
+    """In a flow's time or a map's steps."""
+    return _whole_steps(system)[0] if isinstance(system, Map) else common_period(system.inputs)[0]
+
+
+def stroboscopic(system: RealSystem, scales: Scales, step_limit: int) -> tuple[Map, Rule]:
     """The map over one period of the inputs, and the passage from time 0 to where it takes over."""
-    period, first = common_period(flow.inputs)
+    rules: list[Rule]
+    if isinstance(system, Flow):
+        period, first = common_period(system.inputs)
+        rules = [
+            Passage(system, scales, *span, step_limit)
+            for span in ((first, first + period), (0.0, first))
+        ]
+    else:
+        assert isinstance(system, Map)
+        steps, begin = _whole_steps(system)
+        rules, period = [Iterates(system, begin, begin + steps), Iterates(system, 0, begin)], steps
     strobe = Map(
-        Passage(flow, scales, first, first + period, step_limit),
-        names=flow.names,
+        rules[0],
+        names=system.names,
         bounds=scales.bounds,
-        state_unit=flow.state_unit,
-        hidden=flow.hidden,
+        state_unit=system.state_unit,
+        hidden=system.hidden,
+        hidden_start=system.hidden_start,
+        angles=system.angles,
+        groups=system.groups,
         step=period,
         notes=[
+            *system.notes,
             f"The state is sampled once in each period of the input, {period:.6g}; "
-            "a step is one period."
+            "a step is one period.",
         ],
     )
-    return strobe, Passage(flow, scales, 0.0, first, step_limit)
+    return strobe, rules[1]

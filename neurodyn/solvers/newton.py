@@ -111,7 +111,12 @@ AT_REST = Criteria(iterations=60, residual=1e-10)
 
 
 def polish(
-    system: RealSystem, x: Array, scale: Array, longest: float = 1.0, longest_grows: bool = False
+    system: RealSystem,
+    x: Array,
+    scale: Array,
+    longest: float = 1.0,
+    longest_grows: bool = False,
+    criteria: Criteria = AT_REST,
 ) -> Array | None:
     """The point of rest that Newton's method reaches from x in steps of at most `longest` scales."""
 
@@ -125,6 +130,6 @@ def polish(
         return residual / reach, scale_rows(matrix, 1 / reach)
 
     point = solve(
-        equations, x, scale, replace(AT_REST, longest=longest, longest_grows=longest_grows)
+        equations, x, scale, replace(criteria, longest=longest, longest_grows=longest_grows)
     )
     return point if np.isfinite(point).all() else None

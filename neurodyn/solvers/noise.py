@@ -1,140 +1,234 @@
-"""Flows with white noise added to their rates, by Strang splitting.
+"""Flows and maps with white noise: choose the grid of their kicks, and drive the kernel."""
 
-A step is half its kick, the flow without noise, and the other half. The flow is taken by Bogacki
-and Shampine's pair of orders 3 and 2, in shorter pieces wherever its error or a unit's bend asks.
-"""
-
-from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from neurodyn.core.checks import Array
-from neurodyn.core.errors import InputError
-from neurodyn.core.forms.blocks import apply
-from neurodyn.core.resources import progress
-from neurodyn.core.systems.real import Flow
-from neurodyn.core.systems.scales import scales_of
-from neurodyn.solvers.single.bends import Bends
+from neurodyn.core.errors import InputError, SolverError
+from neurodyn.core.forms.blocks import apply, to_dense
+from neurodyn.core.forms.form import SMALL, Form
+from neurodyn.core.resources import for_chunks, progress, require_memory, thread_count
+from neurodyn.core.systems.real import RealSystem
+from neurodyn.core.systems.scales import Scales, scales_of
+from neurodyn.core.systems.state_text import outside_domain
+from neurodyn.kernels import simd
+from neurodyn.kernels.flows.batch import ARRIVED, FAILED, OUT_OF_STEPS, RUNNING, Limits
+from neurodyn.kernels.flows.noise import NOISE_ROWS, Faces, Grid, Trials, follow_noisy
+from neurodyn.solvers.open_rule import OpenRule
 from neurodyn.solvers.single.integrate import ENDLESS, run_breakpoints
 
-MOST_STEPS = 5_000_000
+MOST_STEPS = 50_000_000
+_SHARE = 0.1  # of the shortest time in a system, which is its step
 _TOLERANCE = 1e-5  # per step, of a state's scale
 _DROWNED = 0.02  # the share of a step's kick below which an error cannot matter
-_MOST_HALVINGS = 12
+_MOST_PIECES = 100_000  # steps of the flow between two kicks
+_USUAL_STEPS = 1000  # of a trial that may arrive
+_STRETCH = 2**16  # steps between reports of progress
+_PILOTS, _PILOT_STEPS = 8, 2000
+NO_FACES = Faces(np.zeros((0, 0)), np.zeros((0, 0), dtype=int), *np.zeros((3, 0, 0)))
 
 
-def _unit_rate(flow: Flow, leak: float) -> float:
+def _unit_rate(form: Form, noise: Array, leak: float) -> float:
     """How fast the units can change what the states do.
 
     A steep bend counts only as far as the noise resolves it: the time in which its whole swing
     moves a drive as far as the noise does.
     """
-    form = flow.form
-    assert form
     m, into, out_of = len(form.drive), form.drive.magnitudes().on_x, form.rate.magnitudes().on_a
     steepest = np.maximum(*(form.slopes(np.full(m, z)) for z in (0.0, 1e-3)))
-    by_slope = float(np.max(apply(out_of, steepest * apply(into, np.ones(flow.size)))))
+    by_slope = float(np.max(apply(out_of, steepest * apply(into, np.ones(form.size)))))
     if into is None or out_of is None or form.where(lambda kind: kind.high == np.inf).any():
         return by_slope
     swing = apply(
         into, apply(out_of, np.ptp(form.values(np.outer([-9e9, 9e9], np.ones(m))), axis=0))
     )
-    by_noise = float(
-        np.max(swing**2 / (apply(into**2, np.asarray(flow.noise) ** 2) + 1e-300 * (1 + swing**2)))
-    )
+    by_noise = float(np.max(swing**2 / (apply(into**2, noise**2) + 1e-300 * (1 + swing**2))))
     return min(by_noise, max(by_slope, 30 * leak if form.jumps else 0))
 
 
-def noise_step(flow: Flow, until: float, longest: float = np.inf) -> float:
-    """A tenth of the shortest time that the network or its inputs can have, and within its delay."""
-    assert flow.form
-    leak = float(np.max(apply(flow.form.rate.magnitudes().on_x, np.ones(flow.size))))
-    periods = [source.period for source in flow.inputs if source.period]
-    shortest = min([1 / (leak + _unit_rate(flow, leak)), *periods])
-    step = min(0.1 * shortest, flow.delay or np.inf, longest)
-    if until > MOST_STEPS * step:
+def _grid(stops: Array, step: float) -> tuple[Array, Array]:
+    """Times that divide each gap between the stops evenly, and the stops' places among them."""
+    if stops[-1] > MOST_STEPS * step:
         raise InputError(
             "until",
-            f"= {until:g} takes over {MOST_STEPS:,} noisy steps of {step:.3g}; shorten the run.",
+            f"= {stops[-1]:g} takes over {MOST_STEPS:,} noisy steps of {step:.3g}; shorten the run.",
         )
-    return float(step)
+    places = np.cumsum([0, *np.ceil(np.diff(stops) / step * (1 - 1e-12))]).astype(int)
+    require_memory(20.0 * places[-1], "until", f"= {stops[-1]:g}", "shorten the run")
+    return np.interp(np.arange(places[-1] + 1), places, stops), places
 
 
-class NoisyRuns:
-    """Rows of states on their way from `starts`, which are also their past before time 0."""
+@dataclass(frozen=True, eq=False)
+class Noisy:
+    """Trials from `starts`, which are also their past before time 0."""
 
-    def __init__(self, flow: Flow, starts: Array, seed: int) -> None:
-        assert flow.form
-        self.flow, self.form, self.generator = flow, flow.form, np.random.default_rng(seed)
-        self.scales, self.states, self.time = scales_of(flow, starts=starts), starts, 0.0
-        self.bends = Bends(flow.form, _TOLERANCE * self.scales.size / 10)
-        self.times, self.past = [-flow.delay, 0.0], [starts, starts]
+    system: RealSystem
+    starts: Array
+    seed: int
 
-    def keep(self, rows: Array) -> None:
-        self.states, self.past = self.states[rows], [states[rows] for states in self.past]
+    @cached_property
+    def scales(self) -> Scales:
+        return scales_of(self.system, starts=self.starts)
 
-    def _seen(self, time: float, x: Array) -> Array:
-        if not self.flow.delay:
-            return x
-        time -= self.flow.delay
-        k = min(max(bisect_right(self.times, time), 1), len(self.times) - 1)
-        share = (time - self.times[k - 1]) / (self.times[k] - self.times[k - 1])
-        return np.asarray(self.past[k - 1] + share * (self.past[k] - self.past[k - 1]))
+    def _quickest_rate(self, states: Array) -> float:
+        """Of a network, anywhere. Of other rules, at nine in ten of these states."""
+        system = self.system
+        if form := system.network:
+            leak = float(np.max(apply(form.rate.magnitudes().on_x, np.ones(form.size))))
+            return leak + _unit_rate(form, system.noise, leak)
+        states = states[np.isfinite(states).all(axis=1)]
+        rates, probed = [0.0], system.forgiving()
+        for x in states[:: len(states) // (60 if system.size < 30 else 10) + 1]:
+            with np.errstate(all="ignore"):
+                jacobian = probed.jacobian(0.0, x, self.scales.at(x))
+            if np.isfinite(bound := abs(jacobian).sum(axis=1).max()):
+                small = system.size <= SMALL
+                rates.append(
+                    np.abs(np.linalg.eigvals(to_dense(jacobian))).max() if small else bound
+                )
+        return float(np.quantile(rates, 0.9, method="higher"))
 
-    def _rate(self, time: float, x: Array) -> tuple[Array, Array]:
-        u = self.form.inputs_at(time)
-        z, a = self.form.units(self._seen(time, x), u)
-        return self.form.rate(x, a, u), z
+    def step_for(self, states: Array, longest: float) -> float:
+        """A share of the shortest time that the system has at these states, and within its delays."""
+        if not (system := self.system).is_flow:
+            return 1.0
+        times = [source.period for source in system.inputs if source.period]
+        times.append(1 / (self._quickest_rate(states) + 1e-300))
+        if system.tapped:
+            times.append(system.tapped.delays.min() / (_SHARE if system.network else 1))
+        return min(_SHARE * min(times), longest)
 
-    def _drifted(self, x: Array, begin: float, end: float, kick: Array, halvings: int = 0) -> Array:
-        h = end - begin
-        margin = 4 * np.spacing(end)  # the inputs are read on this side of a breakpoint
-        k1, z1 = self._rate(begin + margin, x)
-        k2, z2 = self._rate(begin + h / 2, x + h / 2 * k1)
-        k3, _ = self._rate(begin + 0.75 * h, x + 0.75 * h * k2)
-        after: Array = x + h / 9 * (2 * k1 + 3 * k2 + 4 * k3)
-        k4, z4 = self._rate(end - margin, after)
-        error = h / 72 * np.abs(6 * k2 + 8 * k3 - 5 * k1 - 9 * k4)
-        rough = np.any(error > _TOLERANCE * self.scales.at(x) + _DROWNED * kick, axis=1)
-        # Where the kicks outrun the flow they sample the bends, and no step can pass one unseen.
-        if (driven := np.any(np.abs(after - x) > 3 * kick, axis=1)).any():
-            rough |= driven & self.bends.hidden(np.array([z1, z2, z4]))
-        if halvings == _MOST_HALVINGS or not rough.any():
-            return after
-        if not self.flow.delay:  # the others need no second try, but the past has a row for each
-            x = x[rough]
-        half = self._drifted(x, begin, begin + h / 2, kick, halvings + 1)
-        half = self._drifted(half, begin + h / 2, end, kick, halvings + 1)
-        after[slice(None) if self.flow.delay else rough] = half
-        return after
+    def refined(self, step: float, states_of: Callable[[float], Array]) -> float:
+        """The step at which runs visit no states that ask for a much shorter one."""
+        while True:
+            states = states_of(step)
+            if self.system.network or (needed := self.step_for(states, step)) > 0.6 * step:
+                return step
+            step = max(needed, step / 100)
 
-    def step_to(self, time: float) -> None:
-        """No input may have a breakpoint before `time`, nor may that be over a delay ahead."""
-        kick = self.flow.noise * np.sqrt((time - self.time) / 2)
-        before, after = kick * self.generator.standard_normal((2, *self.states.shape))
-        with np.errstate(all="ignore"):
-            self.states = self._drifted(self.states + before, self.time, time, kick) + after
-        self.time = time
-        if self.flow.delay:
-            self.times.append(time)
-            self.past.append(self.states)
-            if self.times[len(self.times) // 2] < time - self.flow.delay:
-                del self.past[: len(self.times) // 2], self.times[: len(self.times) // 2]
+    def piloted_step(self, longest: float, until: float) -> float:
+        """From a few brief runs, unless the system is a network."""
+        step = self.step_for(self.starts, min(longest, until))
+        if self.system.network or not self.system.is_flow:
+            return step
+        pilots = Noisy(self.system, np.resize(self.starts, (_PILOTS, self.system.size)), self.seed)
+        steps = _PILOT_STEPS if self.system.form else _PILOT_STEPS // 20
+
+        def visited(step: float) -> Array:
+            times = np.linspace(0, min(until, steps * step), 13)
+            return pilots.follow(step, times, strict=False).record.reshape(-1, self.system.size)
+
+        return self.refined(step, visited)
+
+    def _trials(self, rule: OpenRule, times: Array, marks: int, home: Array | int) -> Trials:
+        (count, n), size = self.starts.shape, rule.rule.size + 2 * len(rule.rule.inputs)
+        slots = 1
+        if len(rule.delays):
+            slots += 2 + int(
+                np.max(np.arange(len(times)) - times.searchsorted(times - rule.delays.max()))
+            )
+        require_memory(
+            8.0 * count * (size + n * (slots + marks)), "trials", f"= {count:,}", "use fewer"
+        )
+        record = np.full((count, marks, n), np.nan)
+        record[:, :1] = self.starts[:, None]
+        return Trials(
+            states=np.pad(self.starts, [(0, 0), (0, size - n)]),
+            seeds=np.random.SeedSequence(self.seed).generate_state(count, np.uint64),
+            home=np.full(count, home),
+            status=np.full(count, ARRIVED),
+            time=np.full(count, np.inf),
+            past=np.repeat(self.starts[:, None, : n * (slots > 1)], slots, axis=1),
+            record=record,
+        )
+
+    def follow(
+        self,
+        step: float,
+        wanted: Array,
+        faces: Faces = NO_FACES,
+        home: Array | int = -1,
+        strict: bool = True,
+    ) -> Trials:
+        """To the last `wanted` time, with a record at each. If `strict`, a trial that fails raises."""
+        system, noisy = self.system, np.flatnonzero(self.system.noise)
+        breakpoints = run_breakpoints(system, wanted[-1])
+        stops = np.union1d(wanted, breakpoints)
+        times, places = _grid(stops, step)
+        marks = np.full(len(times), -1, dtype=np.int32)
+        marks[places[stops.searchsorted(wanted)]] = np.arange(len(wanted))
+        size = self.scales.size + _DROWNED / _TOLERANCE * system.noise * np.sqrt(step / 2)
+        rule = OpenRule(system, self.starts[0], self.scales.centre, size)
+        trials = self._trials(rule, times, len(wanted), home)
+        ends = np.union1d(
+            places[stops.searchsorted(breakpoints)], np.arange(0, len(times), _STRETCH)
+        )
+        for first, last in pairwise(ends.tolist()):
+            trials.status[trials.status == ARRIVED] = RUNNING
+            grid = Grid(
+                times, marks, first, last, noisy, system.noise[noisy], rule.sources, rule.delays
+            )
+            if np.any(trials.status == RUNNING):
+                _advance(rule, grid, trials, faces)
+        if strict and len(failed := np.flatnonzero(np.isin(trials.status, (FAILED, OUT_OF_STEPS)))):
+            raise _failure(rule, trials, failed[0])
+        return trials
 
 
-def integrate_noisy(flow: Flow, start: Array, wanted: Array, seed: int) -> Array:
+def _advance(rule: OpenRule, grid: Grid, trials: Trials, faces: Faces) -> None:
+    count, rows = len(trials.status), NOISE_ROWS + len(grid.noisy) + 2 * len(faces.scores)
+    with rule.leg(grid.times[grid.first], grid.times[grid.last]) as (driver, generators):
+        trials.states[trials.status == RUNNING, rule.rule.size :] = generators
+        traps, method = np.empty((0, 2, len(driver.size))), driver.quick_method
+        limits = Limits(_TOLERANCE, 0.0, ENDLESS, _MOST_PIECES, np.inf, traps)
+        special = driver.unrolled(limits, count * min(len(grid.times), _USUAL_STEPS), rule.taps)
+
+        def work(chunk: slice, stop: Array) -> None:
+            part, space = (
+                Trials(*(column[chunk] for column in trials)),
+                driver.scratch(method, rule.taps, special),
+            )
+            follow_noisy(
+                driver.form, grid, part, faces, limits, method, space, simd.rows(rows), stop
+            )
+
+        def share() -> float:
+            done = np.mean(trials.status != RUNNING)
+            return float(grid.first + done * (grid.last - grid.first)) / len(grid.times)
+
+        if count <= simd.LANES or driver.form.address:  # a Python rule may not be safe in threads
+            progress.get()("Following noisy runs", share())
+            work(slice(None), np.zeros(1, np.uint8))
+        else:
+            size = max(
+                count // (4 * thread_count()) + 1, min(8 * simd.LANES, count // thread_count() + 1)
+            )
+            for_chunks("Following noisy runs", work, count, size, share)
+
+
+def _failure(rule: OpenRule, trials: Trials, trial: int) -> SolverError:
+    system, time, state = rule.system, trials.time[trial], trials.states[trial]
+    if fault := rule.fault(time, state):
+        return outside_domain(system, fault, f"t = {time:.6g}", state)
+    return SolverError(
+        f"A noisy run cannot pass t = {time:g}. It leaves the rule's domain, blows up, or chatters "
+        "on a jump; check the model, or use less noise."
+    )
+
+
+def integrate_noisy(system: RealSystem, start: Array, wanted: Array, seed: int) -> Array:
     """The state at each wanted time. Once it has run away, the rest are NaN."""
-    until, runs = wanted[-1], NoisyRuns(flow, start[None], seed)
-    step, breakpoints = noise_step(flow, until), run_breakpoints(flow, until)
-    stops = np.union1d(wanted, [*breakpoints, *np.minimum(breakpoints + flow.delay, until)])
-    states = np.full((len(stops), flow.size), np.nan)
-    states[0] = start
-    for k, (begin, end) in enumerate(pairwise(stops), 1):
-        progress.get()("Following noisy runs", begin / until)
-        for time in np.linspace(begin, end, int(np.ceil((end - begin) / step)) + 1)[1:]:
-            runs.step_to(time)
-        if not np.abs(runs.states).max() < ENDLESS:
-            break
-        states[k] = runs.states[0]
-    return np.asarray(states[np.searchsorted(stops, wanted)])
+    if len(wanted) == 1:
+        return start[None]
+    noisy, runs = Noisy(system, start[None], seed), []
+
+    def states_of(step: float) -> Array:
+        runs.append(noisy.follow(step, wanted).record[0])
+        return np.asarray(runs[-1] if np.isfinite(runs[-1][-1]).all() else runs[-1][:1])
+
+    noisy.refined(noisy.piloted_step(np.diff(wanted).max(), wanted[-1]), states_of)
+    return np.asarray(runs[-1])

@@ -68,7 +68,7 @@ def on_kink(system: RealSystem, point: Array, scale: Array) -> bool:
     )
     with np.errstate(all="ignore"):
         here = system(0.0, point)
-        ahead, behind = system(0.0, point + nudges) - here, system(0.0, point - nudges) - here
+        ahead, behind = (system.change(system(0.0, point + way), here) for way in (nudges, -nudges))
     return not np.all(np.abs(ahead + behind) <= 1e-3 * np.abs(ahead - behind).max(axis=0))
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.integrate import quad, solve_ivp
 
 import neurodyn as nd
-from neurodyn.core.forms.activations import NEURON_ACTIVATIONS
+from neurodyn.core.forms.operations import NEURON_ACTIVATIONS
 
 SMOOTH = ["tanh", "bipolar", "unipolar", "arctan"]
 

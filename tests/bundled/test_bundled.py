@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from scipy.integrate import quad, solve_ivp
 from scipy.linalg import expm
+from scipy.ndimage import binary_fill_holes
 from scipy.optimize import brentq, fsolve
 from scipy.special import expit
 
@@ -81,6 +82,84 @@ def examples(name):
 def accuracy(name):
     x, labels = examples(name)
     return np.mean(nd.load("out/model.json").predict(x).astype(str) == labels)
+
+
+# Equations
+
+
+@answer
+def wilson_cowan(basins, **_):
+    def rule(_, x):
+        drives = np.array([1.3, 2]) * ([[16, -12], [15, -3]] @ x + [1.25 - 4, -3.7])
+        return -x + (1 - x) * (expit(drives) - expit(-np.array([1.3 * 4, 2 * 3.7])))
+
+    [cycle] = basins["attractors"]
+    assert cycle["period"] == near(period(rule, [0.1, 0.1], 0.15))
+
+
+@answer
+def fitzhugh_nagumo(bifurcation, equilibria, **_):
+    """The trace of the Jacobian vanishes where v² = 1 − 0.064."""
+    v = np.array([-1, 1]) * 0.936**0.5
+    assert [e["value"] for e in bifurcation["events"]] == near((v + 0.7) / 0.8 - v + v**3 / 3)
+    assert equilibria["complete"]
+
+
+@answer
+def decision(escape, **_):
+    """Against Euler steps of the gating, under the exact update of the coloured noise."""
+    generator, step, trials = np.random.default_rng(0), 2e-4, 1500
+    gating, noise = np.full((trials, 2), 0.1), np.zeros((trials, 2))
+    times, first = np.zeros(trials), np.zeros(trials, bool)
+    clock = 0
+    while not times.all():
+        x = 270 * (gating @ [[0.2609, -0.0497], [-0.0497, 0.2609]] + 0.3411 + noise) - 108
+        x += 270 * 0.0156 * np.array([0.064, -0.064])
+        gating += step * (-gating / 0.1 + 0.641 * (1 - gating) * x / -np.expm1(-0.154 * x))
+        noise = noise * np.exp(-0.1) + generator.normal(
+            0, 0.02 * (-np.expm1(-0.2) / 2) ** 0.5, x.shape
+        )
+        clock += step
+        arrived = (gating.max(axis=1) > 0.5) & (times == 0)
+        times[arrived], first[arrived] = clock, gating[arrived, 0] > 0.5
+    assert escape["shares"]["S1 ≥ 0.5"] == pytest.approx(first.mean(), abs=0.03)
+    assert escape["mean_time"] == pytest.approx(times.mean(), rel=0.03)
+
+
+@answer
+def ring_attractor(simulate, **_):
+    def felt(height):
+        return quad(lambda a: np.cos(a) * np.tanh(height * np.cos(a)), 0, np.pi)[0] * 4 / np.pi
+
+    height = brentq(lambda h: felt(h) - h, 1, 4)
+    assert simulate["signals"]["heading"] == near([1.5, 4 - 2 * np.pi], 2e-3)
+    bump = np.cos(np.arange(64) * np.pi / 32 - simulate["signals"]["heading"][1])
+    assert simulate["final"] == near(height * bump, margin=1e-5)
+
+
+def drawing(name):
+    rows = [line for line in Path("mine", name).read_text().split() if set(line) <= {"#", "."}]
+    return np.array([[mark == "#" for mark in row] for row in rows])
+
+
+@answer
+def dense_memory(simulate, **_):
+    assert simulate["final"] == near(2.0 * drawing("shapes.txt")[:8].ravel() - 1, 1e-3)
+
+
+@answer
+def cellular_network(simulate, **_):
+    outlines = drawing("outlines.txt")
+    final = last(simulate, *(f"x{i + 1}_{j + 1}" for i, j in np.ndindex(outlines.shape)))
+    filled = np.reshape(final, outlines.shape) > 0
+    assert np.array_equal(filled, binary_fill_holes(outlines))
+    assert filled.sum() > outlines.sum()
+
+
+@answer
+def three_bit_flip_flop(equilibria, **_):
+    """Each bit rests at one of three roots, of which the middle one is unstable."""
+    assert equilibria["by_unstable_directions"] == {"0": 8, "1": 12, "2": 6, "3": 1}
 
 
 # Automata

@@ -5,6 +5,7 @@ import pytest
 from scipy.integrate import cumulative_trapezoid
 from scipy.linalg import block_diag
 from scipy.optimize import brentq
+from scipy.special import gamma, ndtr
 
 import neurodyn as nd
 
@@ -72,3 +73,67 @@ def test_escape_time_is_the_mean_first_passage_time(gain, noise, bystanders):
     assert found.times.mean() == pytest.approx(passage_time(gain, noise), rel=0.06)
     low, high = found.figures(0)["interval"]
     assert (high - low) / 2 > 1.9 * found.times[0].std() / np.sqrt(1500)
+
+
+@pytest.mark.parametrize(("drift", "low", "high"), [(0.5, -1, 1), (-2, -3, 0.2), (0, -1e-6, 3e-6)])
+def test_a_drifting_walk_has_walds_shares_and_time(drift, low, high):
+    walk = nd.Equations("x' = v", {"v": drift}, noise=1)
+    found = nd.escape(walk, thresholds={"x": [low, high]}, trials=40_000)
+    share = (
+        np.expm1(2 * drift * low) / np.expm1(2 * drift * (low - high))
+        if drift
+        else low / (low - high)
+    )
+    mean = (share * high + (1 - share) * low) / drift if drift else -low * high
+    assert found.figures()["outcomes"][1]["share"] == pytest.approx(share, abs=0.008)
+    assert found.times.mean() == pytest.approx(mean, rel=0.015)
+
+
+def test_a_tilted_double_well_splits_by_its_scale_function():
+    well = nd.Equations("x' = x - x^3 + 0.1", noise=0.5, bounds=[-50, 50])
+    found = nd.escape(well, [0], trials=20_000)
+    left, right = found.points[:, 0]
+    x = np.linspace(0.75 * left + 0.25 * right, 0.25 * left + 0.75 * right, 4001)
+    scale = cumulative_trapezoid(np.exp(8 * (x**4 / 4 - x**2 / 2 - 0.1 * x)), x, initial=0)
+    assert found.summary()["shares"]["point 2"] == pytest.approx(
+        np.interp(0, x, scale) / scale[-1], abs=0.012
+    )
+
+
+def test_trials_are_the_same_for_any_number_of_threads(monkeypatch):
+    model, found = (
+        nd.Equations(
+            "x' = delayed(x, 0.1) - x^3 + u", {"u": nd.Pulse(width=0.5)}, [-2, 2], noise=0.5
+        ),
+        [],
+    )
+    for threads in "1", "3":
+        monkeypatch.setenv("NEURODYN_THREADS", threads)
+        found.append(nd.escape(model, [0], trials=300))
+    assert np.array_equal(found[0].times, found[1].times)
+    assert np.array_equal(found[0].outcomes, found[1].outcomes)
+
+
+def test_the_step_follows_the_states_that_a_run_visits():
+    """The rate has no slope at the start, and the stationary density is exp(−500·x⁴)."""
+    run = nd.simulate(nd.Equations("x' = -1000*x^3", noise=1), until=300)
+    assert run["x"].var() == pytest.approx(gamma(0.75) / gamma(0.25) / 500**0.5, rel=0.06)
+
+
+def test_a_map_takes_a_kick_at_each_step():
+    model = nd.Equations("next(x) = 0.6*x", noise=0.8)
+    assert nd.simulate(model, until=50_000)["x"].var() == pytest.approx(1, rel=0.03)
+    passages = nd.escape(
+        model.replace(equations="next(x) = 0*x"), thresholds={"x": 0.8}, trials=20_000
+    )
+    assert passages.times.mean() == pytest.approx(1 / ndtr(-1), rel=0.03)
+
+
+def test_a_phase_slips_at_kramers_rate():
+    found = nd.escape(nd.Equations("a' = -sin(a)", angles="a", noise=1.2), trials=4000)
+    a = np.linspace(0, 1.5 * np.pi, 4001)
+    potential = -2 * np.cos(a) / 1.2**2
+    inner = cumulative_trapezoid(np.exp(-potential), a, initial=0)
+    assert found.times.mean() == pytest.approx(
+        2 / 1.2**2 * np.trapezoid(np.exp(potential) * inner, a), rel=0.05
+    )

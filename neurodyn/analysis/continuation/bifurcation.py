@@ -116,7 +116,7 @@ class Bifurcations(Result):
                 f"There is hysteresis: going up and coming down differ from {split.min():.4g} "
                 f"to {split.max():.4g}."
             )
-        return said
+        return [*said, *self.parametrised.middle.system.notes]
 
     def table(self) -> list[list[str]]:
         system = self.parametrised.middle.system
@@ -199,13 +199,14 @@ def bifurcation(
     with one_blas_thread(), np.errstate(all="ignore"):
         tracer = Tracer(parametrised := ParametrisedSystem(build, low, high))
         tracer.run(seed)
+    wrapped = parametrised.middle.system.circle.wrapped
 
     def event(kind: str, y: Array, eigenvalue: complex) -> Event:
         turning = abs(np.angle(eigenvalue) if tracer.is_map else eigenvalue.imag)
         return Event(
             kind,
             float(parametrised.value(y[-1])),
-            y[:-1] * parametrised.scale,
+            wrapped(y[:-1] * parametrised.scale),
             2 * np.pi / turning if kind == "hopf" else None,
         )
 
@@ -218,7 +219,7 @@ def bifurcation(
         for branch in tracer.branches
     ]
     branches = [
-        Branch(parametrised.value(y[:, -1]), y[:, :-1] * parametrised.scale, stable)
+        Branch(parametrised.value(y[:, -1]), wrapped(y[:, :-1] * parametrised.scale), stable)
         for y, stable in paths
     ]
     onsets = [event.state for event in events if event.kind in ("hopf", "border")]

@@ -10,7 +10,9 @@ from numpy.polynomial import chebyshev
 from neurodyn.analysis.flows.preparation import prepare
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
+from neurodyn.core.forms.form import Form
 from neurodyn.core.model import Model
+from neurodyn.core.systems.bounds import random_starts
 from neurodyn.core.systems.real import RealSystem, changing_input, real_system_of
 from neurodyn.solvers.batch import BatchSolver
 
@@ -51,41 +53,75 @@ class ParametrisedSystem:
         system = real_system_of(self.build(float(self.value(s))))
         if system.is_driven:
             raise changing_input()
-        if system.dynamics.jumps:
+        if system.network and system.network.jumps:
             raise InputError(
                 "", "Continuation needs activations without jumps; use tanh with a high gain."
             )
         return prepare(system).solver
 
-    def _flat(self, s: float) -> Array:
-        form, middle = self.solver_at(s).system.form, self.middle.system.form
-        if (
-            not form
-            or not middle
-            or (form.activations, len(form.rate)) != (middle.activations, len(middle.rate))
-        ):
-            raise InputError("range", "changes the kind of system on the way; keep it away from 0.")
-        return form.coefficients()
+    def _series_of(self, count: int) -> tuple[Form, Array] | None:
+        """One of the forms at that many nodes, and their entries. None if they differ in kind."""
+        systems = (self._built((node + 1) / 2) for node in chebyshev.chebpts1(count))
+        forms = [system.form for system in systems]
+        kinds = {
+            form and (form.activations, form.size, np.asarray(form.partners, dtype=float).tobytes())
+            for form in forms
+        }
+        if len(kinds) > 1 or not forms[0]:
+            return None
+        return forms[0], np.array([form.coefficients() for form in forms if form])
 
-    def _interpolated(self) -> Array | None:
-        if not self.middle.system.form:
+    def _built(self, s: float) -> RealSystem:
+        """With no need of its scales, which are dear, unless it has a delay line."""
+        system = real_system_of(self.build(float(self.value(s))))
+        return self.solver_at(s).system if system.delay else system.forgiving().after_inputs()
+
+    def _interpolated(self) -> tuple[Form, Array] | None:
+        """A form, and the Chebyshev series of its entries. Without them, each system is built anew."""
+        if not (form := self.middle.system.form):
             return None
         for count in (4, 16, 48, 144):
-            nodes = chebyshev.chebpts1(count)
-            values = np.array([self._flat((node + 1) / 2) for node in nodes])
-            series = 2 / count * chebyshev.chebvander(nodes, count - 1).T @ values
+            if not (found := self._series_of(count)):
+                if not form.origins:
+                    raise InputError(
+                        "range", "changes the kind of system on the way; keep it away from 0."
+                    )
+                return None
+            series = (
+                2 / count * chebyshev.chebvander(chebyshev.chebpts1(count), count - 1).T @ found[1]
+            )
             series[0] /= 2
-            size = np.abs(values).max(axis=0)
-            if np.all(np.abs(series[-2:]) <= 1e-11 * size + 1e-15 * size.max()):
-                return np.asarray(series)
+            size = np.abs(found[1]).max(axis=0)
+            if np.all(np.abs(series[-2:]) <= 1e-11 * size + 1e-15 * size.max()) and self._fits(
+                found[0], series
+            ):
+                return found[0], series
+        if form.origins:  # equations may use a parameter in any way
+            return None
         raise InputError(
             "parameter",
             "does not change the system smoothly, as with rounded parts; use [sweep] instead.",
         )
 
+    def _fits(self, form: Form, series: Array) -> bool:
+        """Whether the series holds at the ends too, which lie beyond its nodes."""
+        for s in (0.0, 1.0):
+            solver, fitted = self.solver_at(s), _form_at(form, series, s)
+            states = random_starts(solver.scales.bounds, 5, np.random.default_rng(0))
+            exact = solver.system(0.0, states)
+            if np.any(
+                np.abs(fitted(0.0, states) - exact) > 1e-7 * np.abs(exact).max(axis=0) + 1e-300
+            ):
+                return False
+        return True
+
     def _system_at(self, s: float) -> RealSystem:
+        if self._series is None:
+            return self._built(s)
         system = self.middle.system
-        if self._series is None or not system.form:  # with no need of its scales, which are dear
-            return real_system_of(self.build(float(self.value(s)))).forgiving()
-        flat = chebyshev.chebvander(2 * s - 1, len(self._series) - 1)[0] @ self._series
-        return type(system)(system.form.with_coefficients(flat))
+        names = system.names if system.angles else ()
+        return type(system)(_form_at(*self._series, s), names=names, angles=system.angles)
+
+
+def _form_at(form: Form, series: Array, s: float) -> Form:
+    return form.with_coefficients(chebyshev.chebvander(2 * s - 1, len(series) - 1)[0] @ series)

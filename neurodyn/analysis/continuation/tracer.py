@@ -3,7 +3,7 @@
 A point is y = (state / scale, s), with s the parameter from 0 to 1.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -40,6 +40,18 @@ class Tracer:
         self.unfinished = 0  # branches that could not be followed to an end
         # A stride that clears a kink. Differences blur one, where they give the Jacobian.
         self._corner = max(1e-7, 1e3 * parametrised.middle.system.dynamics.jacobian_error)
+
+    def _near(self, y: Array, other: Array) -> Array:
+        """The same point as y, with its angles as near to the other's as can be."""
+        scale, circle = self.parametrised.scale, self.parametrised.middle.system.circle
+        return np.append(circle.near(y[:-1] * scale, other[:-1] * scale) / scale, y[-1])
+
+    def _apart(self, y: Array, other: Array) -> float:
+        return float(np.linalg.norm(self._near(y, other) - other))
+
+    def _charted(self, rows: Array) -> Array:
+        scale, circle = self.parametrised.scale, self.parametrised.middle.system.circle
+        return np.column_stack([circle.charted(rows[:, :-1] * scale, scale), rows[:, -1]])
 
     def _jacobian(self, y: Array) -> Array:
         scale = self.parametrised.scale
@@ -147,7 +159,7 @@ class Tracer:
             if self._jumps(a, b, -before.tangent, after.tangent):
                 kind = "fold" if turns else "border"
             if -1e-9 <= a.y[-1] <= 1 + 1e-9 and all(
-                np.linalg.norm(a.y - known.y) > 1e-4 for _, known in self.events
+                self._apart(a.y, known.y) > 1e-4 for _, known in self.events
             ):
                 self.events.append(
                     (kind, Point(a.y, before.tangent, np.array([value]), a.unstable))
@@ -180,10 +192,10 @@ class Tracer:
                 self._locate(here, found)
             if (
                 len(points) > 10
-                and np.linalg.norm(found.y - start.y) < step
+                and self._apart(found.y, start.y) < step
                 and found.tangent @ start.tangent > 0.9
             ):
-                return [*points, start], True
+                return [*points, replace(start, y=self._near(start.y, found.y))], True
             points.append(found)
             step = min(max(2 * step, 1e-5), _LONGEST * max(1, np.abs(found.y[:-1]).max()))
         self.unfinished += 1
@@ -197,11 +209,9 @@ class Tracer:
         ):
             return
         for branch in self.branches:
-            path = np.array([point.y for point in branch])
-            if (
-                distance_to_path(np.vstack([path, path[-2:0:-1]]), 1.0, True)(seed.y[None], 1e-3)[0]
-                < 1e-3
-            ):
+            path = self._charted(np.array([point.y for point in branch]))
+            gap = distance_to_path(np.vstack([path, path[-2:0:-1]]), 1.0, True)
+            if gap(self._charted(seed.y[None]), 1e-3)[0] < 1e-3:
                 return
         progress.get()("Following branches", len(self.branches) / (len(self.branches) + 3))
         ahead, closed = self._one_way(seed)
@@ -239,7 +249,7 @@ class Tracer:
         along, switched = np.eye(len(self.parametrised.scale) + 1)[-1], 0
         for s in (0.0, 1.0, 0.4871, 0.2377, 0.7529):
             solver = self.parametrised.solver_at(s)
-            free = solver.system.form and not solver.system.dynamics.is_bounded
+            free = solver.system.network and not solver.system.dynamics.is_bounded
             for state in locate(widened(solver) if free else solver, 60, seed)[0]:
                 self.trace(self.corrected(np.append(state / self.parametrised.scale, s), along))
                 while switched < len(self.events):

@@ -93,7 +93,7 @@ def flow_basins(
     ends = fates(system, starts.states, replace(question, at_random=starts.method == "sample"))
     solver, given = ends.solver, starts.states.shape[1]
     order, counts, labels = rank(ends.labels, len(ends.sets))
-    found = [ends.sets[i] for i in order]
+    found, wrapped = [ends.sets[i] for i in order], solver.system.circle.wrapped
 
     @cache
     def describe(index: int) -> tuple[Array, Details]:
@@ -101,7 +101,7 @@ def flow_basins(
         details = one.details() | {"scale": solver.scales.at(one.states).max(axis=0)[:given]}
         if kicks:
             details |= kick_details(_smallest_kick(ends, order[index]))
-        return one.sample() if one.sample else one.states, details
+        return wrapped(one.sample() if one.sample else one.states), details
 
     attractors = Attractors(
         kinds=np.array([one.kind for one in found], dtype=int),
@@ -110,7 +110,9 @@ def flow_basins(
         total=len(starts.states),
         sampled=starts.method == "sample",
         describe=describe,
-        members=lambda: np.array([one.states[0] for one in found]).reshape(-1, solver.system.size),
+        members=lambda: np.array([wrapped(one.states[0]) for one in found]).reshape(
+            -1, solver.system.size
+        ),
     )
     own_bounds = question.bounds is None and starts.method != "starts"
     with one_blas_thread(system.size < 500):

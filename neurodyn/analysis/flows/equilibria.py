@@ -13,14 +13,14 @@ from neurodyn.analysis.flows.kicks import smallest_kick
 from neurodyn.analysis.flows.limit_sets import fixed_points
 from neurodyn.analysis.flows.preparation import MOST_STATES, prepare
 from neurodyn.analysis.flows.root_search import locate, widened
+from neurodyn.analysis.flows.slow_points import SlowPoint, slow_points
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values
 from neurodyn.core.model import Model
 from neurodyn.core.resources import one_blas_thread
 from neurodyn.core.results import Columns, Deferred, Result, Summary
 from neurodyn.core.systems.real import Flow, RealSystem, changing_input, real_system_of
-from neurodyn.core.systems.scales import scales_of
-from neurodyn.core.systems.state_text import state_texts
+from neurodyn.core.systems.state_text import state_text, state_texts
 from neurodyn.core.wording import counted, listed, measured
 from neurodyn.solvers import stability
 from neurodyn.solvers.batch import BatchSolver
@@ -48,12 +48,14 @@ class Equilibrium:
     type: str
     eigenvalues: Array
     details: PointDetails
+    unstable_directions: int = 0
 
     def summary(self) -> Summary:
         return {
             "state": self.state,
             "stable": self.stable,
             "type": self.type,
+            "unstable_directions": self.unstable_directions,
             "eigenvalues": pairs(self.eigenvalues),
             **self.details,
         }
@@ -71,11 +73,17 @@ class Equilibria(Result):
     everywhere: bool  # whether no equilibrium can lie outside the bounds
     why_not: str
     find_kicks: Deferred[dict[int, Array | None]]
+    slow_points: list[SlowPoint]
 
     @property
     def kicks(self) -> dict[int, Array | None]:
         """For the first stable points, the smallest kick found that changes the outcome."""
         return self.find_kicks()
+
+    @property
+    def by_unstable_directions(self) -> dict[int, int]:
+        """How many points have each number of them."""
+        return dict(sorted(Counter(point.unstable_directions for point in self.points).items()))
 
     def finish(self) -> None:
         if self.solver.system.dynamics.is_compiled:
@@ -95,6 +103,9 @@ class Equilibria(Result):
             f"{counted(len(self.points), 'equilibrium', 'equilibria')}"
             + (f": {kinds}." if kinds else ".")
         ]
+        if len(tally := self.by_unstable_directions) > 1 and max(tally) > 1:
+            counts = listed(f"{count:,} with {number}" for number, count in tally.items())
+            said.append(f"By their number of unstable directions, there are {counts}.")
         where = "" if self.everywhere else " within the bounds"
         said.append(
             f"The list is proven complete{where}."
@@ -116,6 +127,12 @@ class Equilibria(Result):
                 f"{measured(min(delays), self.solver.system.time_unit, 6)} makes a stable "
                 "one oscillate."
             )
+        if slow := self.slow_points:
+            said.append(
+                f"A search also found {counted(len(slow), 'slow point')}, where runs linger without "
+                f"stopping. The least speed is {slow[0].speed:.3g}, at "
+                f"{state_text(self.solver.system, slow[0].state, 1e3 * self.solver.scales.size)}."
+            )
         return [*said, *self.solver.system.notes]
 
     def table(self) -> list[list[str]]:
@@ -123,13 +140,20 @@ class Equilibria(Result):
         if not shown:
             return []
         states = np.array([point.state for point in shown])
-        rows = [["state", "type", "leading eigenvalue"]]
+        rows = [["state", "type", "unstable directions", "leading eigenvalue"]]
         texts = state_texts(self.solver.system, states, self.solver.scales.size)
         for point, text in zip(shown, texts, strict=True):
             value = point.eigenvalues[0]
             turning = f" ± {abs(value.imag):.4g}i" if value.imag else ""
             side = " on one side of a kink" if "on_kink" in point.details else ""
-            rows.append([text, point.type, f"{value.real:.4g}{turning}{side}"])
+            rows.append(
+                [
+                    text,
+                    point.type,
+                    str(point.unstable_directions),
+                    f"{value.real:.4g}{turning}{side}",
+                ]
+            )
         return rows
 
     def summary(self) -> Summary:
@@ -141,16 +165,24 @@ class Equilibria(Result):
             "complete": self.complete,
             "bounds": self.solver.scales.bounds,
             "points": points,
+            "by_unstable_directions": {str(k): n for k, n in self.by_unstable_directions.items()},
+            "slow_points": [vars(point) for point in self.slow_points],
         }
 
     def data(self) -> dict[str, Columns]:
         states = np.array([p.state for p in self.points]).reshape(-1, self.solver.system.size)
-        return {
+        names, slow = self.solver.system.names, self.slow_points
+        files: dict[str, Columns] = {
             "points": [
                 ("type", [p.type for p in self.points]),
-                *zip(self.solver.system.names, states.T, strict=True),
+                *zip(names, states.T, strict=True),
+                ("unstable_directions", [p.unstable_directions for p in self.points]),
             ]
         }
+        if slow:
+            places = zip(names, np.transpose([p.state for p in slow]), strict=True)
+            files["slow_points"] = [("speed", [p.speed for p in slow]), *places]
+        return files
 
 
 def _type(system: RealSystem, eigenvalues: Array, verdict: str) -> str:
@@ -163,14 +195,15 @@ def _type(system: RealSystem, eigenvalues: Array, verdict: str) -> str:
 
 
 def _with_delay(
-    flow: RealSystem, lines: Callable[[int], BatchSolver], state: Array
+    flow: RealSystem, lines: Callable[[int], BatchSolver], state: Array, slow: float
 ) -> tuple[BatchSolver, Array]:
     """The delay line on which a point's leading eigenvalues hold still, and those eigenvalues."""
     earlier = None
-    for sections in line_lengths(flow, scales_of(flow).slow, MOST_STATES):
+    for sections in line_lengths(flow, slow, MOST_STATES):
         line = lines(sections)
         x = line.system.completed(state)
-        values = stability.spectrum(line.system, x, line.scales.at(x))[: 2 * len(state)]
+        values = stability.spectrum(line.system, x, line.scales.at(x))
+        values = values[: max(2 * len(state), np.count_nonzero(values.real > 0))]
         if earlier is not None:
             moved = np.abs(values[:, None] - earlier).min(axis=1)
             # The line has modes of its own, which die within a fraction of the delay.
@@ -204,7 +237,10 @@ def _examined(
     held, scale, details = solver.system, solver.scales.at(state), PointDetails()
     eigenvalues = undelayed = stability.spectrum(held, state, scale)
     if system.delay:
-        (solver, eigenvalues), details["delayed"] = _with_delay(system, lines, state), True
+        (solver, eigenvalues), details["delayed"] = (
+            _with_delay(system, lines, state, solver.scales.slow),
+            True,
+        )
     verdict = stability.verdict(solver.system, eigenvalues, solver.scales.slow)
     if stability.on_kink(held, state, scale):
         details["on_kink"] = True
@@ -213,19 +249,21 @@ def _examined(
     if few and isinstance(held, Flow) and held.takes_delay and undelayed.real.max() < 0:
         details["critical_delay"] = critical_delay(held, state)
     stable = {"stable": True, "unstable": False}.get(verdict)
-    return Equilibrium(
-        state, stable, _type(solver.system, eigenvalues, verdict), eigenvalues, details
-    )
+    growing = solver.system.growth_rates(eigenvalues) > stability.MARGINAL / solver.scales.slow
+    directions = 0 if stable else max(int(growing.sum()), int(stable is False))
+    kind = _type(solver.system, eigenvalues, verdict)
+    return Equilibrium(held.circle.wrapped(state), stable, kind, eigenvalues, details, directions)
 
 
 def equilibria(
     model: Model, *, bounds: Values = None, samples: int = 500, seed: int = 0
 ) -> Equilibria:
-    """All equilibria with their eigenvalues and type, stable ones first.
+    """All equilibria with their eigenvalues and type, by their number of unstable directions.
 
     Up to 10 states the `bounds` are subdivided until each box is proven empty or to hold exactly
     one. Otherwise Newton's method runs from where trajectories end and linger, from up to `samples`
-    random starts, and from between the points found.
+    random starts, and from between the points found. Slow points, at which the speed has a
+    small local minimum, are searched for too.
 
     >>> from neurodyn import Continuous
     >>> [point.type for point in equilibria(Continuous([[0, 1], [1, 0]], gain=2)).points]
@@ -234,11 +272,12 @@ def equilibria(
     system = real_system_of(model)
     if system.is_driven:
         raise changing_input()
-    box = None if bounds is None else checks.bounds("bounds", bounds, len(system.given_names))
+    box = None if bounds is None else system.box_of(bounds)
     solver = prepare(system.replace(delay=0.0) if system.delay else system, box).solver
     lines = cache(lambda sections: prepare(system, box, sections=sections).solver)
     everywhere = box is None and system.bounds is None and system.dynamics.is_bounded
-    if guessed := bool(system.form and box is None and not everywhere):
+    narrow, stated = solver, system.bounds is not None and not system.state_unit
+    if guessed := bool(system.network and box is None and not everywhere and not stated):
         solver = widened(solver)
     samples, seed = checks.count("samples", samples, 1, 10**6), checks.count("seed", seed, 0)
     with one_blas_thread():
@@ -246,7 +285,7 @@ def equilibria(
         few = len(states) <= 100 and system.size <= 40
         in_order = states[np.lexsort(states.T[::-1].round(9))]
         points = [_examined(system, solver, lines, state, few) for state in in_order]
-    points.sort(key=lambda point: not point.stable)
+    points.sort(key=lambda point: (not point.stable, point.unstable_directions))
     return Equilibria(
         solver,
         points,
@@ -254,4 +293,5 @@ def equilibria(
         everywhere=everywhere,
         why_not=why_not,
         find_kicks=Deferred(partial(_kicks, solver, points)),
+        slow_points=slow_points(narrow, states, seed),
     )

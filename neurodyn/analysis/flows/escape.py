@@ -1,243 +1,152 @@
-"""How long noise takes to carry a network from one stable point to another."""
+"""How long noise takes to carry a run to a stable point or a threshold, and to which."""
 
-import warnings
-from dataclasses import dataclass
-from typing import TypedDict
+from collections.abc import Mapping
 
 import numpy as np
-from scipy.linalg import solve_continuous_lyapunov
-from scipy.spatial.distance import cdist
-from scipy.stats import chi2
 
 from neurodyn.analysis.attractors import FIXED_POINT
 from neurodyn.analysis.flows.basins import flow_basins, sampled_starts
+from neurodyn.analysis.flows.destinations import Destinations, around_points, beyond_thresholds
+from neurodyn.analysis.flows.escapes import Escapes
 from neurodyn.analysis.flows.judge.fates import Question
 from neurodyn.core import checks
-from neurodyn.core.checks import Array
+from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError, SolverError
-from neurodyn.core.forms.blocks import to_dense
 from neurodyn.core.forms.structure import components
 from neurodyn.core.model import Model
-from neurodyn.core.resources import progress, require_memory
-from neurodyn.core.results import Result, Summary
-from neurodyn.core.systems.real import Flow, real_system_of
+from neurodyn.core.resources import require_memory
+from neurodyn.core.systems.real import Flow, RealSystem, real_system_of
 from neurodyn.core.systems.scales import scales_of
+from neurodyn.core.systems.starts import start_of
 from neurodyn.core.systems.state_text import state_texts
-from neurodyn.core.wording import counted, measured
-from neurodyn.solvers.noise import MOST_STEPS, NoisyRuns, noise_step
+from neurodyn.solvers.batch import CAUGHT, ESCAPED
+from neurodyn.solvers.noise import Noisy
 
-_MOST_POINTS = 8
+_MOST_ORIGINS = 8
 _HORIZON = 1000  # time constants
-_ARRIVAL = 0.25  # the share of the way from another point that is left when a run is near
+_FEWEST_STEPS, _MOST_STEPS = 20_000, 500_000  # within which the default horizon is kept
+_CROSSING = (
+    0.02  # of the time in which noise or drift alone would cover the way, as the longest step
+)
 
 
-class Figures(TypedDict):
-    state: Array
-    escaped: int
-    mean_time: float | None
-    interval: list[float]
+def _stable_points(system: RealSystem, seed: int) -> tuple[Array, Array, int]:
+    """Once any inputs are done: the points, the states' sizes, and how many other attractors there are."""
+    if any(source.final is None for source in system.inputs):
+        raise InputError("", "The input never settles, so no point is stable; give `thresholds`.")
+    held = system.after_inputs()
+    found = flow_basins(held, sampled_starts(held, None, None, seed), Question())
+    assert found.solver
+    points = found.attractors.members()[found.attractors.kinds == FIXED_POINT][:, : system.size]
+    return points, found.solver.scales.size[: system.size], len(found.attractors) - len(points)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Escapes(Result):
-    """times[i, trial] from points[i], and infinity for a trial that was still there at `until`."""
+def _acting_on(system: RealSystem, faces: Array) -> tuple[RealSystem, Array]:
+    """The parts of a network that hold the states which `faces` marks, and which states those have."""
+    if not (isinstance(system, Flow) and (form := system.network)) or system.taps:
+        return system, np.arange(system.size)
+    component = components(form)
+    joined = np.isin(component, component[: system.size][faces])
+    kept, units = np.flatnonzero(joined[: system.size]), np.flatnonzero(joined[system.size :])
+    if not system.noise[kept].any():
+        return system, np.arange(system.size)
+    names = [system.names[i] for i in kept.tolist()]
+    return Flow(
+        form.restricted(kept, units), names=names, delay=system.delay, noise=system.noise[kept]
+    ), kept
 
-    key = "escape"
 
-    system: Flow
-    points: Array
-    times: Array
-    until: float
-    others: int = 0  # attractors that are no points, and so no destinations
-    relaxation: float = 0.0  # the time after which a run has forgotten its start
-
-    def _mean(self, times: Array) -> tuple[float | None, list[float]]:
-        """The mean and its 95% interval; or None, and the least that it can be.
-
-        Those that stayed are taken to leave at the rate seen once the start was forgotten. The
-        interval covers both exponential waiting times and the spread that these ones have.
-        """
-        stays, gone = np.minimum(times, self.until), np.isfinite(times)
-        forgotten = 0.0 if gone.all() else self.relaxation
-        if self.until < 2 * forgotten:
-            return None, [max(stays.mean() - 2 * stays.std() / np.sqrt(len(stays)), 0), np.inf]
-        early, late = np.minimum(stays, forgotten).mean(), (stays - forgotten).clip(0)
-        left = int(np.sum(gone & (late > 0)))
-        waited = late.sum() * np.mean(late > 0)
-        low = early + 2 * waited / chi2.ppf(0.975, 2 * left + 2)
-        if not left:
-            return None, [low, np.inf]
-        mean, high = early + waited / left, early + 2 * waited / chi2.ppf(0.025, 2 * left)
-        factor = np.exp(1.96 * np.linalg.norm(stays / stays.sum() - gone / gone.sum()))
-        return mean, [min(low, mean / factor), max(high, mean * factor)]
-
-    def figures(self, index: int) -> Figures:
-        mean, interval = self._mean(self.times[index])
-        escaped = int(np.isfinite(self.times[index]).sum())
-        return {
-            "state": self.points[index],
-            "escaped": escaped,
-            "mean_time": mean,
-            "interval": interval,
-        }
-
-    def findings(self) -> list[str]:
-        if len(self.points) < 2:
-            return ["There are fewer than two stable points, so there is nowhere to escape to."]
-        said, unit = [], self.system.time_unit
-        texts = state_texts(
-            self.system, self.points[: len(self.times)], 1e-3 * np.ptp(self.points, axis=0)
+def _passages(
+    system: RealSystem, starts: Array, regions: Destinations, until: float | None, seed: int
+) -> tuple[Array, Array, float, float]:
+    """Each trial's time and outcome, the end of the wait, and the slowest time constant."""
+    origins, which = np.unique(starts, axis=0, return_inverse=True)
+    shortfalls = np.array([regions.shortfalls(x) for x in origins])
+    home = np.where(shortfalls.min(axis=1) <= 0, shortfalls.argmin(axis=1), -1)[which]
+    # Strong noise or drift covers the way long before the system's own times would show it.
+    ahead = np.array([regions.shortfalls(x + 1e-9 * system(0.0, x)) for x in origins])
+    pace = max(regions.faces.variances.max(), 1e9 * np.nan_to_num(shortfalls - ahead).max())
+    part, kept = _acting_on(system, np.asarray(regions.faces.scores.any(axis=0)))
+    noisy = Noisy(part, starts[:, kept], seed)
+    slow = (scales_of(part) if part.network else noisy.scales).slow + part.delay
+    step = noisy.piloted_step(_CROSSING / (pace + 1e-300), until or _HORIZON * slow)
+    end = until or float(
+        np.clip(_HORIZON * slow, 0 if part.network else _FEWEST_STEPS * step, _MOST_STEPS * step)
+    )
+    end = end if system.is_flow else np.ceil(end)
+    faces = regions.faces._replace(scores=np.ascontiguousarray(regions.faces.scores[:, kept]))
+    trials = noisy.follow(step, np.array([0.0, end]), faces, home)
+    if len(lost := trials.time[trials.status == ESCAPED]):
+        raise SolverError(
+            f"A noisy run diverges by t = {lost.min():g}, and so never arrives; use less noise, or "
+            "give `thresholds`."
         )
-        for index in range(len(self.times)):
-            f = self.figures(index)
-            low, high = (measured(time, unit, 3) for time in f["interval"])
-            seen = f"was seen in {f['escaped']:,} of {counted(self.times.shape[1], 'trial')}"
-            if f["mean_time"] is None:
-                how = (
-                    f"{seen}, which only shows that it takes over {low}; raise `until` or the noise"
-                )
-            else:
-                how = f"takes {measured(f['mean_time'], unit, 3)} on average (95%: {low} to {high})"
-                how += "" if f["escaped"] == self.times.shape[1] else f", and {seen}"
-            said.append(f"Escape from {texts[index]} {how}.")
-        if len(self.points) > len(self.times):
-            said.append(
-                f"These are the {len(self.times)} largest of {len(self.points):,} points' basins."
-            )
-        if self.others:
-            said.append(
-                f"Time spent on {counted(self.others, 'other attractor')} counts as waiting."
-            )
-        return said
-
-    def summary(self) -> Summary:
-        return {
-            "trials": self.times.shape[1],
-            "until": self.until,
-            "attractors": [self.figures(i) for i in range(len(self.times))],
-        }
-
-
-class _Arrival:
-    """A run is near a point once it is three quarters of the way to it from every other.
-
-    The way is measured in each state against its jitter and the points' spread. So a state in which
-    the points do not differ has no say, and none counts by its unit.
-    """
-
-    def __init__(self, flow: Flow, points: Array, differs: Array) -> None:
-        noise, jitter = np.asarray(flow.noise), np.zeros(flow.size)
-        for point in points[:_MOST_POINTS]:  # the stationary variance, as if there were no delay
-            jacobian = to_dense(flow.jacobian(0.0, point, point))
-            with warnings.catch_warnings(action="ignore"):
-                covariance = solve_continuous_lyapunov(jacobian, -np.diag(noise**2))
-            jitter = np.fmax(jitter, covariance.diagonal())
-        self.middle = points.mean(axis=0)
-        self.unit = np.where(differs, np.sqrt(jitter + np.ptp(points, axis=0) ** 2), np.inf)
-        self.points = (points - self.middle) / self.unit
-        self.products = self.points @ self.points.T
-        self.gaps = cdist(self.points, self.points, "sqeuclidean") + np.diag(
-            np.full(len(points), np.inf)
-        )
-        shaken = self.points * noise / self.unit
-        self.variances = cdist(shaken, shaken, "sqeuclidean") / self.gaps**2  # of a share, per time
-
-    def _scores(self, x: Array) -> Array:
-        return np.asarray((x - self.middle) / self.unit @ self.points.T)
-
-    def _short_by(self, scores: Array, target: Array) -> Array:
-        """[run, other point]: the share of the way from there that is still to go to be near."""
-        own = scores[np.arange(len(target)), target] - self.products[target, target]
-        along = scores - self.products[target] - own[:, None]
-        short = along / self.gaps[target] - _ARRIVAL
-        short[np.arange(len(target)), target] = -np.inf
-        return np.asarray(short)
-
-    def chance(self, before: Array, after: Array, home: Array, step: float) -> Array:
-        """That a run came near another point within a step, by the law of a Brownian bridge."""
-        rows, scores = np.arange(len(home)), self._scores(after)
-        distances = self.products.diagonal() - 2 * scores
-        distances[rows, home] = np.inf
-        target = distances.argmin(axis=1)
-        late, early = self._short_by(scores, target), self._short_by(self._scores(before), target)
-        face = late.argmax(axis=1)
-        product = late.max(axis=1).clip(0) * early.max(axis=1).clip(0)
-        return np.asarray(np.exp(-2 * product / (self.variances[target, face] * step + 1e-300)))
-
-
-def _connected_to(flow: Flow, states: Array) -> tuple[Flow, Array]:
-    """The parts of the flow that hold these states, and which states those have."""
-    assert flow.form
-    component = components(flow.form)
-    joined = np.isin(component, component[: flow.size][states])
-    kept, units = np.flatnonzero(joined[: flow.size]), np.flatnonzero(joined[flow.size :])
-    noise = np.asarray(flow.noise)[kept]
-    return Flow(flow.form.restricted(kept, units), delay=flow.delay, noise=noise), kept
-
-
-def _arrival_times(
-    runs: NoisyRuns, arrival: _Arrival, home: Array, step: float, end: float
-) -> Array:
-    times, going = np.full(len(home), np.inf), np.arange(len(home))
-    for k in range(1, int(end / step) + 1):
-        if k % 200 == 0:
-            progress.get()("Following noisy runs", max(k * step / end, 1 - len(going) / len(home)))
-            if not np.abs(runs.states).max() < 1e100:
-                raise SolverError(
-                    f"A noisy run diverges by t = {k * step:g}, and so never arrives; use less noise."
-                )
-        before = runs.states
-        runs.step_to(k * step)
-        with np.errstate(all="ignore"):
-            chance = arrival.chance(before, runs.states, home[going], step)
-        if (arrived := runs.generator.random(len(going)) < chance).any():
-            times[going[arrived]], going = (k - 0.5) * step, going[~arrived]
-            runs.keep(~arrived)
-            if not len(going):
-                break
-    return times
+    arrived = trials.status >= CAUGHT
+    outcomes = np.where(arrived, regions.outcomes[(trials.status - CAUGHT).clip(0)], -1)
+    return trials.time if system.is_flow else np.ceil(trials.time), outcomes, end, slow
 
 
 def escape(
-    model: Model, *, trials: int = 200, until: float | None = None, seed: int = 0
+    model: Model,
+    start: Values = None,
+    *,
+    thresholds: Mapping[str, object] | None = None,
+    trials: int = 200,
+    until: float | None = None,
+    seed: int = 0,
 ) -> Escapes:
-    """Start `trials` noisy runs on each stable point, and time their first arrival near another.
+    """Time the first passage of `trials` noisy runs, and give the share of each outcome.
 
-    Near is three quarters of the way there, in the states in which the points differ. `until`
-    defaults to 1000 time constants.
+    The runs begin at `start`, or else on each stable point in turn. They end near another stable
+    point, which is three quarters of the way there in the states in which the points differ. With
+    `thresholds`, such as {"x": [-1, 1]}, they end where a state first reaches one of its levels.
+    `until` defaults to 1000 time constants.
     """
-    flow = real_system_of(model)
-    if not isinstance(flow, Flow) or flow.noise is None or flow.inputs:
+    system = real_system_of(model)
+    if system.noise is None or (system.is_driven and not system.is_flow):
         raise InputError(
-            "", "Escape times need a continuous model with `noise` and a constant input."
+            "", "Passage times need a flow with `noise`, or such a map with no changing input."
         )
     trials, seed = checks.count("trials", trials), checks.count("seed", seed, 0)
-    found = flow_basins(flow, sampled_starts(flow, None, None, seed), Question())
-    assert found.solver
-    points = found.attractors.members()[found.attractors.kinds == FIXED_POINT][:, : flow.size]
-    others = len(found.attractors) - len(points)
     until = checks.optional_positive("until", until)
-    if len(points) < 2:
-        end = until or _HORIZON * found.solver.scales.slow
-        return Escapes(flow, points, np.zeros((0, trials)), end, others)
-    homes = min(len(points), _MOST_POINTS)
-    require_memory(
-        80.0 * homes * trials * (flow.size + len(points)), "trials", f"= {trials:,}", "use fewer"
+    from_start = (
+        start is not None or thresholds is not None or system.start is not None or system.is_driven
     )
-    differs = np.ptp(points, axis=0) > 1e-9 * found.solver.scales.size[: flow.size]
-    part, kept = _connected_to(flow, differs)
-    arrival = _Arrival(part, points[:, kept], differs[kept])
-    # Strong noise crosses the gap between two points long before the network moves at all.
-    step = noise_step(part, until or 0.0, 0.02 / (arrival.variances.max() + 1e-300))
-    slow = scales_of(part).slow + part.delay
-    end = until or min(_HORIZON * slow, MOST_STEPS * step / 10)
-    home = np.repeat(np.arange(homes), trials)
-    times = _arrival_times(NoisyRuns(part, points[home][:, kept], seed), arrival, home, step, end)
+    origins, points, others = start_of(system, start)[None], np.zeros((0, system.size)), 0
+    if thresholds is not None:
+        regions, names = beyond_thresholds(system, origins[0], thresholds)
+    else:
+        points, size, others = _stable_points(system, seed)
+        if from_start:  # in an order that holds along a sweep
+            points = points[np.lexsort((points / size).round(6).T[::-1])]
+        names = state_texts(system, points, 1e-3 * np.ptp(points, axis=0)) if len(points) else []
+        if len(points) < (1 if system.circle else 2):
+            nothing = np.zeros((0, trials))
+            return Escapes(
+                system,
+                points,
+                names,
+                points[:0],
+                nothing,
+                nothing,
+                until=until or 0.0,
+                others=others,
+            )
+        regions = around_points(system, points, size)
+        origins = system.circle.wrapped(origins) if from_start else points[:_MOST_ORIGINS]
+    require_memory(80.0 * trials * origins.size, "trials", f"= {trials:,}", "use fewer")
+    times, outcomes, end, slow = _passages(
+        system, origins.repeat(trials, axis=0), regions, until, seed
+    )
     return Escapes(
-        flow,
-        points=points,
+        system,
+        points,
+        names,
+        origins,
         times=times.reshape(-1, trials),
+        outcomes=outcomes.reshape(-1, trials),
         until=end,
         others=others,
         relaxation=5 * slow,
+        from_start=from_start,
     )

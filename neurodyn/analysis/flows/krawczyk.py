@@ -1,85 +1,93 @@
 """Find every equilibrium in a box by interval subdivision, with Krawczyk's operator as the proof.
 
-Intervals are (middle, radius). Every result is widened by a bound on its rounding error, which
-takes NumPy's activations to be right to 1e-15.
+Boxes here are (middle, radius).
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 
 from neurodyn.core.checks import Array
-from neurodyn.core.forms.blocks import to_dense
 from neurodyn.core.forms.form import Form
+from neurodyn.core.forms.intervals import ROUNDING, Enclosure, Interval, IntervalForm, affine, ball
 from neurodyn.core.resources import progress
 
+MOST_STATES, MOST_UNITS = 10, 200
 MOST_BOXES = 3_000_000
-_ROUNDING = 1e-14  # covers sums of up to 40 terms
-_AT_ONCE = 20_000
+_MOST_WORK = 30_000_000  # boxes times states times units, for equations that are no network
+_AT_ONCE = 200_000  # boxes times units
+_FINEST, _FINEST_UNKNOWN = (
+    1e-8,
+    1e-4,
+)  # in scales: the latter for a box with a pole or an edge in it
+_HUGE = 1e30
 
-Interval = tuple[Array, Array]
+_SINGULAR = (
+    "within the bounds a divisor may be zero, or a logarithm or root reach the edge of its domain; "
+    "bounds that leave that out may allow a proof."
+)
+_DEGENERATE = (
+    "some boxes could not be decided, as at a bifurcation, a kink or a line of equilibria."
+)
+_TOO_MANY = "a proof would take too many boxes; narrower bounds may allow one."
 
 
-def _affine(matrix: Array, x: Interval, offset: Array | float) -> Interval:
-    size = (np.abs(x[0]) + x[1]) @ np.abs(matrix).T + np.abs(offset)
-    return x[0] @ matrix.T + offset, x[1] @ np.abs(matrix).T + _ROUNDING * size
+def _over(equations: IntervalForm, x: Interval) -> Enclosure:
+    radius = x[1] + 1e-15 * np.abs(x[0])
+    return equations.enclosure((x[0] - radius, x[0] + radius))
 
 
-def _hull(values: Array) -> Interval:
-    low, high = values.min(axis=0), values.max(axis=0)
-    return (low + high) / 2, (high - low) / 2 + _ROUNDING * (np.abs(low) + np.abs(high) + 0.1)
+def _blame(equations: IntervalForm, x: Interval, over: Enclosure, scale: Array) -> Array:
+    """How much of the doubt about the rates in each box is owed to each state's width.
+
+    A state on which every unit is saturated has next to none, however wide it is. The doubt about
+    each unit is passed back to what it reads, in proportion to their widths.
+    """
+    n, rate = len(scale), np.abs(equations.rate)
+    widths = (over.a[1] - over.a[0]).clip(0, _HUGE) / 2
+    sizes = rate[:, :n] @ scale + 1e-100
+    if not equations.form.is_network:  # which need have no leak to measure its rates against
+        sizes = sizes + np.median(widths[:, n:], axis=0) @ rate[:, n:].T
+    doubt = widths * (rate / sizes[:, None]).sum(axis=0)
+    doubt[:, :n] = 0.1 * x[1] / scale + doubt[:, :n] * (not equations.form.is_network)
+    for _, units, read, partners in reversed(equations.groups):
+        own, weights = doubt[:, n + units], np.abs(equations.drive[np.ix_(units, read)])
+        if partners is not None:  # a product's width is shared as the factors' relative widths are
+            drive = _relative_width(over.z[0][:, units], over.z[1][:, units])
+            other = _relative_width(over.a[0][:, partners], over.a[1][:, partners])
+            np.add.at(doubt.T, partners, (own * other / (drive + other)).T)
+            own = own * drive / (drive + other)
+        doubt[:, read] += own / (widths[:, read] @ weights.T + 1e-300) @ weights * widths[:, read]
+    return np.asarray(np.minimum(np.nan_to_num(doubt[:, :n]), _HUGE) + 1e-300)
 
 
-@dataclass(frozen=True, eq=False)
-class _IntervalForm:
-    """g(x) = A x + B f(C x + d) + b, where each f rises and is steepest at zero or at an end."""
+def _relative_width(low: Array, high: Array) -> Array:
+    low, high = low.clip(-_HUGE, _HUGE), high.clip(-_HUGE, _HUGE)
+    return np.asarray((high - low) / (np.maximum(-low, high) + 1e-300) + 1e-16)
 
-    form: Form
-    a: Array
-    b: Array
-    c: Array
 
-    def ends(self, x: Interval) -> Array:
-        z, spread = _affine(self.c, x, self.form.drive.offset)
-        return np.array([z - spread, z + spread, np.clip(0, z - spread, z + spread)])
-
-    def pull(self, x: Interval) -> Interval:
-        return _affine(self.b, _hull(self.form.values(self.ends(x)[:2])), self.form.rate.offset)
-
-    def value(self, x: Interval) -> Interval:
-        pull = self.pull(x)
-        own = _affine(self.a, x, pull[0])
-        return own[0], own[1] + pull[1]
-
-    def blame(self, x: Interval, scale: Array) -> Array:
-        """How much of the doubt about g in each box is owed to each state's width.
-
-        A state on which every unit is saturated has next to none, however wide it is.
-        """
-        sizes = np.abs(self.a) @ scale + 1e-100
-        spread = _hull(self.form.values(self.ends(x)[:2]))[1]
-        doubt = spread * (np.abs(self.b) / sizes[:, None]).sum(axis=0)
-        shares = doubt / (x[1] @ np.abs(self.c).T + 1e-300) @ np.abs(self.c)
-        return np.asarray(x[1] * (shares + 0.1 / scale))
-
-    def krawczyk(self, x: Interval) -> Interval:
-        """A box that holds every root in x. If it lies inside x, then x has exactly one."""
-        slope, spread = _hull(self.form.slopes(self.ends(x)))
-        jacobian = self.a + (self.b * slope[:, None]) @ self.c
-        terms = np.abs(self.a) + (np.abs(self.b) * (slope + spread)[:, None]) @ np.abs(self.c)
-        width = (np.abs(self.b) * spread[:, None]) @ np.abs(self.c) + 2 * _ROUNDING * terms
-        eye = np.eye(len(self.a))
-        regular = (
-            np.abs(np.linalg.det(jacobian / (terms.sum(axis=2, keepdims=True) + 1e-300))) > 1e-60
-        )
-        inverse = np.linalg.inv(np.where(regular[:, None, None], jacobian, eye))
-        g, doubt = self.value((x[0], 0 * x[1]))
-        shift = np.einsum("kij,kj->ki", inverse, g)
-        slack = np.abs(eye - inverse @ jacobian) + np.abs(inverse) @ width + _ROUNDING * eye
-        radius = np.einsum("kij,kj->ki", slack, x[1]) + np.einsum(
-            "kij,kj->ki", np.abs(inverse), doubt + _ROUNDING * np.abs(g)
-        )
-        return x[0] - shift, radius * (1 + _ROUNDING) + _ROUNDING * (np.abs(x[0]) + np.abs(shift))
+def _krawczyk(equations: IntervalForm, x: Interval) -> Interval:
+    """A box that holds every root in x. If it lies inside x, then x has exactly one."""
+    jacobian, width = equations.jacobian(_over(equations, x))
+    g, doubt = ball(equations.rates(_over(equations, (x[0], 0 * x[1]))))
+    known = np.isfinite((jacobian + width).sum(axis=(1, 2)) + (g + doubt).sum(axis=1))
+    eye, terms = np.eye(x[0].shape[1]), np.abs(jacobian) + width
+    scaled = np.where(
+        known[:, None, None], jacobian / (terms.sum(axis=2, keepdims=True) + 1e-300), 0
+    )
+    inverse = np.linalg.inv(
+        np.where((np.abs(np.linalg.det(scaled)) > 1e-60)[:, None, None], jacobian, eye)
+    )
+    shift = np.einsum("kij,kj->ki", inverse, g)
+    slack = (
+        np.abs(eye - inverse @ jacobian)
+        + np.abs(inverse) @ (width + ROUNDING * terms)
+        + ROUNDING * eye
+    )
+    radius = np.einsum("kij,kj->ki", slack, x[1]) + np.einsum(
+        "kij,kj->ki", np.abs(inverse), doubt + ROUNDING * np.abs(g)
+    )
+    radius = radius * (1 + ROUNDING) + ROUNDING * (np.abs(x[0]) + np.abs(shift))
+    known &= np.isfinite((radius + shift).sum(axis=1))
+    return np.where(known[:, None], x[0] - shift, x[0]), np.where(known[:, None], radius, np.inf)
 
 
 def _meet(x: Interval, y: Interval) -> Interval:
@@ -95,27 +103,25 @@ def _chosen(x: Interval, rows: Array | slice) -> Interval:
 
 
 def supports(form: Form | None) -> bool:
-    monotone = {"tanh", "bipolar", "unipolar", "arctan", "relu", "clip", "linear"}
     return bool(
-        form
-        and form.depth == 1
-        and len(form.rate) <= 10
-        and len(form.drive) <= 30
-        and set(form.activations) <= monotone
+        form and form.size <= MOST_STATES and len(form.drive) <= MOST_UNITS and not form.jumps
     )
 
 
-def _contracted(equations: _IntervalForm, x: Interval) -> Interval:
-    """The parts of the boxes that may hold a root. A diagonal leak lets each state be solved for."""
-    diagonal = equations.a.diagonal()
-    if np.count_nonzero(equations.a) == np.count_nonzero(diagonal) == len(diagonal):
-        for _ in range(2):
-            middle, radius = equations.pull(x)
-            x = _meet(
-                x, (-middle / diagonal, (radius + _ROUNDING * np.abs(middle)) / np.abs(diagonal))
-            )
-    g, spread = equations.value(x)
-    return _chosen(x, np.all(np.abs(g) <= spread, axis=1))
+def _contracted(equations: IntervalForm, x: Interval) -> Interval:
+    """The parts of the boxes that may hold a root. A state with a leak can be solved for."""
+    leak = equations.rate.diagonal()
+    others, leaks = equations.rate * (1 - np.eye(*equations.rate.shape)), leak != 0
+    for _ in range(2 * leaks.any()):
+        factors = np.divide(-1, leak, out=np.zeros(len(leak)), where=leaks)
+        solved = affine(
+            others * factors[:, None], _over(equations, x).a, equations.form.rate.offset * factors
+        )
+        low, high = np.maximum(solved[0], x[0] - 2 * x[1]), np.minimum(solved[1], x[0] + 2 * x[1])
+        middle, radius = ball((low, high))
+        x = _meet(x, (np.where(leaks, middle, x[0]), np.where(leaks, radius, np.inf)))
+    low, high = equations.rates(over := _over(equations, x))
+    return _chosen(x, ~(np.any((low > 0) | (high < 0), axis=1) | over.outside))
 
 
 def _bisected(x: Interval, blame: Array) -> Interval:
@@ -126,45 +132,49 @@ def _bisected(x: Interval, blame: Array) -> Interval:
     return np.vstack([middle - half, middle + half]), np.tile(radius, (2, 1))
 
 
-def subdivide(form: Form, neutral: float, box: Array, size: Array) -> tuple[Array, Array]:
-    """Points close to distinct, proven roots; and the middles of any boxes that stayed undecided.
+@np.errstate(all="ignore")
+def subdivide(form: Form, neutral: float, box: Array, size: Array) -> tuple[Array, Array, str]:
+    """Points close to distinct, proven roots; the middles of any boxes that stayed undecided; and why
+    those did, if there are any.
 
     `neutral` is 1 for a map's fixed points. Boxes are split down to a small share of each state's
     `size`.
     """
-    n, m = form.size, len(form.drive)
-    equations = _IntervalForm(
-        form,
-        a=to_dense(form.rate.on_x, (n, n)) - neutral * np.eye(n),
-        b=to_dense(form.rate.on_a, (n, m)),
-        c=to_dense(form.drive.on_x, (m, n)),
-    )
-    reach = np.ptp(box, axis=1) / 2
+    equations, n, units = IntervalForm(form, neutral), form.size, max(len(form.drive), 10)
+    reach, most, at_once = np.ptp(box, axis=1) / 2, MOST_BOXES * 10 // units, _AT_ONCE // units
+    most = most if form.is_network else min(most, _MOST_WORK // (n * units))
     scale = np.minimum(reach, size + 1e-4 * np.abs(box).max(axis=1))
     stack = [(box.mean(axis=1)[None], reach[None] * (1 + 1e-9))]
-    roots, doubtful, seen = [], [np.zeros((0, n))], 0
-    while stack and seen < MOST_BOXES and sum(map(len, doubtful)) < 10_000:
-        progress.get()("Subdividing", seen / MOST_BOXES)
+    roots, doubtful, seen, singular = [], [np.zeros((0, n))], 0, False
+    while stack and seen < most and sum(map(len, doubtful)) < 10_000:
+        progress.get()("Subdividing", seen / most)
         x = stack.pop()
-        if len(x[0]) > _AT_ONCE:
-            stack.append(_chosen(x, slice(_AT_ONCE, None)))
-            x = _chosen(x, slice(_AT_ONCE))
+        if len(x[0]) > at_once:
+            stack.append(_chosen(x, slice(at_once, None)))
+            x = _chosen(x, slice(at_once))
         seen += len(x[0])
         x = _contracted(equations, x)
         # A root on the face between two boxes is interior to neither, so the test is on a wider one.
         wide = x[0], 1.2 * x[1] + 1e-10 * scale
-        k = equations.krawczyk(wide)
+        k = _krawczyk(equations, wide)
         proven = np.all(np.abs(k[0] - wide[0]) + k[1] < 0.95 * wide[1], axis=1)
         roots.append(_chosen(k, proven))
         x = _meet(_chosen(x, ~proven), _chosen(k, ~proven))
-        tiny = np.all(x[1] < 1e-8 * scale, axis=1)
+        over = _over(equations, x)
+        unknown = over.at_edge | ~np.isfinite(over.a[1] - over.a[0]).all(axis=1)
+        splits = x[1] >= np.where(unknown, _FINEST_UNKNOWN, _FINEST)[:, None] * scale
+        tiny = ~splits.any(axis=1)
         doubtful.append(x[0][tiny])
+        singular |= bool(np.any(tiny & unknown))
         if not tiny.all():
-            x = _chosen(x, ~tiny)
-            stack.append(_bisected(x, equations.blame(x, reach) * (x[1] >= 1e-8 * scale)))
+            stack.append(
+                _bisected(_chosen(x, ~tiny), (_blame(equations, x, over, reach) * splits)[~tiny])
+            )
     x = np.vstack([root[0] for root in roots]), np.vstack([root[1] for root in roots])
     for _ in range(60):
         if np.all(x[1] < 1e-11 * scale):
             break
-        x = _meet(x, equations.krawczyk(x))
-    return x[0], np.vstack([*doubtful, *(middle[:200] for middle, _ in stack)])
+        x = _meet(x, _krawczyk(equations, x))
+    left = np.vstack([*doubtful, *(middle[:200] for middle, _ in stack)])
+    why = _SINGULAR if singular else _DEGENERATE if any(map(len, doubtful)) else _TOO_MANY
+    return x[0], left, why if len(left) else ""

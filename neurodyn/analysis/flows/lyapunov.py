@@ -19,7 +19,7 @@ from neurodyn.core.systems.real import RealSystem, real_system_of
 from neurodyn.core.systems.starts import start_or_random
 from neurodyn.core.wording import listed, measured
 from neurodyn.solvers import stability
-from neurodyn.solvers.driven import common_period
+from neurodyn.solvers.driven import strobe_period
 
 _MEANINGS = {
     "chaotic": "The largest is positive, so the motion is chaotic.",
@@ -199,8 +199,8 @@ def lyapunov(
     most = 200 if system.delay else system.size
     wanted = min(system.size, 20) if count is None else checks.count("count", count, 1, most)
 
-    driven = system.is_flow and system.is_driven
-    period = common_period(system.inputs)[0] if driven else 1.0
+    driven = system.is_driven
+    period = strobe_period(system) if driven else 1.0
 
     @cache
     def measure(survey: Survey) -> Exponents | None:

@@ -100,6 +100,25 @@ def _stretches(solver: BatchSolver, batch: Batch, duration: float) -> Iterator[t
         yield times[keep], states[keep]
 
 
+def _usual_level(solver: BatchSolver, times: Array, values: Array, axis: int) -> float:
+    """The mean, or zero for an angle that goes round."""
+    if axis in solver.system.circle.places and np.ptp(values) > 2 * np.pi:
+        return 0.0
+    return float(CubicSpline(times, values).integrate(times[0], times[-1]) / np.ptp(times))
+
+
+def _crossings(solver: BatchSolver, times: Array, heights: Array, axis: int, sign: int) -> Array:
+    """When the heights pass zero in that direction; or any whole turn, if they are an angle's."""
+    height, scales = CubicSpline(times, heights), solver.scales
+    if axis in solver.system.circle.places:
+        at = CubicSpline(times, np.sin(heights / 2)).solve(0, extrapolate=False)
+        for _ in range(3):
+            at -= np.sin(height(at)) / (height(at, 1) + 1e-300)
+    else:
+        at = height.solve(0, extrapolate=False)
+    return np.asarray(at[sign * height(at, 1) * scales.slow > 1e-6 * scales.size[axis]])
+
+
 def poincare(
     model: Model,
     start: Values = None,
@@ -118,6 +137,7 @@ def poincare(
     rows = start_or_random(system, start, seed)[None]
     prepared = prepare(system, starts=rows, sections=_line_length(system, rows))
     solver, scales, given = prepared.solver, prepared.solver.scales, len(system.given_names)
+    circle = solver.system.circle
     axis = checks.position("state", state, system.given_names)
     sign = 1 if checks.choice("direction", direction, ("up", "down")) == "up" else -1
     level = None if level is None else checks.number("level", level)
@@ -128,20 +148,19 @@ def poincare(
     found_times, found_states = [np.zeros(0)], [np.zeros((0, given))]
     for times, states in _stretches(solver, batch, duration):
         if solver.is_flow:
-            curve = CubicSpline(times, states[:, :given])
-            height = CubicSpline(times, states[:, axis])
-            if level is None:
-                level = float(height.integrate(times[0], times[-1]) / (times[-1] - times[0]))
-            at = height.solve(level, extrapolate=False)
-            at = at[sign * height(at, 1) * scales.slow > 1e-6 * scales.size[axis]]
+            level = _usual_level(solver, times, states[:, axis], axis) if level is None else level
+            at = _crossings(solver, times, states[:, axis] - level, axis, sign)
             found_times.append(at)
-            found_states.append(curve(at))
+            found_states.append(CubicSpline(times, states[:, :given])(at))
         else:
             found_times.append(times[1:])
             found_states.append(states[1:, :given])
         if sum(map(len, found_times)) >= _MOST_POINTS:
             break
-    crossings, resolution = np.vstack(found_states), 1e-5 * scales.at(batch.states[0])[:given]
+    crossings, resolution = (
+        circle.wrapped(np.vstack(found_states)),
+        1e-5 * scales.at(batch.states[0])[:given],
+    )
     return Section(
         solver.system,
         times=prepared.period * np.concatenate(found_times),

@@ -8,12 +8,12 @@ import numpy as np
 from neurodyn.analysis.flows.limit_sets.invariant_sets import directions
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
-from neurodyn.core.systems.bounds import random_starts
-from neurodyn.core.systems.real import Flow, RealSystem, changing_input
+from neurodyn.core.systems.bounds import derived_bounds, random_starts
+from neurodyn.core.systems.real import RealSystem, changing_input
 from neurodyn.core.systems.scales import scales_of, time_constants
 from neurodyn.solvers.batch import ARRIVED, OUT_OF_STEPS, BatchSolver
-from neurodyn.solvers.delay_line import line_lengths, line_scales, unresolved, with_delay_line
-from neurodyn.solvers.driven import common_period, stroboscopic
+from neurodyn.solvers.delay_line import DelayLine, line_lengths
+from neurodyn.solvers.driven import stroboscopic
 
 MOST_STATES = 2000  # every attractor may need the Jacobian's eigenvalues
 _PILOTS = 3
@@ -42,7 +42,7 @@ def _linear_share(system: RealSystem, x: Array, size: Array) -> float:
     rays = directions(len(x))[:: len(x) // 8 + 1] * size
     here, first = system.motion(x), None
     for share in 2.0 ** np.arange(-33, 0):
-        slopes = (system.motion(x + share * rays) - here) / share
+        slopes = system.change(system.motion(x + share * rays), here) / share
         first = slopes if first is None else first
         noise = 1e-14 * (np.abs(here) + np.abs(first).max(axis=0) * np.abs(x / size).max()) * 2**33
         steepest = np.abs(first).max(axis=0)
@@ -52,7 +52,7 @@ def _linear_share(system: RealSystem, x: Array, size: Array) -> float:
 
 
 def _piloted(solver: BatchSolver, pilots: Array) -> BatchSolver:
-    """A Python rule shows no structure, so its scales come from where a few runs go.
+    """The scales of a rule that is no network come from where a few runs go.
 
     They replace those of the box where that is far wider than the rule's own features.
     """
@@ -63,7 +63,7 @@ def _piloted(solver: BatchSolver, pilots: Array) -> BatchSolver:
             going.advance(batch, 20 * going.scales.slow, 1e-7, task="")
             if not len(pilots := batch.states[np.isin(batch.status, (ARRIVED, OUT_OF_STEPS))]):
                 return solver
-            if np.abs((pilots - scales.middle) / scales.reach).max() > 1e3:
+            if np.abs(scales.offset(pilots) / scales.reach).max() > 1e3:
                 return solver
             share = np.median([_linear_share(system, x, going.scales.size) for x in pilots])
             size = going.scales.size * min(10 * share, 1)
@@ -105,27 +105,27 @@ def prepare(
     """Noise is left out, a delay becomes a line of states, and a periodic drive its stroboscopic map."""
     if system.noise is not None:
         system = system.replace(noise=None, notes=[*system.notes, "The noise is left out here."])
-    system = _tried(system, bounds, starts)
-    plain = system
-    if plain.delay:
-        system = with_delay_line(plain, sections).replace(notes=plain.notes)
-    if not 0 < system.size <= MOST_STATES:
+    plain = system = _tried(system, bounds, starts)
+    line = DelayLine(plain, sections) if plain.delay else None
+    if (
+        not 0
+        < (size := plain.size + (line.length * len(line.sources) if line else 0))
+        <= MOST_STATES
+    ):
         raise InputError(
             "",
             f"This analysis takes 1 to {MOST_STATES:,} real states, and the model has "
-            f"{system.size:,}; simulate it instead.",
+            f"{size:,}; simulate it instead.",
         )
     if bounds is not None and plain.hidden:
-        bounds = np.vstack([bounds, plain.bounds[len(bounds) :]])
+        own = plain.completed(bounds.T).T if plain.bounds is None else plain.bounds
+        bounds = np.vstack([bounds, own[len(bounds) :]])
     scales = scales_of(plain, bounds, None if starts is None else plain.completed(starts))
-    if plain.delay:
-        scales = line_scales(scales, system, plain.delay)
+    if line:
+        system = line.system(scales.bounds if (box := derived_bounds(plain)) is None else box)
+        scales = line.scales(scales, system)
     if system.is_driven:
-        common_period(system.inputs)
-        if not isinstance(system, Flow):
-            raise changing_input()
         strobe, lead_in = stroboscopic(system, scales, max(step_limit, 3000))
-        strobe = strobe.replace(hidden_start=system.hidden_start)
         scales = replace(scales, slow=max(scales.slow / strobe.step, 1.0), fast=1.0)
         solver = BatchSolver(strobe, scales, step_limit)
         return Prepared(solver, lambda rows: lead_in(0.0, strobe.completed(rows)), strobe.step)
@@ -135,11 +135,11 @@ def prepare(
     solver = BatchSolver(held, scales, step_limit)
     if held.size > plain.size:  # further out, rounding would drown the line's small coefficients
         solver = replace(solver, escape=1e7)
-    if not held.form:
+    if not (held.network or line):
         solver = replace(solver, escape=1e40)  # its bounds say little about how far it may go
         if starts is None:
             starts = random_starts(scales.bounds, _PILOTS, np.random.default_rng(0))
-        solver = _piloted(solver, starts[:: -(-len(starts) // _PILOTS)])
+        solver = _piloted(solver, held.completed(starts[:: -(-len(starts) // _PILOTS)]))
     return Prepared(solver, held.completed)
 
 
@@ -147,13 +147,14 @@ def resolving_lengths(
     flow: RealSystem, starts: Array, accuracy: float, most_states: int
 ) -> list[int]:
     """The lengths of delay line from the first whose last coefficients stay below `accuracy`."""
-    lengths = line_lengths(flow, scales_of(flow).slow, most_states)
+    lengths = line_lengths(flow, scales_of(flow, starts=starts).slow, most_states)
     for k, sections in enumerate(lengths):
         prepared = prepare(flow, starts=starts, sections=sections, step_limit=20_000)
         solver, rows = prepared.solver, np.resize(starts, (32, flow.size))
         batch = solver.launch(prepared.enter(rows))
         solver.advance(batch, np.linspace(20, 40, 32) * solver.scales.slow, 1e-5)
-        scale = solver.scales.at(batch.states).max(axis=0)[: flow.size]
-        if not np.any(unresolved(solver.system, batch.states) > accuracy * scale):
+        scale = solver.scales.at(batch.states).max(axis=0)
+        line = DelayLine(flow, sections)
+        if not np.any(line.unresolved(batch.states) > accuracy * scale[line.sources]):
             return lengths[k:]
     return []

@@ -7,6 +7,7 @@ from scipy.spatial import KDTree
 
 from neurodyn.analysis.flows import krawczyk
 from neurodyn.core.checks import Array
+from neurodyn.core.forms.form import Form
 from neurodyn.core.resources import progress
 from neurodyn.core.systems.bounds import random_starts
 from neurodyn.solvers import newton, stability
@@ -31,7 +32,7 @@ def _distinct(solver: BatchSolver, points: Array, radius: float) -> Array:
         return points
     scales = solver.scales
     # Distances in this coordinate are in units of the scale at each place.
-    places = np.arcsinh((points - scales.centre) / scales.size)
+    places = np.arcsinh(solver.system.circle.charted(points - scales.centre, scales.size))
     return np.delete(
         points, KDTree(places).query_pairs(radius, output_type="ndarray")[:, 1], axis=0
     )
@@ -40,6 +41,21 @@ def _distinct(solver: BatchSolver, points: Array, radius: float) -> Array:
 def _is_isolated(solver: BatchSolver, point: Array) -> bool:
     values = np.linalg.eigvals(solver.jacobian(point)) - solver.system.neutral
     return bool(np.abs(values).min() * solver.scales.slow > stability.MARGINAL)
+
+
+def lingering(solver: BatchSolver, starts: Array) -> Array:
+    """Where runs from the starts end, and where they slow down on their way, as by a saddle."""
+    scales = solver.scales
+    steps = int(np.clip(2**22 // starts.size, 20, 300))
+    batch = solver.launch(starts)
+    paths = solver.advance(batch, 50 * scales.slow, 1e-5, steps=steps, record=True)[1]
+    slow = []
+    for path in paths:
+        with np.errstate(all="ignore"):
+            speeds = np.linalg.norm(solver.system.motion(path) / scales.at(path), axis=1)
+        dips = np.flatnonzero((speeds[1:-1] < speeds[:-2]) & (speeds[1:-1] < speeds[2:])) + 1
+        slow.append(path[dips[np.argsort(speeds[dips])[:1]]])
+    return np.vstack([batch.states, *slow])
 
 
 class _Search:
@@ -58,7 +74,10 @@ class _Search:
             if point is not None and np.any(scale > 10 * scales.at(point)):
                 point = newton.polish(system, point, scales.at(point))  # it was judged too coarsely
             if point is not None:
-                gaps = np.linalg.norm((self.points - point) / scales.at(point), axis=1)
+                point = system.circle.near(point, scales.middle)
+                gaps = np.linalg.norm(
+                    system.circle.gap(self.points, point) / scales.at(point), axis=1
+                )
                 if not np.any(gaps < _SAME):
                     if _is_isolated(self.solver, point):
                         self.points, idle = np.vstack([self.points, point]), 0
@@ -66,20 +85,6 @@ class _Search:
                         self.points, self.flat = np.vstack([self.points, point]), self.flat + 1
             if idle > patience:
                 return
-
-    def lingering(self, starts: Array) -> Array:
-        """Where runs from the starts end, and where they slow down on their way, as by a saddle."""
-        solver, scales = self.solver, self.solver.scales
-        steps = int(np.clip(2**22 // starts.size, 20, 300))
-        batch = solver.launch(starts)
-        paths = solver.advance(batch, 50 * scales.slow, 1e-5, steps=steps, record=True)[1]
-        slow = []
-        for path in paths:
-            with np.errstate(all="ignore"):
-                speeds = np.linalg.norm(solver.system.motion(path) / scales.at(path), axis=1)
-            dips = np.flatnonzero((speeds[1:-1] < speeds[:-2]) & (speeds[1:-1] < speeds[2:])) + 1
-            slow.append(path[dips[np.argsort(speeds[dips])[:1]]])
-        return np.vstack([batch.states, *slow])
 
     def between(self, first: int, most: int) -> Array:
         """Places between each point from `first` on and the earlier ones, the nearest first."""
@@ -117,7 +122,9 @@ class _Search:
         for _ in range(24):
             middle = (inside + outside) / 2
             ends = solver.ends(middle, 50 * scales.slow, 1e-7)
-            gaps = np.linalg.norm((ends[:, None] - stable) / scale[:, None], axis=2)
+            gaps = np.linalg.norm(
+                solver.system.circle.gap(ends[:, None], stable) / scale[:, None], axis=2
+            )
             back = np.all(stable[np.argmin(gaps, axis=1)] == home, axis=1, keepdims=True)
             inside, outside = np.where(back, middle, inside), np.where(back, outside, middle)
         return np.asarray(inside)
@@ -129,19 +136,32 @@ class _Search:
         # The same guesses within the states' own scales, which may be far smaller than the bounds.
         near = scales.centre + (guesses - scales.middle) / scales.reach * scales.size
         starts = np.stack([guesses, near], axis=1).reshape(-1, guesses.shape[1])
-        self.polish(self.lingering(starts[: 400 if compiled else 100]))
+        self.polish(lingering(self.solver, starts[: 400 if compiled else 100]))
         self.polish(
             np.vstack([scales.middle, scales.centre, guesses]), max(samples / 5, _FRUITLESS)
         )
         self.polish(near)
         if len(boundary := self.on_boundaries()):
-            self.polish(self.lingering(boundary)[len(boundary) :])
+            self.polish(lingering(self.solver, boundary)[len(boundary) :])
         first = 0
         for _ in range(8):
             if first == len(self.points):
                 return
             guesses, first = self.between(first, samples), len(self.points)
             self.polish(guesses)
+
+
+def _prove(search: _Search, form: Form, samples: int) -> str:
+    """Give the search the proven points. Returns why they may not be all, if they may not."""
+    solver, scales = search.solver, search.solver.scales
+    if solver.system.circle and not solver.is_flow:
+        return "a map's angles may return after any number of turns, which no proof here covers."
+    points, doubtful, why_not = krawczyk.subdivide(
+        form, solver.system.neutral, scales.bounds, scales.size
+    )
+    search.points = _distinct(solver, points, 1e-9)
+    search.polish(doubtful[:: len(doubtful) // samples + 1], np.inf)
+    return why_not
 
 
 def locate(solver: BatchSolver, samples: int, seed: int, beyond: bool = False) -> tuple[Array, str]:
@@ -151,17 +171,12 @@ def locate(solver: BatchSolver, samples: int, seed: int, beyond: bool = False) -
     """
     system, scales = solver.system, solver.scales
     search = _Search(solver, np.zeros((0, system.size)), seed)
-    why_not = "a proof needs up to 10 states and one layer of continuous units."
+    why_not = (
+        f"a proof needs compiled equations with no jump, of up to {krawczyk.MOST_STATES} states "
+        f"and {krawczyk.MOST_UNITS} operations."
+    )
     if system.form and krawczyk.supports(system.form):
-        points, doubtful = krawczyk.subdivide(
-            system.form, system.neutral, scales.bounds, scales.size
-        )
-        search.points = _distinct(solver, points, 1e-9)
-        search.polish(doubtful[:: len(doubtful) // samples + 1], np.inf)
-        why_not = (
-            "some boxes could not be decided, as at a bifurcation, a kink or a line of equilibria."
-        )
-        why_not = why_not if len(doubtful) else ""
+        why_not = _prove(search, system.form, samples)
     if why_not:
         search.run(samples)
     if beyond and search.flat < _MOST_FLAT:

@@ -12,6 +12,7 @@ from neurodyn.analysis.attractors import FIXED_POINT
 from neurodyn.analysis.flows.judge.fates import Fates, Question, Subsystem, fates
 from neurodyn.analysis.flows.judge.rounds import Effort
 from neurodyn.analysis.flows.judge.symmetry import lost_a_tie
+from neurodyn.analysis.flows.limit_sets import continua
 from neurodyn.analysis.flows.limit_sets.invariant_sets import ON_SET
 from neurodyn.analysis.flows.runs import run_flow, run_map
 from neurodyn.analysis.trajectory import Trajectory
@@ -28,6 +29,7 @@ from neurodyn.solvers.single.integrate import steps
 _WORK = 20_000_000  # about the multiplications in one round's evaluations of the rule
 _MOST_JUDGED = 400  # states, beyond which a run is only checked for having come to rest
 _MOST_DELAYED = 70  # states with a delay, for a run that has come to rest
+_LONG = 1000  # time constants or delays
 _MOST_EIGENVALUES = 1500  # states, beyond which none are computed for a single run
 
 
@@ -63,12 +65,11 @@ def _still_to_act(source: Signal, time: float) -> bool:
 def _runs_away_while_driven(run: Trajectory, system: RealSystem) -> bool:
     """Asked only of a run that is still growing, in a network that may have no bound."""
     away = np.abs(run.all_states - run.all_states[0])
+    away[:, system.circle.places] = 0
     late = run.all_times > 0.75 * run.all_times[-1]
     if not late.any() or np.all(away[late].max(axis=0) <= 1.05 * away[~late].max(axis=0)):
         return False
-    form = system.form
-    assert form
-    if system.size > _MOST_JUDGED:
+    if not (form := system.form) or system.size > _MOST_JUDGED:
         return False
     if system.is_flow and form.is_bounded:
         leak = Flow(replace(form, rate=replace(form.rate, on_a=None)))
@@ -84,7 +85,9 @@ def _from_now_on(system: RealSystem, end: float) -> RealSystem:
     if held.form or not held.is_flow:
         return held
     later = [edge - end for edge in held.edges if edge > end]
-    return held.replace(rule=lambda time, x: held(time + end, x), edges=later)
+    return (
+        held if held.delay else held.replace(rule=lambda time, x: held(time + end, x), edges=later)
+    )
 
 
 def _leak_dominates(jacobian: Matrix) -> bool:
@@ -111,7 +114,7 @@ def _stable_rest_of_large(held: RealSystem, x: Array, scale: Array) -> Array | N
 
 def _pause(run: Trajectory, held: RealSystem) -> int | None:
     """Where a network's run all but stopped on its way, and then set off again."""
-    if not (held.form and held.is_flow) or held.delay or run.system is not held:
+    if not (held.network and held.is_flow) or held.delay or run.system is not held:
         return None
     states = run.all_states[np.abs(run.all_states).max(axis=1) < 1e100]
     speeds = np.abs(held(0.0, states)).max(axis=1)
@@ -158,7 +161,7 @@ def _ends_if_apart(run: Trajectory, solver: BatchSolver, scale: Array) -> Array 
     else:
         return None
     sizes = solver.scales.at(solver.system.completed(run.final))[: system.size]
-    return ends if np.any(np.ptp(ends, axis=0) > 0.01 * sizes) else None
+    return ends if np.any(np.abs(system.circle.gap(*ends)) > 0.01 * sizes) else None
 
 
 def _with_doubt(run: Trajectory, held: RealSystem, question: Question, ends: Array) -> Trajectory:
@@ -195,6 +198,9 @@ def _question(
     lately = np.ptp(run.all_states[times >= times[-1] - held.delay] / scale, axis=0).max()
     if held.size > (_MOST_DELAYED if lately < 1e-3 else _MOST_DELAYED // 4):
         return None
+    slow = time_constants(held, run.final[None], scale)[0]
+    if times[-1] > _LONG * max(slow, held.delay):  # the run itself has done the waiting
+        question = replace(question, effort=replace(question.effort, rounds=2))
     curve = CubicSpline(times, run.all_states)
     return replace(question, past=lambda ago: curve(np.maximum(times[-1] - ago, 0)))
 
@@ -219,7 +225,7 @@ def _with_fate(run: Trajectory, held: RealSystem, scale: Array) -> Trajectory:
     if run.diverged or not (found := _asked(held, run.final, question)):
         return run
     verdict = found.verdict()
-    if not held.form and (verdict == "unstable" or _sits(found)):
+    if not held.network and (verdict == "unstable" or _sits(found)):
         # Late in a run, a loop of saddles looks like one saddle; on the way there it does not.
         earlier = _asked(held, run.all_states[0], question)
         if earlier and earlier.verdict() == "heteroclinic":
@@ -228,7 +234,7 @@ def _with_fate(run: Trajectory, held: RealSystem, scale: Array) -> Trajectory:
         note = "It sits at an unstable equilibrium, which any disturbance would make it leave."
         note += " Give an .ic card or a start to set it going." if held.state_unit else ""
         run = replace(run, notes=(note,))
-        travelled = np.abs((run.all_states[0] - run.final) / scale)[part.place].max()
+        travelled = np.abs(held.circle.gap(run.all_states[0], run.final) / scale)[part.place].max()
         if travelled > 2 * ON_SET:  # the solver's error picks its side
             rest = newton.polish(held, run.final, scale)
             one_sided = rest is not None and stability.on_kink(held, rest, scale)
@@ -238,7 +244,9 @@ def _with_fate(run: Trajectory, held: RealSystem, scale: Array) -> Trajectory:
         return run
     one = found.sets[found.labels[0]]
     if verdict == "continuum":
-        return replace(run, destination=newton.polish(held, run.final, scale))
+        return replace(
+            run, destination=newton.polish(held, run.final, scale, criteria=continua.ACROSS)
+        )
     point = one.states[0, : held.size] if verdict == "fixed_point" else None
     run = replace(run, destination=point, period=one.period or None)
     ends = _ends_if_apart(run, found.solver, scale)
@@ -249,6 +257,12 @@ def with_verdict(run: Trajectory, band: float) -> Trajectory:
     """Add where the run is going once its inputs are done, and when it entered `band` for good."""
     system = run.system
     assert isinstance(system, RealSystem)
+    run, wrapped = _judged(run, system, band), system.circle.wrapped
+    rest, attractor = (None if x is None else wrapped(x) for x in (run.destination, run.attractor))
+    return replace(run, all_states=wrapped(run.all_states), destination=rest, attractor=attractor)
+
+
+def _judged(run: Trajectory, system: RealSystem, band: float) -> Trajectory:
     run = replace(run, verdict="diverged" if run.diverged else "undecided")
     if not system.size or system.noise is not None:
         return run
@@ -258,6 +272,7 @@ def with_verdict(run: Trajectory, band: float) -> Trajectory:
         return replace(run, verdict="diverged" if lost else "undecided", diverged=lost, driven=True)
     held, peak = _from_now_on(system, end), np.nanmax(np.abs(run.all_states), axis=0)
     scale = np.where(peak > 0, peak, peak.max() or 1.0)
+    scale[system.circle.places] = np.pi
     run = _with_fate(run, held, scale)
     return run if run.destination is None else _with_settling(run, held, scale, band)
 
@@ -266,7 +281,7 @@ def _with_settling(run: Trajectory, held: RealSystem, scale: Array, band: float)
     system, times, states, rest = run.system, run.all_times, run.all_states, run.destination
     assert rest is not None
     delay = held.delay
-    distance = np.linalg.norm(states - rest, axis=1)
+    distance = np.linalg.norm(held.circle.gap(states, rest), axis=1)
     radius = band * float(move_of(distance[0], distance.max(), negligible=band))
     radius = max(radius, 1e-9 * scale.min() + 1e-13 * scale.max())
     last = int(last_outside(distance, radius))
@@ -289,7 +304,7 @@ def _with_settling(run: Trajectory, held: RealSystem, scale: Array, band: float)
 def _stays_inside(held: RealSystem, run: Trajectory, rest: Array, radius: float) -> bool:
     """Follow the run for as long again: a ringing state may be only passing through the band."""
     beyond = _run_from(held, run.final, run.all_times[-1])
-    return bool(np.all(np.linalg.norm(beyond.all_states - rest, axis=1) <= radius))
+    return bool(np.all(np.linalg.norm(held.circle.gap(beyond.all_states, rest), axis=1) <= radius))
 
 
 def _magnified(flow: Flow, run: Trajectory, index: int, scale: Array) -> tuple[Array, Array]:
@@ -301,4 +316,4 @@ def _magnified(flow: Flow, run: Trajectory, index: int, scale: Array) -> tuple[A
         reached = int(grid.searchsorted(step.time, side="right"))
         if reached > passed:
             states[passed:reached], passed = step.path()(grid[passed:reached]), reached
-    return grid, np.linalg.norm(states - run.destination, axis=1)
+    return grid, np.linalg.norm(flow.circle.gap(states, np.asarray(run.destination)), axis=1)

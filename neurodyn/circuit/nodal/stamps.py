@@ -16,9 +16,10 @@ import numpy as np
 from scipy import sparse
 
 from neurodyn.circuit.nodal.topology import Forest, forest_of
-from neurodyn.circuit.spice.expressions import Sum, Unit, voltage
+from neurodyn.circuit.spice.expressions import voltage
 from neurodyn.circuit.spice.parts import CAPACITOR, RESISTOR, Part, is_short, terms_within
 from neurodyn.core.checks import Array, Sparse
+from neurodyn.core.expressions.sums import Sum, Unit
 from neurodyn.core.signals import Signal
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from neurodyn.circuit.spice.cards import Card
-from neurodyn.circuit.spice.expressions import Sum, Unit
+from neurodyn.core.expressions.sums import Sum, Term, Unit
 from neurodyn.core.signals import Signal
 
 RESISTOR, CAPACITOR, VOLTAGE, CURRENT = "resistor", "capacitor", "voltage source", "current source"
@@ -32,11 +32,11 @@ class Part:
     ac: float = 0.0  # the magnitude that marks a source as the input of a frequency response
 
 
-def terms_within(law: object) -> Iterator[str | Unit]:
+def terms_within(law: object) -> Iterator[Term]:
     """Every node and unit that a law depends on, each unit once and after its own terms."""
     seen: set[Unit] = set()
 
-    def walk(within: Sum) -> Iterator[str | Unit]:
+    def walk(within: Sum) -> Iterator[Term]:
         for term in within.terms:
             if isinstance(term, Unit):
                 if term in seen:

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from neurodyn.circuit.spice import expressions
 from neurodyn.circuit.spice.cards import MOST_NESTING, Card, Definition
-from neurodyn.circuit.spice.expressions import Sum
 from neurodyn.core import checks
 from neurodyn.core.errors import InputError
+from neurodyn.core.expressions.sums import Sum
 from neurodyn.core.quantities import parse_spice_number
 from neurodyn.core.wording import listed
 

@@ -14,8 +14,8 @@ from neurodyn.circuit.synthesis.design import Choices, Design, Feed, Item, Summi
 from neurodyn.circuit.synthesis.rows import IDEAL_GAIN, fit_row, static_gains, wire_rows
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
-from neurodyn.core.forms.activations import NEURON_ACTIVATIONS
 from neurodyn.core.forms.blocks import to_dense
+from neurodyn.core.forms.operations import NEURON_ACTIVATIONS
 from neurodyn.core.signals import Constant, split_inputs
 from neurodyn.core.wording import measured
 from neurodyn.networks.continuous import Continuous

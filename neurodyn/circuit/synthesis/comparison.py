@@ -10,7 +10,7 @@ from neurodyn.analysis.attractors import Attractor, Outcome
 from neurodyn.analysis.basin_result import Basins
 from neurodyn.analysis.basins import basins
 from neurodyn.core.checks import Array
-from neurodyn.core.forms.activations import NEURON_ACTIVATIONS
+from neurodyn.core.forms.operations import NEURON_ACTIVATIONS
 from neurodyn.core.results import Result, Summary
 from neurodyn.core.systems.automaton import Automaton
 from neurodyn.core.systems.bounds import derived_bounds

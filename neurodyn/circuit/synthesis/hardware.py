@@ -19,7 +19,7 @@ from neurodyn.circuit.synthesis.trained import Unrolled, unrolled
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, File, Quantity, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.forms.activations import NEURON_ACTIVATIONS
+from neurodyn.core.forms.operations import NEURON_ACTIVATIONS
 from neurodyn.core.model import Model
 from neurodyn.core.results import Deferred
 from neurodyn.core.systems.automaton import Automaton
@@ -76,7 +76,7 @@ def _source(model: Model, request: _Request) -> tuple[Network, Values, Unrolled 
         raise InputError(
             "", "Hardware is built from a network of weights, which this model is not."
         )
-    if isinstance(source, Continuous) and (source.delay or source.noise.any()):
+    if isinstance(source, Continuous) and (np.any(source.delay) or source.noise.any()):
         raise InputError(
             "",
             "Resistors and capacitors make no true delay or set noise; remove them from the model.",

@@ -89,3 +89,13 @@ def picks(indices: ArrayLike, width: int) -> Sparse:
     columns = np.asarray(indices, dtype=int)
     rows = np.arange(len(columns))
     return sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=(len(rows), width))
+
+
+def entries_of(block: Block) -> tuple[Array, Array, Array]:
+    """The rows, columns and values of a block's entries that are not zero."""
+    if block is None:
+        return np.zeros(0, int), np.zeros(0, int), np.zeros(0)
+    if sparse.issparse(block):
+        return tuple(sparse.find(block))
+    places = np.nonzero(block)
+    return places[0], places[-1], block[places]

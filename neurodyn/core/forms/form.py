@@ -1,8 +1,10 @@
-"""The state-space form that every built-in system shares.
+"""The state-space form that every compiled system shares.
 
     z  = C x + D a + F u(t) + d      a = f(z)      D strictly lower triangular
     x' = A x + B a + E u(t) + b      the derivative, or the next state
     y  = a linear read-out of x, a and u
+
+A product or quotient is a unit that also takes the output of an earlier unit, its partner.
 
 States are rows, so everything here takes one state or a stack of them.
 """
@@ -10,14 +12,14 @@ States are rows, so everything here takes one state or a stack of them.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import sparse
 
 from neurodyn.core.checks import Array, Matrix, Sparse
-from neurodyn.core.forms.activations import ACTIVATIONS, Activation, Function
 from neurodyn.core.forms.affine import Affine, linear, stacked
 from neurodyn.core.forms.blocks import (
-    absolute,
     apply,
     is_dense,
     picks,
@@ -25,21 +27,32 @@ from neurodyn.core.forms.blocks import (
     to_dense,
     to_sparse,
 )
+from neurodyn.core.forms.operations import OPERATIONS, Function, Operation
 from neurodyn.core.forms.rules import Rule
 from neurodyn.core.signals import Signal, Times
+
+if TYPE_CHECKING:
+    from neurodyn.core.forms.compiled_form import Compiled
 
 SMALL = 200  # up to this many states, a dense Jacobian is quicker than a sparse one
 
 
 @dataclass(frozen=True, eq=False)
 class Form(Rule):
-    """`drive` gives z, `rate` gives x', and `readout` gives y (the states, if it is absent)."""
+    """`drive` gives z, `rate` gives x', and `readout` gives y (the states, if it is absent).
+
+    A network's leak and weights show its sizes and time constants. General equations show neither,
+    and have so many layers that the kernels evaluate them, even at a single state.
+    """
 
     drive: Affine
     activations: tuple[str, ...]
     rate: Affine
     inputs: tuple[Signal, ...] = ()
     readout: Affine | None = None
+    partners: Array | None = None  # each unit's, or −1
+    origins: tuple[str, ...] = ()  # the line that each unit comes from
+    is_network: bool = True
 
     is_compiled = True
     takes_rows = True
@@ -50,16 +63,34 @@ class Form(Rule):
         return len(self.rate)
 
     @cached_property
+    def feeds(self) -> Sparse:
+        """Entry (i, j) is above zero if unit j acts on unit i."""
+        m = len(self.drive)
+        return sparse.csr_array(
+            abs(to_sparse(self.drive.on_a, (m, m))) + self._to_partners(np.ones(m))
+        )
+
+    def _to_partners(self, factors: Array) -> Sparse:
+        """The matrix with each unit's factor in its partner's column."""
+        m = len(self.drive)
+        if self.partners is None:
+            return sparse.csr_array((m, m))
+        paired = np.flatnonzero(self.partners >= 0)
+        return sparse.csr_array((factors[paired], (paired, self.partners[paired])), (m, m))
+
+    @cached_property
+    def layers(self) -> Array:
+        """For each unit, the longest chain of units that leads to it."""
+        layers = np.zeros(len(self.drive), dtype=int)
+        if self.drive.on_a is not None or self.partners is not None:
+            reached = np.ones(len(layers), dtype=bool)
+            while (reached := self.feeds @ reached > 0).any():
+                layers += reached
+        return layers
+
+    @cached_property
     def depth(self) -> int:
-        """The longest chain of units that feed one another through D."""
-        if self.drive.on_a is None:
-            return 1
-        feeds = absolute(self.drive.on_a)
-        reached: Array = np.ones(len(self.drive))
-        depth = 0
-        while reached.any():
-            reached, depth = 1.0 * (apply(feeds, reached) > 0), depth + 1
-        return depth
+        return 1 + int(self.layers.max(initial=0))
 
     @cached_property
     def _groups(self) -> dict[str, Array]:
@@ -68,7 +99,7 @@ class Form(Rule):
 
     @property
     def jumps(self) -> bool:
-        return any(ACTIVATIONS[kind].jumps for kind in self._groups)
+        return any(OPERATIONS[kind].jumps for kind in self._groups)
 
     @property
     def is_linear(self) -> bool:
@@ -76,39 +107,62 @@ class Form(Rule):
 
     @property
     def is_smooth(self) -> bool:
-        return not any(ACTIVATIONS[kind].kinks for kind in self._groups)
+        return not any(OPERATIONS[kind].kinks for kind in self._groups)
 
     @property
     def is_bounded(self) -> bool:
-        return all(ACTIVATIONS[kind].high < np.inf for kind in self._groups)
+        return self.is_network and all(OPERATIONS[kind].high < np.inf for kind in self._groups)
 
-    def _each(self, function_of: Callable[[Activation], Function], z: Array) -> Array:
+    def _each(
+        self, function_of: Callable[[Operation], Function], z: Array, a: Array | None
+    ) -> Array:
         if len(self._groups) == 1:
-            return np.asarray(function_of(ACTIVATIONS[self.activations[0]])(z))
+            return np.asarray(function_of(OPERATIONS[self.activations[0]])(z))
         result = np.empty_like(z)
         for kind, units in self._groups.items():
-            result[..., units] = function_of(ACTIVATIONS[kind])(z[..., units])
+            given = [z[..., units]]
+            if OPERATIONS[kind].by_partner:
+                assert a is not None
+                assert self.partners is not None
+                given.append(a[..., self.partners[units]])
+            result[..., units] = function_of(OPERATIONS[kind])(*given)
         return result
 
-    def values(self, z: Array) -> Array:
-        """Every unit's output at its drive."""
-        return self._each(lambda kind: kind.value, z)
+    def values(self, z: Array, a: Array | None = None) -> Array:
+        """Every unit's output at its drive. Units with partners need the outputs `a` too."""
+        return self._each(lambda kind: kind.value, z, a)
 
-    def slopes(self, z: Array) -> Array:
-        return self._each(lambda kind: kind.slope, z)
+    def slopes(self, z: Array, a: Array | None = None) -> Array:
+        return self._each(lambda kind: kind.slope, z, a)
 
-    def where(self, test: Callable[[Activation], object]) -> Array:
-        """Which units have an activation that passes the test."""
+    def partner_slopes(self, z: Array, a: Array) -> Array:
+        return self._each(lambda kind: kind.by_partner or np.zeros_like, z, a)
+
+    def where(self, test: Callable[[Operation], object]) -> Array:
+        """Which units have an operation that passes the test."""
         marked = np.zeros(len(self.drive), dtype=bool)
         for kind, units in self._groups.items():
-            marked[units] = bool(test(ACTIVATIONS[kind]))
+            marked[units] = bool(test(OPERATIONS[kind]))
         return marked
 
     def inputs_at(self, time: Times) -> Array:
         return np.array([source(time) for source in self.inputs], dtype=float).T
 
+    @cached_property
+    def compiled(self) -> "Compiled":
+        """For the kernels, with any inputs as last states."""
+        from neurodyn.core.forms.compiled_form import Compiled, pack  # Numba is slow to import
+
+        n, p, form = self.size, len(self.inputs), replace(self, readout=None)
+        if p:
+            form = form.with_states(Affine(np.zeros(p)), linear(on_x=picks(range(n, n + p), n + p)))
+        packed = pack(form.drive, form.activations, form.partners, form.rate, form.is_network)
+        return Compiled(packed, n, form.where(lambda kind: kind is OPERATIONS["quotient"]))
+
     def units(self, x: Array, u: Array) -> tuple[Array, Array]:
         """z and a. Each pass through D makes one more layer exact."""
+        if not self.is_network:
+            return self.compiled.units(x, u)
         outside = z = self.drive(x, np.zeros(len(self.drive)), u)
         a = self.values(z)
         for _ in range(self.depth - 1):
@@ -116,16 +170,25 @@ class Form(Rule):
             a = self.values(z)
         return z, a
 
-    def __call__(self, time: Times, x: Array, seen: Array | None = None) -> Array:
-        """x'. Under a delay the units see `seen` in place of x."""
+    def __call__(self, time: Times, x: Array) -> Array:
         u = self.inputs_at(time)
-        return self.rate(x, self.units(x if seen is None else seen, u)[1], u)
+        return (
+            self.rate(x, self.units(x, u)[1], u) if self.is_network else self.compiled.rates(x, u)
+        )
 
     def read(self, time: Times, x: Array) -> Array:
         if self.readout is None:
             return x
         u = self.inputs_at(time)
-        return self.readout(x, self.units(x, u)[1], u)
+        return self._sparse_readout(x, self.units(x, u)[1], u)
+
+    @cached_property
+    def _sparse_readout(self) -> Affine:
+        """A unit that is outside its domain must spoil only the signals that use it."""
+        assert self.readout is not None
+        if self.is_network or self.readout.on_a is None:
+            return self.readout
+        return replace(self.readout, on_a=to_sparse(self.readout.on_a))
 
     @cached_property
     def is_sparse(self) -> bool:
@@ -146,22 +209,44 @@ class Form(Rule):
         )
 
     def jacobian(self, time: float, x: Array, scale: Array | None = None) -> Matrix:
-        """∂x'/∂x at one state, by the chain rule. It needs no `scale`."""
+        """∂x'/∂x at one state, by the chain rule.
+
+        Only where that fails, as at the edge of a root's domain, is a `scale` needed for differences.
+        """
+        u = self.inputs_at(time)
+        if self.is_network:
+            return self._chained(x, u)
+        scale = np.abs(x) + 1 if scale is None else scale
+        with np.errstate(all="ignore"):
+            found = (
+                self.compiled.jacobian(x, u, scale) if self.size <= SMALL else self._chained(x, u)
+            )
+            if np.isfinite(found.sum()):
+                return found
+            differenced = super().jacobian(time, x, scale)
+        return to_sparse(differenced) if self.is_sparse else differenced
+
+    def _chained(self, x: Array, u: Array) -> Matrix:
         a, b, c, d = self._matrices
-        slopes = self.slopes(self.units(x, self.inputs_at(time))[0])
+        z, outputs = self.units(x, u)
+        slopes = self.slopes(z, outputs)
         if self.depth == 1 and not self.is_sparse:  # a diagonal block needs no matrix product
             if self.drive.on_x is not None and self.drive.on_x.ndim == 1:
                 return a + b * (slopes * self.drive.on_x)
             if self.rate.on_a is not None and self.rate.on_a.ndim == 1:
                 return a + scale_rows(c, slopes * self.rate.on_a)
-        through = scale_rows(c, slopes)
+        through = direct = scale_rows(c, slopes)
+        inner = scale_rows(d, slopes) if self.depth > 1 else d
+        if self.partners is not None:
+            inner = inner + self._to_partners(self.partner_slopes(z, outputs))
         for _ in range(self.depth - 1):
-            through = scale_rows(c + d @ through, slopes)
+            through = direct + inner @ through
         return a + b @ through
 
     def _changed(self, change: Callable[[Affine], Affine], inputs: tuple[Signal, ...]) -> "Form":
         readout = None if self.readout is None else change(self.readout)
-        return Form(change(self.drive), self.activations, change(self.rate), inputs, readout)
+        drive, rate = change(self.drive), change(self.rate)
+        return replace(self, drive=drive, rate=rate, inputs=inputs, readout=readout)
 
     def holding(self, u: Array) -> "Form":
         return self._changed(lambda affine: affine.holding(u), ())
@@ -200,11 +285,16 @@ class Form(Rule):
         """The form of these states and units alone, with no read-out."""
         own_states, own_units = picks(states, self.size), picks(units, len(self.drive))
         x, a = linear(on_x=own_states.T), linear(on_a=own_units.T)
+        renumbered = np.full(len(self.drive) + 1, -1)
+        renumbered[units] = np.arange(len(units))
         return Form(
             self.drive.mixed(own_units).substituted(x, a),
             tuple(self.activations[k] for k in units),
             self.rate.mixed(own_states).substituted(x, a),
             self.inputs,
+            partners=None if self.partners is None else renumbered[self.partners[units]],
+            origins=tuple(self.origins[k] for k in units if self.origins),
+            is_network=self.is_network,
         )
 
     def linearised(self, x: Array, u: Array) -> "Form":
@@ -213,11 +303,14 @@ class Form(Rule):
         def unshifted(affine: Affine) -> Affine:
             return Affine(np.zeros(len(affine)), *affine.blocks)
 
-        layer = unshifted(self.drive).scaled(self.slopes(self.units(x, u)[0]))
+        z, outputs = self.units(x, u)
+        layer = unshifted(self.drive).scaled(self.slopes(z, outputs))
+        if self.partners is not None:
+            layer += linear(on_a=self._to_partners(self.partner_slopes(z, outputs)))
         a = replace(layer, on_a=None)
         for _ in range(self.depth - 1):
             a = layer.substituted(a=a)
-        unitless = replace(self, drive=Affine(np.zeros(0)), activations=())
+        unitless = replace(self, drive=Affine(np.zeros(0)), activations=(), partners=None)
         return unitless._changed(lambda affine: unshifted(affine).substituted(a=a), self.inputs)
 
     def coefficients(self) -> Array:
@@ -233,4 +326,5 @@ class Form(Rule):
         n, m = self.size, len(self.drive)
         d, c, inner, b, a, out = np.split(entries, np.cumsum([m, m * n, m * m, n, n * n]))
         drive = Affine(d, c.reshape(m, n), None if self.drive.on_a is None else inner.reshape(m, m))
-        return Form(drive, self.activations, Affine(b, a.reshape(n, n), out.reshape(n, m)))
+        rate = Affine(b, a.reshape(n, n), out.reshape(n, m))
+        return replace(self, drive=drive, rate=rate, readout=None)

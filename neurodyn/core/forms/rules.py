@@ -18,7 +18,8 @@ def differences(ahead: Array, here: Array, behind: Array) -> Array:
     forward, backward = ahead - here, here - behind
     smaller = np.where(np.abs(forward) < np.abs(backward), forward, backward)
     jumps = np.abs(forward - backward) > 1e3 * np.abs(smaller).max()
-    return np.where(jumps, smaller, (forward + backward) / 2)
+    both = np.where(jumps, smaller, (forward + backward) / 2)
+    return np.where(np.isnan(both), np.fmax(forward, backward), both)  # at the edge of a domain
 
 
 class Rule(ABC):
@@ -28,6 +29,7 @@ class Rule(ABC):
     takes_rows: ClassVar[bool] = False  # whether many states cost about as much as one
     jacobian_error: ClassVar[float] = 1e-8  # as a share of its entries
     inputs: tuple[Signal, ...] = ()
+    is_network: bool = False  # whether its weights show its sizes and time constants
 
     @property
     @abstractmethod
@@ -91,22 +93,30 @@ class Rule(ABC):
 
 @dataclass(frozen=True, eq=False)
 class PythonRule(Rule):
-    """A function of (time, x), or of x alone, that takes one state at a time."""
+    """A function of (time, x), of (time, x, past) or of x alone, that takes one state at a time."""
 
     function: Callable[..., ArrayLike]
     states: int
     takes_time: bool = True
+    takes_past: bool = False
     forgives: bool = False
+    inputs: tuple[Signal, ...] = ()  # its clock, if it repeats in time
+    why_slow: str = ""  # what stopped it from being traced
 
     @property
     def size(self) -> int:
         return self.states
 
-    def __call__(self, time: Times, x: Array) -> Array:
+    def __call__(self, time: Times, x: Array, past: Array | None = None) -> Array:
+        """With no `past`, that is taken to be the present."""
         if x.ndim == 2:
-            return np.array([self(time, row) for row in x]).reshape(x.shape)
+            pairs = zip(np.broadcast_to(time, len(x)).tolist(), x, strict=True)
+            return np.array([self(*pair) for pair in pairs]).reshape(x.shape)
+        given = [time, x.copy()] if self.takes_time else [x.copy()]
+        if self.takes_past:
+            given.append((x if past is None else past).copy())
         try:
-            value = self.function(time, x.copy()) if self.takes_time else self.function(x.copy())
+            value = self.function(*given)
         except Exception:
             if not self.forgives:
                 raise
@@ -119,5 +129,8 @@ class PythonRule(Rule):
             )
         return result.reshape(self.size)
 
-    def forgiving(self) -> Rule:
+    def forgiving(self) -> "PythonRule":
         return replace(self, forgives=True)
+
+    def holding(self, u: Array) -> "PythonRule":
+        return replace(self, inputs=())

@@ -18,6 +18,7 @@ def _feeds(form: Form, readout: Affine | None = None) -> sparse.csr_array:
         for affine in (form.rate, form.drive, readout)
         if affine is not None
     ]
+    rows[1][1] = form.feeds
     return sparse.block_array(rows, format="csr") != 0
 
 
@@ -33,7 +34,7 @@ def felt_units(form: Form) -> Array:
     n, m = len(form.rate), len(form.drive)
     felt = np.ones(n) @ abs(to_sparse(form.rate.on_a, (n, m))) > 0
     for _ in range(form.depth - 1):
-        felt |= felt @ abs(to_sparse(form.drive.on_a, (m, m))) > 0
+        felt |= felt @ form.feeds > 0
     return np.asarray(felt)
 
 

@@ -18,7 +18,9 @@ def random_starts(box: Array, count: int, generator: np.random.Generator) -> Arr
 
 
 def no_bounds() -> InputError:
-    return InputError("bounds", "cannot be derived from a Python rule; give [low, high].")
+    return InputError(
+        "bounds", "cannot be derived from this rule; give the [low, high] that starts lie in."
+    )
 
 
 def _product_range(block: Block, low: Array, high: Array) -> tuple[Array, Array]:
@@ -100,6 +102,6 @@ def derived_bounds(system: RealSystem) -> Array | None:
     With bounded activations and a diagonal leak, no trajectory leaves it. A side that stays
     unbounded is put at three times the largest value that its part of the network mentions.
     """
-    if system.bounds is not None or not (form := system.form):
+    if system.bounds is not None or not (form := system.network):
         return None if system.bounds is None else np.asarray(system.bounds)
     return own_box(system, form)[0]

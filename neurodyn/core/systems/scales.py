@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 from neurodyn.core.checks import Array
-from neurodyn.core.forms.blocks import Block, to_dense, to_sparse
+from neurodyn.core.forms.blocks import entries_of, to_dense, to_sparse
 from neurodyn.core.forms.form import Form
 from neurodyn.core.forms.structure import felt_units
 from neurodyn.core.systems.bounds import (
@@ -37,6 +37,7 @@ class Scales:
     fast: float
     origin: Array | None = None  # the centre, if that is not the middle of the bounds
     open_sides: Array | None = None  # which of the bounds are a guess, if any are
+    turning: Array | None = None  # the places of the states that a whole turn of an angle changes
 
     @cached_property
     def middle(self) -> Array:
@@ -51,9 +52,16 @@ class Scales:
     def centre(self) -> Array:
         return self.middle if self.origin is None else self.origin
 
+    def offset(self, x: Array) -> Array:
+        """From the centre, which an angle is never far from."""
+        offset = np.asarray(x - self.centre)
+        if self.turning is not None:
+            offset[..., self.turning] = 0
+        return offset
+
     def at(self, x: Array) -> Array:
         """What differences in each state are measured against, near x."""
-        return np.asarray(self.size + np.abs(x - self.centre))
+        return np.asarray(self.size + np.abs(self.offset(x)))
 
     def extended(self, bounds: Array, size: Array, centre: Array) -> "Scales":
         """With further states after these."""
@@ -63,16 +71,6 @@ class Scales:
             size=np.append(self.size, size),
             origin=np.append(self.centre, centre),
         )
-
-
-def _entries(block: Block) -> tuple[Array, Array, Array]:
-    """The rows, columns and values of a block's entries that are not zero."""
-    if block is None:
-        return np.zeros(0, int), np.zeros(0, int), np.zeros(0)
-    if sparse.issparse(block):
-        return tuple(sparse.find(block))
-    places = np.nonzero(block)
-    return places[0], places[-1], block[places]
 
 
 def _bend_widths(form: Form, resting: list[Array], u: Array) -> Array:
@@ -97,7 +95,7 @@ def _passed_back(system: RealSystem, form: Form, size: Array) -> Array:
     straight = sparse.diags_array(1.0 * form.where(lambda kind: not kind.bends))
     out_of, into = to_sparse(form.rate.on_a, (n, m)), to_sparse(form.drive.on_x, (m, n))
     leak = to_sparse(form.rate.on_x, (n, n)) - system.neutral * sparse.eye_array(n)
-    rows, columns, values = _entries(leak + out_of @ straight @ into)
+    rows, columns, values = entries_of(leak + out_of @ straight @ into)
     ratios = np.abs(leak.diagonal()[rows] / values)
     ratios[ratios == 0] = np.inf  # an integrator has no balance to be moved
     while True:
@@ -122,7 +120,7 @@ def bend_scales(system: RealSystem) -> tuple[Array, Array]:
         resting[0] = np.where(np.abs(resting[0]) < ENDLESS**0.5, resting[0], 0.0)
         moved = rest(resting[0], form.units(resting[0], u)[1], u)
         resting.append(np.where(np.abs(moved) < ENDLESS**0.5, moved, resting[0]))
-        units, states, gains = _entries(form.drive.on_x)
+        units, states, gains = entries_of(form.drive.on_x)
         sizes = _bend_widths(form, resting, u)[units] / np.abs(gains)
         z = form.units(resting[0], u)[0]
     size, centre = np.full(system.size, np.inf), resting[0].copy()
@@ -165,7 +163,9 @@ def _rates_of_jacobians(system: RealSystem, points: Array, size: Array) -> tuple
 
 def time_constants(system: RealSystem, points: Array, size: Array) -> tuple[float, float]:
     """The slowest and fastest: of the leak if there is one, else of the Jacobian at `points`."""
-    slowest, fastest = _rates_of_leak(system, system.form) if system.form else (np.nan, np.nan)
+    slowest, fastest = (
+        _rates_of_leak(system, system.network) if system.network else (np.nan, np.nan)
+    )
     if np.isnan(slowest):
         slowest, fastest = _rates_of_jacobians(system, points, size)
     return 1 / slowest if system.is_flow else max(1 / slowest, 1.0), 1 / fastest
@@ -183,10 +183,10 @@ def scales_of(
 ) -> Scales:
     """Scales for work inside `bounds`, or else inside the model's own box.
 
-    Those of a form depend on neither `bounds` nor `starts`, unless it has no scale at all. Those of
-    a Python rule are a first guess from them.
+    Those of a network depend on neither `bounds` nor `starts`, unless it has no scale at all. Those
+    of any other rule are a first guess from them.
     """
-    own, bounded, form = system.bounds, np.ones((system.size, 2), bool), system.form
+    own, bounded, form = system.bounds, np.ones((system.size, 2), bool), system.network
     if form and own is None:
         own, bounded, has_scale = own_box(system, form)
         size = np.ptp(own, axis=1) / 2
@@ -196,11 +196,14 @@ def scales_of(
         if (own := _given_box(bounds, starts) if own is None else own) is None:
             raise no_bounds()
         size = np.min([np.ptp(box, axis=1) / 2 for box in (own, bounds) if box is not None], axis=0)
-    box, centre = own if bounds is None else bounds, None
+    box, centre, turning = own if bounds is None else bounds, None, None
+    if system.circle:
+        turning = np.flatnonzero(system.circle.moved)
+        size[turning] = np.pi
     if form:
         centre, bends = bend_scales(system)
         centre = centre.clip(*np.where(bounded, own, [-np.inf, np.inf]).T)
         size = np.minimum(size, bends).clip(1e-8 * np.abs(centre))
     points = random_starts(box, 15, np.random.default_rng(0))
     guessed = ~bounded if bounds is None and not bounded.all() else None
-    return Scales(box, size, *time_constants(system, points, size), centre, guessed)
+    return Scales(box, size, *time_constants(system, points, size), centre, guessed, turning)

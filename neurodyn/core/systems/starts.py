@@ -10,6 +10,7 @@ from neurodyn.core.checks import Array, Values
 from neurodyn.core.model import System
 from neurodyn.core.systems.automaton import Automaton
 from neurodyn.core.systems.bounds import derived_bounds, no_bounds, random_starts
+from neurodyn.core.systems.by_name import assign
 from neurodyn.core.systems.real import Map, RealSystem
 from neurodyn.core.systems.scales import time_constants
 from neurodyn.core.tables.labelled import per_neuron
@@ -24,9 +25,9 @@ def spelt(name: object, known: Sequence[str]) -> object:
 def start_of(system: System, start: Values) -> Array:
     """A start from a list, or from a table of names whose other states keep their usual values."""
     if start is None or isinstance(start, Mapping):
-        x = system.usual_start()
-        for name, value in (start or {}).items():
-            x[checks.position("start", name, system.names)] = checks.number(f"start.{name}", value)
+        x = assign("start", start or {}, system.usual_start(), system.names, system.groups)
+        if isinstance(system, RealSystem) and system.hidden_start is not None:
+            return system.completed(x[: len(system.given_names)])
         return x
     is_whole = system.hidden and isinstance(start, Sized) and len(start) == system.size
     names = system.names if is_whole else system.given_names
@@ -54,6 +55,7 @@ def default_end(system: Automaton | RealSystem, x: Array) -> float:
         if source.period is None
         else 5 * source.period + source.breakpoints(0).min()
         for source in system.inputs
+        if source.period or source.steady_from < np.inf
     ]
     if isinstance(system, Map):
         return float(np.ceil(max([0, *changing]) / system.step + 100 * slow))

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from neurodyn.core.checks import Array
+from neurodyn.core.errors import SolverError
 from neurodyn.core.model import System
 from neurodyn.core.systems.automaton import Automaton
+from neurodyn.core.systems.real import RealSystem
 
 _MOST_VALUES, _MOST_SIGNS = 6, 40  # in the text of a state
 
@@ -58,3 +60,19 @@ def state_texts(system: System, states: Array, scale: Array | float = 0.0) -> li
             if len(telling) and telling[-1] >= _MOST_VALUES:
                 texts[k] = _by_name(system, tidy[k], telling.tolist(), digits, "…")
     return texts
+
+
+def named_state(system: System, state: Array) -> str:
+    """The first states with their names, as in "x = 1, y = 2"."""
+    names = system.given_names
+    values = [
+        f"{name} = {value:.4g}" for name, value in zip(names[:_MOST_VALUES], state, strict=False)
+    ]
+    return ", ".join(values) + (", …" if len(names) > _MOST_VALUES else "")
+
+
+def outside_domain(system: RealSystem, fault: object, when: str, x: Array) -> SolverError:
+    return SolverError(
+        f"At {when}, where {named_state(system, x)}, {fault}. Change the start or the equations, "
+        "so that the state stays where they are defined."
+    )

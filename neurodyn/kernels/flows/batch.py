@@ -6,11 +6,23 @@ from neurodyn.kernels.activations import clamp
 from neurodyn.kernels.compiler import Array, inline, kernel, part, widen
 from neurodyn.kernels.flows.bends import FAR
 from neurodyn.kernels.flows.form import PackedAffine, PackedForm, evaluate
-from neurodyn.kernels.flows.steppers import Work, bend_error, explicit_step, implicit_step, map_step
+from neurodyn.kernels.flows.steppers import (
+    CENTRE,
+    RELATIVE,
+    SIZE,
+    Work,
+    bend_error,
+    explicit_step,
+    implicit_step,
+    largest_turn,
+    map_step,
+)
 from neurodyn.kernels.simd import (
     LANES,
     Lanes,
+    call_rule,
     if_less,
+    lane_sum,
     load,
     magnitude,
     rough_power,
@@ -22,12 +34,13 @@ EXPLICIT, IMPLICIT, ITERATE = range(3)
 RUNNING, ARRIVED, RESTING, ESCAPED, OUT_OF_STEPS, FAILED, STIFF, CAUGHT = range(8)
 
 # Rows of the control array, which has one column per lane.
-_OWNER, _LEFT, _STEP, _TAKEN, _STIFFNESS, _ACCEPTED, _STATUS, _AIMING, _CROSSED = range(9)
+OWNER, LEFT, STEP, TAKEN, STIFFNESS, ACCEPTED, STATUS, _AIMING, _CROSSED = range(9)
 CONTROL_ROWS = 9
 
 _STABILITY_EDGE = 2.5**2  # (h·λ)² near which stability, not accuracy, limits the explicit step
 _SWINGING = 1.5**2
 _STIFF_STEPS = 20.0
+_LONGEST_TURN = 0.5  # of an angle in a step, so that a recorded path shows each turn
 _JUMP = 0.01  # of the tolerance: a bend narrower than this may be crossed in one step
 
 
@@ -49,6 +62,16 @@ class Runs(NamedTuple):
     taken: Array
     status: Array
     record: Array  # [start, step] = (time left, state) after each step; may have no steps
+
+
+@inline
+def evaluate_here(system: PackedForm, work: Work) -> None:
+    """The explicit method's first stage, after the states were changed from outside."""
+    for i in range(len(work.x)):
+        store(work.v, i, load(work.x, i))
+    for i in range(len(work.past) // 7):
+        store(work.v, work.first_tap + i, load(work.past, i))
+    evaluate(system, work.v, work.stages, work.drives, 0)
 
 
 @part
@@ -76,15 +99,15 @@ def _refill(
         _first_rates(system, runs, work, start - start % LANES)
     idle = start >= count or runs.status[start] != RUNNING
     for i in range(n):
-        work.x[i, lane] = work.centre[i] if idle else runs.states[start, i]
+        work.x[i, lane] = work.measures[i, CENTRE] if idle else runs.states[start, i]
         work.stages[i, lane] = 0.0 if idle else work.stages[7 * n + i, start % LANES]
     for k in range(m):
         work.drives[k, lane] = work.drives[7 * m + k, start % LANES]
-    control[_OWNER, lane] = -1 if idle else start
-    control[_LEFT, lane] = 1.0 if idle else runs.left[start]
-    control[_STEP, lane] = 1.0 if idle else runs.step[start]
-    control[_TAKEN, lane] = 0 if idle else runs.taken[start]
-    control[_STIFFNESS, lane] = control[_AIMING, lane] = control[_CROSSED, lane] = 0.0
+    control[OWNER, lane] = -1 if idle else start
+    control[LEFT, lane] = 1.0 if idle else runs.left[start]
+    control[STEP, lane] = 1.0 if idle else runs.step[start]
+    control[TAKEN, lane] = 0 if idle else runs.taken[start]
+    control[STIFFNESS, lane] = control[_AIMING, lane] = control[_CROSSED, lane] = 0.0
     return start + 1
 
 
@@ -122,7 +145,9 @@ def _accept(system: PackedForm, work: Work, error: Lanes, method: int) -> Lanes:
         store(work.x, i, x)
         first, last = load(work.stages, i), load(work.stages, 6 * n + i)
         store(work.stages, i, if_less(error, 1.0, last, first))
-        offset = (x - work.centre[i]) * (1 / work.scale[i])
+        offset = (x - work.measures[i, CENTRE]) * (
+            work.measures[i, RELATIVE] / work.measures[i, SIZE]
+        )
         distance += offset * offset
     return distance
 
@@ -156,9 +181,9 @@ def _status(
 
 
 @part
-def _attempt(system: PackedForm, work: Work, control: Array, limits: Limits, method: int) -> None:
+def attempt(system: PackedForm, work: Work, control: Array, limits: Limits, method: int) -> None:
     """Try one step in every lane, keep the good ones, and set each lane's status."""
-    left, step = load(control, _LEFT), load(control, _STEP)
+    left, step = load(control, LEFT), load(control, STEP)
     h = if_less(step, left, step, left)
     error = stiffness = moved = spread(0.0)
     speed = spread(limits.rest**2)
@@ -168,17 +193,24 @@ def _attempt(system: PackedForm, work: Work, control: Array, limits: Limits, met
         error, moved = implicit_step(system, work, h, limits.tolerance)
     else:
         speed = map_step(system, work)
+        # A map that gives NaN stays where it was, and fails for want of a step.
+        error, step = if_less(-1.0, speed, 0.0, FAR), if_less(-1.0, speed, step, 0.0)
     growth = 0.88 * rough_power(error, -0.1 if method == EXPLICIT else -0.125)
     growth = if_less(error, 1e12, clamp(growth, 0.1, 6.0), 0.1)
     # At the edge of a stiff region, such as an amplifier's rail, it is rejections that give it away.
     vote = if_less(error, 1.0, if_less(_STABILITY_EDGE, stiffness, 1.0, -0.5), 2.0)
     # So does a step that cannot grow, though it moves no further than its own error.
     vote = if_less(moved, (3 * limits.tolerance) ** 2, if_less(growth, 2.0, 1.0, vote), vote)
-    if method != ITERATE:
+    if method != ITERATE and work.has_angles:
+        turned = largest_turn(work)
+        error = if_less(2 * _LONGEST_TURN, turned, FAR, error)
+        growth = if_less(_LONGEST_TURN, growth * turned, _LONGEST_TURN / turned, growth)
+    if method != ITERATE and work.has_bends:
         # The stages swing where the true state does not: those of the explicit method near its
         # edge of stability, and those of the implicit one just past a kink.
         swings = stiffness - _SWINGING if method == EXPLICIT else load(control, _CROSSED)
-        trust = if_less(0.0, swings, 0.0, 1.0)
+        # Delayed states are exact at every stage, which the weights of the bulge do not expect.
+        trust = if_less(0.0, swings, 0.0, 0.0 if len(work.past) else 1.0)
         excess, pace, kink, kinked = bend_error(
             system, work, h, limits.tolerance, method == EXPLICIT, trust
         )
@@ -195,19 +227,27 @@ def _attempt(system: PackedForm, work: Work, control: Array, limits: Limits, met
     left -= accepted * h
     if method != ITERATE:
         step = if_less(0.0, h, h * growth, step)
-    taken = load(control, _TAKEN) + accepted
+    taken = load(control, TAKEN) + accepted
     vote *= 1.0 if method == EXPLICIT else 0.0
-    votes = clamp(load(control, _STIFFNESS) + vote, 0.0, 2 * _STIFF_STEPS)
+    votes = clamp(load(control, STIFFNESS) + vote, 0.0, 2 * _STIFF_STEPS)
 
     status = _status(
         work, limits, (left, step, taken), votes, if_less(0.0, accepted, speed, 1e300), distance
     )
-    store(control, _LEFT, left)
-    store(control, _STEP, step)
-    store(control, _TAKEN, taken)
-    store(control, _STIFFNESS, votes)
-    store(control, _ACCEPTED, accepted)
-    store(control, _STATUS, status)
+    store(control, LEFT, left)
+    store(control, STEP, step)
+    store(control, TAKEN, taken)
+    store(control, STIFFNESS, votes)
+    store(control, ACCEPTED, accepted)
+    store(control, STATUS, status)
+
+
+@inline
+def step_lanes(system: PackedForm, work: Work, control: Array, limits: Limits, method: int) -> None:
+    if work.unrolled:
+        call_rule(work.unrolled, work.x, control, 0)
+    else:
+        attempt(system, work, control, limits, method)
 
 
 @kernel
@@ -226,29 +266,31 @@ def follow(
     waiting = busy = widen(0)  # for a literal 0, `_refill` would be compiled a second time
     for lane in range(LANES):
         waiting = _refill(system, runs, work, control, lane, waiting, method)
-        busy += control[_OWNER, lane] >= 0
+        busy += control[OWNER, lane] >= 0
     while busy and not stop[0]:
-        _attempt(system, work, control, limits, method)
+        step_lanes(system, work, control, limits, method)
+        if not recording and lane_sum(load(control, STATUS)) == RUNNING:
+            continue
         for lane in range(LANES):
-            if control[_STATUS, lane] == RUNNING and not recording:
+            if control[STATUS, lane] == RUNNING and not recording:
                 continue
-            start = int(control[_OWNER, lane])
+            start = int(control[OWNER, lane])
             if start < 0:
                 continue
-            if recording and control[_ACCEPTED, lane]:
-                row = int(control[_TAKEN, lane])
-                runs.record[start, row, 0] = control[_LEFT, lane]
+            if recording and control[ACCEPTED, lane]:
+                row = int(control[TAKEN, lane])
+                runs.record[start, row, 0] = control[LEFT, lane]
                 for i in range(n):
                     runs.record[start, row, i + 1] = work.x[i, lane]
-            if control[_STATUS, lane] != RUNNING:
+            if control[STATUS, lane] != RUNNING:
                 for i in range(n):
                     runs.states[start, i] = work.x[i, lane]
-                runs.left[start] = control[_LEFT, lane]
-                runs.step[start] = control[_STEP, lane]
-                runs.taken[start] = control[_TAKEN, lane]
-                runs.status[start] = control[_STATUS, lane]
+                runs.left[start] = control[LEFT, lane]
+                runs.step[start] = control[STEP, lane]
+                runs.taken[start] = control[TAKEN, lane]
+                runs.status[start] = control[STATUS, lane]
                 waiting = _refill(system, runs, work, control, lane, waiting, method)
-                busy -= control[_OWNER, lane] < 0
+                busy -= control[OWNER, lane] < 0
 
 
 @inline
@@ -282,7 +324,6 @@ def follow_groups(
             runs.status[own],
             runs.record[own],
         )
-        equations = PackedForm(
-            _of_group(system.drive, group), system.codes, _of_group(system.rate, group)
-        )
+        drive, rate = _of_group(system.drive, group), _of_group(system.rate, group)
+        equations = PackedForm(drive, system.codes, system.partners, rate, system.address)
         follow(equations, part, limits, method, work, control, stop)

@@ -12,9 +12,25 @@ to those pieces throughout, since a stage that fell across a kink would meet a s
 step's Jacobian knows nothing of.
 """
 
-from neurodyn.kernels.activations import CLIP, LINEAR, PIECEWISE, SQUARE, activate, slope
+from neurodyn.kernels.activations import (
+    ABS,
+    CLIP,
+    COS,
+    PIECEWISE,
+    SIN,
+    UNBENT,
+    piecewise,
+    piecewise_slope,
+)
 from neurodyn.kernels.compiler import Array, inline, part
-from neurodyn.kernels.flows.form import PackedAffine, PackedForm, dense_product, finish_row
+from neurodyn.kernels.flows.form import (
+    PackedAffine,
+    PackedForm,
+    dense_product,
+    finish_row,
+    store_slopes,
+)
+from neurodyn.kernels.operations import operate
 from neurodyn.kernels.simd import (
     Lanes,
     entry,
@@ -42,8 +58,7 @@ def _smaller(a: Lanes, b: Lanes) -> Lanes:
 @inline
 def _on_piece(code: int, first: Lanes, z: Lanes) -> Lanes:
     """The straight piece through `first`, continued to z."""
-    a = activate(code, first)
-    steepness = slope(code, first, a)
+    a, steepness = piecewise(code, first), piecewise_slope(code, first)
     return (a - steepness * first) + steepness * z
 
 
@@ -51,15 +66,17 @@ def _on_piece(code: int, first: Lanes, z: Lanes) -> Lanes:
 def units_on_pieces(system: PackedForm, v: Array, drives: Array, slopes: Array, stage: int) -> None:
     """Write an implicit stage's drives, and its outputs to v. Stage 0 sets pieces and `slopes`."""
     drive, n, m = system.drive, len(system.rate.offset), len(system.codes)
-    if drive.dense.shape[1]:
+    if len(drive.dense):
         dense_product(drive, v, v, n)
     for k in range(m):
         z, code = finish_row(drive, k, v, v, n) + entry(drive.offset, k), system.codes[k]
         store(drives, stage * m + k, z)
-        a = _on_piece(code, load(drives, k), z) if code in PIECEWISE else activate(code, z)
+        if code in PIECEWISE:
+            store(v, n + k, _on_piece(code, load(drives, k), z))
+        else:
+            store(v, n + k, operate(code, z, load(v, system.partners[k])))
         if stage == 0:
-            store(slopes, k, slope(code, z, a))
-        store(v, n + k, a)
+            store_slopes(system, v, k, z, slopes)
 
 
 @inline
@@ -91,6 +108,9 @@ def survey_drives(
     nearest = spread(FAR)
     for k in range(m):
         code, miss = system.codes[k], spread(0.0)
+        if code in UNBENT:
+            store(v, n + k, miss)
+            continue
         first, last = load(drives, k), load(drives, stages * m + k)
         early = late = spread(0.0)
         for stage in range(stages):
@@ -101,16 +121,19 @@ def survey_drives(
         moved, low, high = last - first, _smaller(first, last), _larger(first, last)
         if code in PIECEWISE:
             low, high = low - _overshoot(down, moved), high + _overshoot(up, moved)
-            at_end = magnitude(activate(code, last) - _on_piece(code, first, last))
+            at_end = magnitude(piecewise(code, last) - _on_piece(code, first, last))
             most = _larger(
-                magnitude(activate(code, low) - _on_piece(code, first, low)),
-                magnitude(activate(code, high) - _on_piece(code, first, high)),
+                magnitude(piecewise(code, low) - _on_piece(code, first, low)),
+                magnitude(piecewise(code, high) - _on_piece(code, first, high)),
             )
-            miss = _larger(most - at_end, at_end * (kink_weight if code <= CLIP else 1.0))
+            miss = _larger(most - at_end, at_end * (kink_weight if code <= ABS else 1.0))
             edge = 1.0 if code == CLIP else 0.0
             nearest = _reach(edge - first, moved, _reach(-edge - first, moved, nearest))
             misses += miss
-        elif code not in (LINEAR, SQUARE):
+        elif code in (SIN, COS):  # the bends never end
+            excess = _larger(excess, (high - low) - 3.0)
+            pace = _larger(pace, 0.5 * (high - low))
+        else:
             # A quarter of the excess bounds the overshoot, and takes no division.
             low -= 0.25 * _larger(down - magnitude(moved), spread(0.0))
             high += 0.25 * _larger(up - magnitude(moved), spread(0.0))
@@ -126,7 +149,7 @@ def survey_drives(
 def missed_by_row(rows: PackedAffine, i: int, v: Array, n: int) -> Lanes:
     """The most that the misses in v[n:] add to row i. With signs, a window's two would cancel."""
     total = spread(0.0)
-    for j in range(max(n - rows.first, 0), rows.dense.shape[1]):
+    for j in range(max(n - rows.first, 0), rows.dense.shape[1] if i < len(rows.dense) else 0):
         total += abs(rows.dense[i, j]) * load(v, rows.first + j)
     for k in range(rows.pointers[i], rows.pointers[i + 1]):
         if rows.columns[k] >= n:
@@ -135,15 +158,21 @@ def missed_by_row(rows: PackedAffine, i: int, v: Array, n: int) -> Lanes:
 
 
 @part
-def pass_misses_on(system: PackedForm, drives: Array, last: int, v: Array) -> None:
-    """Add to each unit's miss in v[n:] what the misses of earlier units could make of it."""
+def pass_misses_on(system: PackedForm, drives: Array, last: int, outputs: Array, v: Array) -> None:
+    """Add to each unit's miss in v[n:] what the misses of earlier units could make of it.
+
+    `outputs` are the units' at the last stage.
+    """
     n, m = len(system.rate.offset), len(system.codes)
     for k in range(m):
+        partner = system.partners[k]
         doubt = missed_by_row(system.drive, k, v, n)
-        if lane_sum(doubt) != 0:
+        other = load(v, partner) if partner >= n else spread(0.0)
+        if lane_sum(doubt + other) != 0:
             # A difference, since a miss may push a unit off a piece on which its slope is zero.
-            z, code, most = load(drives, last * m + k), system.codes[k], spread(0.0)
-            a = activate(code, z)
+            z, w = load(drives, last * m + k), load(outputs, max(partner - n, 0))
+            most = spread(0.0)
             for side in range(-1, 2, 2):
-                most = _larger(most, magnitude(activate(code, z + side * doubt) - a))
+                moved = operate(system.codes[k], z + side * doubt, w + side * other)
+                most = _larger(most, magnitude(moved - load(outputs, k)))
             store(v, n + k, load(v, n + k) + most)

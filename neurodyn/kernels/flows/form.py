@@ -5,13 +5,13 @@ Both linear maps act on one stacked array v = [x; a].
 
 from typing import NamedTuple
 
-from neurodyn.kernels.activations import activate
 from neurodyn.kernels.compiler import Array, inline, part
-from neurodyn.kernels.simd import Lanes, entry, load, spread, store
+from neurodyn.kernels.operations import operate, slopes_of
+from neurodyn.kernels.simd import Lanes, call_rule, entry, if_less, load, magnitude, spread, store
 
 
 class PackedAffine(NamedTuple):
-    """offset + dense @ v[first:] + sparse @ v. `dense` has no columns when it is unused.
+    """offset + dense @ v[first:] + sparse @ v. `dense` covers only the first rows, if any.
 
     `offset` and `values` are lists, or tables with a column for each lane.
     """
@@ -25,11 +25,16 @@ class PackedAffine(NamedTuple):
 
 
 class PackedForm(NamedTuple):
-    """a = f(drive(v)) one unit after another, then x' = rate(v)."""
+    """a = f(drive(v), v[partners]) one unit after another, then x' = rate(v).
+
+    With an `address` there are no units, and the C function there writes x' from v.
+    """
 
     drive: PackedAffine
     codes: Array
+    partners: Array
     rate: PackedAffine
+    address: int
 
 
 @part
@@ -72,7 +77,7 @@ def dense_product(rows: PackedAffine, v: Array, out: Array, at: int) -> None:
 @inline
 def finish_row(rows: PackedAffine, i: int, v: Array, out: Array, at: int) -> Lanes:
     """Row i without its offset, once the dense product is in `out`."""
-    total = load(out, at + i) if rows.dense.shape[1] else spread(0.0)
+    total = load(out, at + i) if i < len(rows.dense) else spread(0.0)
     for k in range(rows.pointers[i], rows.pointers[i + 1]):
         total += entry(rows.values, k) * load(v, rows.columns[k])
     return total
@@ -80,34 +85,59 @@ def finish_row(rows: PackedAffine, i: int, v: Array, out: Array, at: int) -> Lan
 
 @inline
 def apply_rows(rows: PackedAffine, v: Array, out: Array, at: int) -> None:
-    if rows.dense.shape[1]:
+    if len(rows.dense):
         dense_product(rows, v, out, at)
     for i in range(len(rows.offset)):
         store(out, at + i, finish_row(rows, i, v, out, at) + entry(rows.offset, i))
 
 
-@part
-def evaluate(system: PackedForm, v: Array, rates: Array, drives: Array, stage: int) -> None:
+@inline
+def evaluate_inline(system: PackedForm, v: Array, rates: Array, drives: Array, stage: int) -> None:
     """Write x' and z to that stage's rows of `rates` and `drives`."""
     drive, n, m = system.drive, len(system.rate.offset), len(system.codes)
-    if drive.dense.shape[1]:
+    if len(drive.dense):
         dense_product(drive, v, v, n)
     for k in range(m):
         z = finish_row(drive, k, v, v, n) + entry(drive.offset, k)
         store(drives, stage * m + k, z)
-        store(v, n + k, activate(system.codes[k], z))
+        store(v, n + k, operate(system.codes[k], z, load(v, system.partners[k])))
     apply_rows(system.rate, v, rates, stage * n)
+    if system.address:
+        call_rule(system.address, v, rates, stage * n)
+
+
+@part
+def evaluate(system: PackedForm, v: Array, rates: Array, drives: Array, stage: int) -> None:
+    """The same as a call, whose many arguments cost as much as a small rule does."""
+    evaluate_inline(system, v, rates, drives, stage)
+
+
+@inline
+def store_slopes(system: PackedForm, v: Array, k: int, z: Lanes, slopes: Array) -> None:
+    """Write unit k's slope by its drive z to row k, and that by its partner to row m + k."""
+    n, m = len(system.rate.offset), len(system.codes)
+    by_drive, by_partner = slopes_of(
+        system.codes[k], z, load(v, system.partners[k]), load(v, n + k)
+    )
+    store(slopes, k, by_drive)
+    store(slopes, m + k, by_partner)
 
 
 @inline
 def _add_row(rows: PackedAffine, i: int, factor: Lanes, v: Array, reached: Array) -> None:
     """Add `factor` times row i to v, and mark the entries that it has."""
-    for j in range(rows.dense.shape[1]):
+    for j in range(rows.dense.shape[1] if i < len(rows.dense) else 0):
         store(v, rows.first + j, load(v, rows.first + j) + rows.dense[i, j] * factor)
         reached[rows.first + j] = True
     for k in range(rows.pointers[i], rows.pointers[i + 1]):
         store(v, rows.columns[k], load(v, rows.columns[k]) + entry(rows.values, k) * factor)
         reached[rows.columns[k]] = True
+
+
+@inline
+def _chained(weight: Lanes, slope: Lanes) -> Lanes:
+    """A unit that is not felt has no slope, even where it is outside its domain."""
+    return if_less(magnitude(weight), 5e-324, 0.0, weight * slope)
 
 
 @part
@@ -116,15 +146,19 @@ def jacobian(system: PackedForm, slopes: Array, v: Array, reached: Array, out: A
 
     Each row is passed back through only those units that it depends on.
     """
-    n = len(system.rate.offset)
+    n, m = len(system.rate.offset), len(system.codes)
     for j in range(len(v)):
         store(v, j, 0.0)
         reached[j] = False
     for i in range(n):
         _add_row(system.rate, i, spread(1.0), v, reached)
-        for k in range(len(slopes) - 1, -1, -1):
+        for k in range(m - 1, -1, -1):
             if reached[n + k]:
-                _add_row(system.drive, k, load(v, n + k) * load(slopes, k), v, reached)
+                weight, partner = load(v, n + k), system.partners[k]
+                _add_row(system.drive, k, _chained(weight, load(slopes, k)), v, reached)
+                if partner >= n:
+                    store(v, partner, load(v, partner) + _chained(weight, load(slopes, m + k)))
+                    reached[partner] = True
                 store(v, n + k, 0.0)
                 reached[n + k] = False
         for j in range(n):

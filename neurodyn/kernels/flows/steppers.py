@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from neurodyn.kernels.activations import rounded
 from neurodyn.kernels.compiler import Array, inline, part
 from neurodyn.kernels.flows.bends import (
     missed_by_row,
@@ -16,7 +17,7 @@ from neurodyn.kernels.flows.bends import (
     survey_drives,
     units_on_pieces,
 )
-from neurodyn.kernels.flows.form import PackedForm, apply_rows, evaluate, jacobian
+from neurodyn.kernels.flows.form import PackedForm, apply_rows, evaluate, evaluate_inline, jacobian
 from neurodyn.kernels.simd import Lanes, if_less, lane_sum, load, magnitude, spread, store
 
 
@@ -104,6 +105,14 @@ _BULGES = _on_stage_states(
 _RODAS_BULGES = _on_stage_states(np.cumsum(_RODAS_DENSE, axis=0), _RODAS_STAGES)
 
 
+# The columns of `Work.measures`. RELATIVE is 0 for an angle, which is never far from its centre, and
+# else 1. TURN is what a map takes off an angle to wrap it. A state that keeps its sign is followed
+# in proportion to itself down to its FLOOR, which is infinite for the others.
+CENTRE, SIZE, RELATIVE, TURN, FLOOR = range(5)
+_OWN_SHARE = 30.0  # times a state that keeps its sign, which its error is measured against
+NODES = _STAGES.sum(axis=1)  # the shares of a step at which the explicit stages are taken
+
+
 class Work(NamedTuple):
     """Scratch space. The arrays before `reached` have LANES columns."""
 
@@ -111,19 +120,33 @@ class Work(NamedTuple):
     v: Array  # n + m rows
     stages: Array  # 8n rows; the last n hold x' at the starts that wait for a lane
     drives: Array  # 8m rows, which hold z as the stages hold x'
-    slopes: Array  # m rows, where an implicit step began
+    slopes: Array  # 2m rows, where an implicit step began
     matrix: Array  # n² rows for the implicit method, else none
+    past: Array  # 7q rows: the q states from `first_tap` on at each stage, which are delayed ones
     reached: Array  # n + m flags
-    centre: Array
-    scale: Array
+    measures: Array  # a row for each state
+    first_tap: int
+    unrolled: int  # the address of `attempt` as compiled for this system and its limits, or 0
     has_kinks: bool  # or jumps
+    has_bends: bool  # or kinks
+    has_angles: bool
     chained: bool  # whether some unit feeds another
 
 
 @inline
 def _yardstick(work: Work, i: int) -> Lanes:
-    """What an error in state i is measured against."""
-    return work.scale[i] + magnitude(load(work.x, i) - work.centre[i])
+    """What a move of state i is measured against."""
+    own = work.measures
+    return own[i, SIZE] + own[i, RELATIVE] * magnitude(load(work.x, i) - own[i, CENTRE])
+
+
+@inline
+def _error_weight(work: Work, i: int, weight: Lanes) -> Lanes:
+    """The weight of an error in state i, from that of a move."""
+    if work.measures[i, FLOOR] == np.inf:
+        return weight
+    own = 1.0 / (_OWN_SHARE * magnitude(load(work.x, i)) + work.measures[i, FLOOR])
+    return if_less(weight, own, own, weight)
 
 
 @inline
@@ -136,14 +159,34 @@ def _combine(work: Work, weights: Array, count: int, i: int) -> Lanes:
 
 
 @inline
-def _explicit_stage(system: PackedForm, work: Work, h: Lanes, stage: int) -> None:
-    n = len(work.x)
-    for i in range(n):
+def _to_stage(work: Work, h: Lanes, stage: int) -> None:
+    for i in range(len(work.x)):
         store(work.v, i, load(work.x, i) + h * _combine(work, _STAGES[stage], stage, i))
-    evaluate(system, work.v, work.stages, work.drives, stage)
 
 
-@part
+@inline
+def _explicit_stages(system: PackedForm, work: Work, h: Lanes) -> None:
+    """The sums are written out, so that each has its own constants. The rule is compiled in once."""
+    q = len(work.past) // 7
+    for stage in range(1, 7):
+        if stage == 1:
+            _to_stage(work, h, 1)
+        elif stage == 2:
+            _to_stage(work, h, 2)
+        elif stage == 3:
+            _to_stage(work, h, 3)
+        elif stage == 4:
+            _to_stage(work, h, 4)
+        elif stage == 5:
+            _to_stage(work, h, 5)
+        else:
+            _to_stage(work, h, 6)
+        for i in range(q):
+            store(work.v, work.first_tap + i, load(work.past, stage * q + i))
+        evaluate_inline(system, work.v, work.stages, work.drives, stage)
+
+
+@inline
 def explicit_step(
     system: PackedForm, work: Work, h: Lanes, tolerance: float
 ) -> tuple[Lanes, Lanes, Lanes, Lanes]:
@@ -152,23 +195,19 @@ def explicit_step(
     The first stage must hold x' at x. The last one ends up holding x' at the trial state.
     """
     n = len(work.x)
-    # Written out, so that each stage's sum is compiled with its own constants.
-    _explicit_stage(system, work, h, 1)
-    _explicit_stage(system, work, h, 2)
-    _explicit_stage(system, work, h, 3)
-    _explicit_stage(system, work, h, 4)
-    _explicit_stage(system, work, h, 5)
-    _explicit_stage(system, work, h, 6)
+    _explicit_stages(system, work, h)
     error = distance = speed = rate_gap = state_gap = held_back = spread(0.0)
     for i in range(n):
         weight = 1.0 / _yardstick(work, i)
+        last = load(work.stages, 6 * n + i) * weight
+        speed += last * last
+        weight = _error_weight(work, i, weight)
         last = load(work.stages, 6 * n + i) * weight
         local = _combine(work, _ERROR, 7, i) * weight
         # The last two stages are taken at the same time, so their gap measures the fastest rate.
         rates = last - load(work.stages, 5 * n + i) * weight
         states = _combine(work, _LAST_GAP, 6, i) * weight
         error += local * local
-        speed += last * last
         rate_gap += rates * rates
         state_gap += states * states
         # Inner stages that swing across a steep bend can pin a state which both ends push one way.
@@ -237,7 +276,10 @@ def implicit_step(
         _solve(work.matrix, n, work.stages, stage * n)
     error = distance = spread(0.0)
     for i in range(n):
-        last, weight = load(work.stages, 5 * n + i), 1.0 / _yardstick(work, i)
+        last, weight = (
+            load(work.stages, 5 * n + i),
+            _error_weight(work, i, 1.0 / _yardstick(work, i)),
+        )
         store(work.v, i, load(work.v, i) + last)
         local, moved = last * weight, (load(work.v, i) - load(work.x, i)) * weight
         error += local * local
@@ -256,13 +298,16 @@ def bend_error(
     discount is lost where units feed units, since there a kink can hide a later unit's whole pulse.
     """
     n, drives, error = len(work.x), work.drives, spread(0.0)
+    outputs = work.slopes  # which the step no longer needs
+    for k in range(len(system.codes) * work.has_kinks):
+        store(outputs, k, load(work.v, n + k))
     if explicit:
         found = survey_drives(system, drives, _BULGES, trust, 1.0 if work.chained else 0.06, work.v)
     else:
         found = survey_drives(system, drives, _RODAS_BULGES, trust, 1.0, work.v)
     excess, pace, kink, misses = found
-    if lane_sum(misses) != 0:
-        pass_misses_on(system, drives, 6 if explicit else 5, work.v)
+    if work.has_kinks and lane_sum(misses) != 0:
+        pass_misses_on(system, drives, 6 if explicit else 5, outputs, work.v)
         for i in range(n):
             local = h * missed_by_row(system.rate, i, work.v, n) / _yardstick(work, i)
             error += local * local
@@ -279,7 +324,22 @@ def map_step(system: PackedForm, work: Work) -> Lanes:
     speed = spread(0.0)
     for i in range(n):
         following = load(work.stages, n + i)
-        moved = (following - load(work.x, i)) / _yardstick(work, i)
+        change = following - load(work.x, i)
+        turn = work.measures[i, TURN]
+        if turn:
+            following -= turn * rounded(following / turn)
+            change -= turn * rounded(change / turn)
+        moved = change / _yardstick(work, i)
         speed += moved * moved
         store(work.v, i, following)
     return speed
+
+
+@inline
+def largest_turn(work: Work) -> Lanes:
+    """How far any angle moved in the trial step."""
+    most = spread(0.0)
+    for i in range(len(work.x)):
+        turned = work.measures[i, TURN] * magnitude(load(work.v, i) - load(work.x, i))
+        most = if_less(most, turned, turned, most)
+    return most * (1 / (2 * np.pi))

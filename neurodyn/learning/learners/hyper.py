@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from neurodyn.core.checks import Array, Document
-from neurodyn.core.forms.activations import ACTIVATIONS
+from neurodyn.core.forms.operations import OPERATIONS
 from neurodyn.core.resources import require_memory
 from neurodyn.learning.learners.learner import standardising
 from neurodyn.learning.learners.schedule import Fit, Monitor, Schedule, Settings, best_of, descend
@@ -47,9 +47,9 @@ class RadialParameters:
         away = x - centres[:, None]
         z = away @ q.mT if q.ndim == 3 else away * q.reshape(len(q), 1, -1)
         argument = np.maximum(offset + factor * np.einsum("kni,kni->nk", z, z), -230)
-        values = ACTIVATIONS[kind].value(argument)
+        values = OPERATIONS[kind].value(argument)
         e = values @ weights.T + biases - d
-        z *= (2 * factor * (e @ weights) * ACTIVATIONS[kind].slope(argument)).T[:, :, None]
+        z *= (2 * factor * (e @ weights) * OPERATIONS[kind].slope(argument)).T[:, :, None]
         if q.ndim == 3:
             by_q, by_centre = z.mT @ away, -np.einsum("kij,ki->kj", q, z.sum(axis=1))
         else:

@@ -9,7 +9,7 @@ import numpy as np
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Document, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.forms.activations import NEURON_ACTIVATIONS
+from neurodyn.core.forms.operations import NEURON_ACTIVATIONS
 from neurodyn.core.resources import progress
 from neurodyn.core.systems.real import Flow
 from neurodyn.learning.coding import Coding

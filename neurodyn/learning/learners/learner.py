@@ -6,7 +6,7 @@ import numpy as np
 
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
-from neurodyn.core.forms.activations import NEURON_ACTIVATIONS
+from neurodyn.core.forms.operations import NEURON_ACTIVATIONS
 from neurodyn.core.resources import one_blas_thread
 from neurodyn.learning.coding import Coding
 from neurodyn.learning.learners.schedule import Fit, Schedule

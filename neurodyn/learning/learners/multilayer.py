@@ -10,7 +10,7 @@ import numpy as np
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Document, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.forms.activations import ACTIVATIONS, NEURON_ACTIVATIONS
+from neurodyn.core.forms.operations import NEURON_ACTIVATIONS, OPERATIONS
 from neurodyn.core.resources import require_memory
 from neurodyn.learning.coding import Coding
 from neurodyn.learning.learners.learner import Learner, refuse_unreachable, standardising
@@ -60,12 +60,12 @@ class Shape:
         layers, outputs, nets = self.layers(flat), [x], []
         for w, kind in zip(layers, self.activations, strict=True):
             nets.append(self.gain * (outputs[-1] @ w[:, :-1].T + w[:, -1]))
-            outputs.append(ACTIVATIONS[kind].value(nets[-1]))
+            outputs.append(OPERATIONS[kind].value(nets[-1]))
         back = outputs[-1] - d
         error, penalty, gradient = 0.5 * float(np.vdot(back, back)), 0.0, np.empty_like(flat)
         for k, part in reversed(list(enumerate(self.layers(gradient)))):
             kind, w = self.activations[k], layers[k][:, :-1]
-            slope = 1 - outputs[k + 1] ** 2 if kind == "tanh" else ACTIVATIONS[kind].slope(nets[k])
+            slope = 1 - outputs[k + 1] ** 2 if kind == "tanh" else OPERATIONS[kind].slope(nets[k])
             delta = self.gain * back * slope
             part[:, :-1], part[:, -1] = delta.T @ outputs[k] + ridge * w, delta.sum(axis=0)
             penalty += 0.5 * ridge * float(np.sum(w * w))
@@ -286,7 +286,7 @@ class Multilayer(Learner):
             raise InputError("targets", "are missing; a multilayer net needs a teacher.")
         shape, given = self._shape(x, targets, classify)
         settings = self._settings(schedule, len(x), classify)
-        if any(ACTIVATIONS[kind].jumps for kind in shape.activations):
+        if any(OPERATIONS[kind].jumps for kind in shape.activations):
             raise InputError(
                 "", "Sign and step have no slope to learn from; use tanh, or leave out [train]."
             )

@@ -10,30 +10,39 @@ from collections.abc import Callable
 import numpy as np
 
 from neurodyn.core.checks import Array
-from neurodyn.core.forms.activations import ACTIVATIONS
 from neurodyn.core.forms.blocks import apply
 from neurodyn.core.forms.form import Form
+from neurodyn.core.forms.operations import OPERATIONS, Operation
 
 _SHARES = np.linspace(0, 1, 5)  # of a step, at which its drives are read
 _QUARTIC = np.vander(np.linspace(0, 1, 65), 5) @ np.linalg.inv(np.vander(_SHARES))
 _FLAT = 40.0  # a drive beyond which every sigmoid is level, or curves no faster than the drive
 
 
+def _can_hide(kind: Operation) -> bool:
+    """Whether it has a flat stretch, from which its bend cannot be seen."""
+    return kind.bends and not kind.periodic and kind.least == -np.inf
+
+
+def needs_watching(form: Form) -> bool:
+    return bool(form.where(_can_hide).any())
+
+
 class Bends:
     """Where a form's units bend. A drive is known only as well as the states' `error` allows."""
 
     def __init__(self, form: Form, error: Array) -> None:
-        self.smooth = form.where(lambda kind: kind.bends and not kind.kinks)
-        kinks = [(k, z) for k, kind in enumerate(form.activations) for z in ACTIVATIONS[kind].kinks]
+        self.smooth = form.where(lambda kind: _can_hide(kind) and not kind.kinks)
+        kinks = [(k, z) for k, kind in enumerate(form.activations) for z in OPERATIONS[kind].kinks]
         self.kinked = np.array([k for k, _ in kinks], dtype=int)
         self.kinks = np.array([z for _, z in kinks], dtype=float)
         sizes = form.drive.magnitudes()
         self.form, self.out_of = form, form.rate.magnitudes().on_a
-        self.depth, self.feeds = form.depth, sizes.on_a
+        self.depth, self.feeds = form.depth, sizes.on_a if form.partners is None else form.feeds
         self.jumps = form.where(lambda kind: kind.jumps)[self.kinked]
         direct = self.blur = 10 * apply(sizes.on_x, error) + 1e-14 * (1 + sizes.offset)
         for _ in range(form.depth - 1):
-            self.blur = direct + apply(sizes.on_a, self.blur)
+            self.blur = direct + apply(self.feeds, self.blur)
 
     def room(self, z: Array) -> Array:
         """How far each drive can move from z, in either direction, with nothing to be missed."""

@@ -11,12 +11,15 @@ from scipy.integrate import BDF, LSODA, OdeSolver, Radau
 
 from neurodyn.core.checks import Array, Matrix
 from neurodyn.core.errors import SolverError
+from neurodyn.core.forms.domain import fault_ahead, fault_at
 from neurodyn.core.forms.form import SMALL
 from neurodyn.core.resources import progress
-from neurodyn.core.signals import Signal, Sine, breakpoints_between
-from neurodyn.core.systems.real import PYTHON_READINGS, Flow
+from neurodyn.core.signals import Clock, Signal, Sine, breakpoints_between
+from neurodyn.core.systems.real import PYTHON_READINGS, Flow, RealSystem
 from neurodyn.core.systems.scales import bend_scales
-from neurodyn.solvers.single.bends import BendWatch
+from neurodyn.core.systems.state_text import outside_domain
+from neurodyn.solvers.signs import TINY, keeps_sign
+from neurodyn.solvers.single.bends import BendWatch, needs_watching
 from neurodyn.solvers.single.pace import Pace
 
 TOLERANCE = 1e-10  # per step, which keeps a thousand oscillations within about 1e-6
@@ -24,7 +27,6 @@ MOST_STEPS = 3_000_000
 ENDLESS = 1e150  # a state beyond which a run is given up as a runaway
 _WINDOW = 1000  # steps between checks on the solver's headway
 _MOST_KEPT = 20_000_000  # numbers, beyond which only the times asked for are kept
-_TINY = 1e-80  # of its size, down to which a state that keeps its sign is followed
 _BLOWN_UP = 1e9  # times its first size, at which a state that stops the solver has run away
 
 
@@ -66,17 +68,12 @@ def longest_step(inputs: Sequence[Signal], begin: float, end: float) -> float:
     return min((0.1 / wave.frequency for wave in waves), default=np.inf)
 
 
-def keeps_sign(flow: Flow, time: float, x: Array) -> Array:
-    """Which states can never reach zero, as a population cannot, since they stand still there.
-
-    Such a state may come back from any smallness, so its error is held to a share of itself.
-    """
-    kept, probed = x != 0, flow.forgiving()
-    for i in np.flatnonzero(kept):
-        emptied = np.array([x, 0.93 * x]) * (np.arange(len(x)) != i)
-        with np.errstate(all="ignore"):
-            kept[i] = all(probed(time, state)[i] == 0 for state in emptied)
-    return np.asarray(kept)
+def _within_a_turn(flow: Flow, time: float, x: Array) -> float:
+    """An angle that turns steadily would allow any step, and its path could not be drawn."""
+    if not flow.circle:
+        return np.inf
+    with np.errstate(all="ignore"):
+        return float(1 / np.nan_to_num(np.abs(flow(time, x)[flow.circle.places])).max())
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +115,7 @@ class _Interval:
                 y,
                 stop,
                 rtol=rtol,
-                atol=rtol * np.where(self.signed, _TINY * size, size + rounding),
+                atol=rtol * np.where(self.signed, TINY * size, size + rounding),
                 jac=jacobian if flow.form else None,
                 max_step=self.longest / span,
                 first_step=min(1e-3 / max(fastest, 1), stop - share, self.longest / span),
@@ -138,9 +135,16 @@ class _Interval:
         return bool(solver.t == checked[0] or (to_go > 10 * _WINDOW and idle))
 
     def failure(self, share: float, y: Array) -> SolverError:
-        return (Runaway if np.abs(y / self.size).max() > _BLOWN_UP else SolverError)(
-            f"The solver cannot pass t = {self.clock(share):g}, where the largest state is "
-            f"{np.abs(y + self.origin).max():.3g}. The solution changes too fast or leaves the "
+        flow, time, x = self.flow, self.clock(share), y + self.origin
+        blown_up = np.abs(y / self.size).max() > _BLOWN_UP
+        fault = fault_ahead(flow.form, time, x, self.size + np.abs(x))
+        if fault and not blown_up and not fault.overflows:
+            return outside_domain(flow, fault, f"t = {time:.6g}", x)
+        if flow.form and flow.form.origins:  # with no pole ahead, such a speed is a blow-up
+            blown_up |= np.abs(flow(time, x) / self.size).max() * (time - self.begin) > _BLOWN_UP
+        return (Runaway if blown_up else SolverError)(
+            f"The solver cannot pass t = {time:g}, where the largest state is "
+            f"{np.abs(x).max():.3g}. The solution changes too fast or leaves the "
             "rule's domain; shorten the run or check the model."
         )
 
@@ -174,7 +178,7 @@ def steps(
     that passes over a unit's bend is taken again, to end where the bend shows. A form is watched
     for that unless another `watch` is given.
     """
-    signed = np.zeros(len(x), bool) if flow.form or watch else keeps_sign(flow, begin, x)
+    signed = np.zeros(len(x), bool) if watch else keeps_sign(flow.dynamics, begin, x)
     origin = np.where((np.abs(x) > 100 * size) & ~signed, x, 0.0)
     interval = _Interval(
         flow,
@@ -184,13 +188,14 @@ def steps(
         size=size,
         signed=signed,
         tolerance=tolerance,
-        longest=min(longest, longest_step(flow.inputs, begin, end)),
+        longest=min(longest, longest_step(flow.inputs, begin, end), _within_a_turn(flow, begin, x)),
     )
-    if watch is None and flow.form and flow.form.activations:
+    if watch is None and flow.form and needs_watching(flow.form):
         watch = BendWatch(flow.form, tolerance * size)
     with np.errstate(all="ignore"):
         if not np.isfinite(flow(interval.clock(0), x)).all():
-            raise SolverError(f"The rule gives NaN or infinity at t = {begin:g}; check the start.")
+            fault = fault_at(flow.form, interval.clock(0), x) or "the rule gives NaN or infinity"
+            raise outside_domain(flow, fault, f"t = {begin:g}", x)
     solver = interval.launch(BDF if flow.dynamics.is_sparse else LSODA, 0.0, x - origin)
     taken, checked = 0, (0.0, x - origin)
     if watch:
@@ -220,7 +225,7 @@ def steps(
             solver = interval.launch(Radau, solver.t, solver.y)
 
 
-def run_breakpoints(flow: Flow, until: float) -> Array:
+def run_breakpoints(flow: RealSystem, until: float) -> Array:
     """0, every breakpoint of an input before `until`, and `until`."""
     own = [time for time in flow.edges if 0 < time < until]
     return np.union1d(breakpoints_between(flow.inputs, 0.0, until), own)
@@ -230,7 +235,8 @@ def _recorded_run(
     flow: Flow, start: Array, wanted: Array, size: Array, *, most_steps: int, tolerance: float
 ) -> tuple[Array, Array]:
     until = wanted[-1]
-    longest = np.inf if flow.form else until / PYTHON_READINGS
+    may_hide_events = not flow.form or any(isinstance(source, Clock) for source in flow.inputs)
+    longest = until / PYTHON_READINGS if may_hide_events else np.inf
     times, states = [wanted[:1]], [start[None]]
     x, passed, breakpoints = start, 1, run_breakpoints(flow, until)
     pace = Pace(start, size, breakpoints, most_steps)
@@ -278,8 +284,9 @@ def _first_size(flow: Flow, start: Array, until: float) -> Array:
         push = float(np.nan_to_num(rates / np.fmax(leak, 1 / until), posinf=0).max())
     given = float(np.abs(start).max())
     size = np.full(flow.size, max(given, 1e-6 * push) if given else push or 1.0)
-    if flow.form and flow.size <= SMALL:
+    if flow.network and flow.size <= SMALL:
         size = np.minimum(size, bend_scales(flow)[1])
+    size[flow.circle.places] = np.minimum(size[flow.circle.places], np.pi)
     least = _least_size(flow, times, np.tile(start, (len(times), 1)), until)
     return np.asarray(np.maximum(size, least))
 

@@ -1,5 +1,6 @@
 """One measurement over a grid of parameter values."""
 
+import inspect
 import json
 import math
 from collections.abc import Callable, Mapping
@@ -8,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from neurodyn.analysis.basins import basins
 from neurodyn.core import checks
@@ -71,8 +72,23 @@ def _refuse(error: InputError) -> None:
     raise error
 
 
+def _takes_by_name(function: Callable[..., Model], axes: Axes) -> bool:
+    """A function of one argument may call it anything."""
+    signature = inspect.signature(function)
+    try:
+        signature.bind(**axes)
+    except TypeError as error:
+        if len(axes) == len(signature.parameters) == 1:
+            return False
+        raise InputError(
+            "parameters",
+            f"do not fit the function {signature}: {error}; give its arguments' names.",
+        ) from None
+    return True
+
+
 def sweep(
-    model: M,
+    model: M | Callable[..., M],
     parameters: Mapping[str, object],
     *,
     measure: Callable[[M], object] | None = None,
@@ -87,6 +103,8 @@ def sweep(
     Values are a list or {"from", "to", "count", "scale"}. `measure` returns a result, a number or a
     dict of them.
 
+    `model` may also be a function that takes the parameters by name, and returns a model.
+
     With `out`, finished points are stored in that folder, and a second call resumes if it is certain
     to be the same work. With a function of your own that cannot be known: say `resume=True` if
     nothing that it depends on has changed.
@@ -97,8 +115,14 @@ def sweep(
     """
     axes, measure = axes_of(parameters), measure or basins
 
+    is_function = callable(model) and not isinstance(model, Model)
+    by_name = is_function and _takes_by_name(cast(Callable[..., M], model), axes)
+
     def build(values: Point) -> M:
-        changed = model
+        if is_function:
+            function = cast(Callable[..., M], model)
+            return function(**values) if by_name else function(*values.values())
+        changed = cast(M, model)
         for key, value in values.items():
             changed = assigned(changed, key.removeprefix("model."), value)
         return changed
@@ -109,7 +133,10 @@ def sweep(
         except InputError as error:
             return partial(recorded, partial(_refuse, error), None)
 
-    study = Study("")
+    study, title = (
+        Study(""),
+        getattr(model, "__name__", "a function") if is_function else repr(model),
+    )
     if out is not None:
         # Building a point reads the model's files anew, so they count as they are now.
         study = study_of(model, measure, axes, files=files_read(build, axes))
@@ -117,5 +144,5 @@ def sweep(
         out, scheduler, executor, None if resume is None else checks.flag("resume", resume)
     )
     return run_sweep(
-        axes, task_at, build, study=study, place=place, attributes=provenance(0, repr(model))
+        axes, task_at, build, study=study, place=place, attributes=provenance(0, title)
     )

@@ -101,7 +101,7 @@ class TrialEquations:
         drive, *drive_tables = _sparse(list(solved.units.values()), index)
         rate, *rate_tables = _sparse([*solved.rates, *generators], index)
         codes = activations.codes_of(unit.activation for unit in solved.units)
-        self.n, self._pattern = n, PackedForm(drive, codes, rate)
+        self.n, self._pattern = n, PackedForm(drive, codes, np.zeros_like(codes), rate, 0)
         self.held_forest, self._clamped = stamps.forest, None
         ends = {node for p in variation.parts if p.kind == CAPACITOR for node in (p.plus, p.minus)}
         kept = replace(_with_nodes(solved, read), rates=[])
@@ -120,10 +120,8 @@ class TrialEquations:
         The first two differ only where `.ic` clamps some nodes.
         """
         equations, tables = self._running(varied)
-        drive, codes, rate = self._pattern
-        packed = PackedForm(
-            drive._replace(offset=tables[0], values=tables[1]),
-            codes,
-            rate._replace(offset=tables[2], values=tables[3]),
+        packed = self._pattern._replace(
+            drive=self._pattern.drive._replace(offset=tables[0], values=tables[1]),
+            rate=self._pattern.rate._replace(offset=tables[2], values=tables[3]),
         )
         return equations, self._clamped(varied)[0] if self._clamped else equations, packed

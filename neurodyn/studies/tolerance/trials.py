@@ -11,7 +11,7 @@ import numpy as np
 from neurodyn.circuit.model import BEFORE, Circuit
 from neurodyn.circuit.nodal.start import Volts, starting_voltages
 from neurodyn.core.checks import Array
-from neurodyn.core.forms.activations import ACTIVATIONS
+from neurodyn.core.forms.operations import OPERATIONS
 from neurodyn.core.signals import Constant, Signal, breakpoints_between
 from neurodyn.kernels.flows.batch import ARRIVED, FAILED, OUT_OF_STEPS, RUNNING, Limits
 from neurodyn.solvers import newton
@@ -62,7 +62,7 @@ def _columns(
     }
     for unit, row in equations.units.items():
         columns["z", unit] = z = evaluated(row, columns, states.shape[-1])
-        columns[unit] = ACTIVATIONS[unit.activation].value(z)
+        columns[unit] = OPERATIONS[unit.activation].value(z)
     return columns
 
 
@@ -78,7 +78,7 @@ def _at_rest(
             float, {("x", j): np.eye(n)[:, [j]] for j in range(n)}
         )
         for unit, row in equations.units.items():
-            slope = ACTIVATIONS[unit.activation].slope(columns["z", unit])
+            slope = OPERATIONS[unit.activation].slope(columns["z", unit])
             slopes[unit] = slope * evaluated(row, slopes, count)
         rows = [
             np.broadcast_to(evaluated(row, slopes, count), (n, count)) for row in equations.rates

@@ -9,11 +9,11 @@ from typing import TypeAlias, cast
 import numpy as np
 
 from neurodyn.circuit.opamp_instances import instances
-from neurodyn.circuit.spice.expressions import Sum, Unit
 from neurodyn.circuit.spice.parts import CAPACITOR, RESISTOR, Part, is_short, terms_within
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Quantity, Values
 from neurodyn.core.errors import InputError
+from neurodyn.core.expressions.sums import Sum, Term, Unit
 from neurodyn.core.signals import Constant, Signal
 
 _OPEN, _SHORT = 1e9, 1e-6  # factors on a resistance
@@ -63,7 +63,7 @@ class Varied:
         made = dict[Unit, Unit]()
 
         def moved(within: Sum) -> Sum:
-            terms: dict[str | Unit, float] = {}
+            terms: dict[Term, float] = {}
             for term, factor in within.terms.items():
                 if isinstance(term, Unit) and term not in made:
                     made[term] = Unit(term.activation, moved(term.argument))

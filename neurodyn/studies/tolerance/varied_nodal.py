@@ -16,9 +16,9 @@ from scipy import sparse
 
 from neurodyn.circuit.model import BEFORE
 from neurodyn.circuit.nodal.stamps import Stamps
-from neurodyn.circuit.spice.expressions import Sum, Unit
 from neurodyn.circuit.spice.parts import terms_within
 from neurodyn.core.checks import Array, Sparse
+from neurodyn.core.expressions.sums import Sum, Unit
 from neurodyn.core.signals import Signal
 from neurodyn.studies.tolerance.variation import Varied
 

@@ -147,7 +147,8 @@ def test_a_slice_holds_the_other_states():
     "model",
     [
         nd.Continuous([[0]], input=nd.Step(start=1)),
-        nd.Flow(lambda t, x: np.sin(t) - x, 1, bounds=[0, 1]),
+        nd.Flow(lambda t, x: np.sin(t) - x, 1, bounds=[0, 1], trace=False),
+        nd.Flow(lambda t, x: np.sin(t * t) - x, 1, bounds=[0, 1]),
     ],
 )
 def test_a_changing_input_is_refused(model):

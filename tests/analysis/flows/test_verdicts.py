@@ -389,12 +389,6 @@ def test_rounding_does_not_pick_a_winner_for_a_symmetric_start():
     assert not tilted.notes
 
 
-def test_a_python_rule_refuses_noise_and_delay():
-    for key, value in ("noise", [0.5]), ("delay", 1.0):
-        with pytest.raises(nd.InputError, match=f"{key} cannot be given to a Python rule"):
-            nd.Flow(lambda _, x: -x, 1, **{key: value})
-
-
 @pytest.mark.parametrize("seed", range(8))
 def test_twins_that_start_equal_never_end_apart(seed):
     """Swapping the first and last neuron changes nothing, and the two inhibit each other."""

@@ -10,9 +10,9 @@ from scipy import sparse
 from scipy.integrate import solve_ivp
 
 import neurodyn as nd
-from neurodyn.core.forms.activations import ACTIVATIONS
 from neurodyn.core.forms.affine import Affine
 from neurodyn.core.forms.form import Form
+from neurodyn.core.forms.operations import OPERATIONS
 from neurodyn.core.systems.scales import Scales
 from neurodyn.solvers.batch import FAILED, BatchSolver
 
@@ -22,14 +22,18 @@ def solver(system):
     return BatchSolver(system, Scales(np.tile([-1.0, 1.0], (n, 1)), np.ones(n), 1.0, 1.0))
 
 
-@pytest.mark.parametrize("name", ACTIVATIONS)
+@pytest.mark.parametrize("name", [k for k, kind in OPERATIONS.items() if not kind.by_partner])
 def test_vector_activations_match_numpy(name):
     sizes = np.concatenate([np.geomspace(1e-200, 25, 400), np.linspace(0.01, 8, 2000)])
-    z = sizes[sizes > 1e-10] if "sqrt" in name else np.concatenate([sizes, -sizes, [0.0]])
+    z = (
+        sizes[sizes > 1e-10]
+        if OPERATIONS[name].least == 0
+        else np.concatenate([sizes, -sizes, [0.0]])
+    )
     form = Form(Affine(np.zeros(1), np.ones(1)), (name,), Affine(np.zeros(1), on_a=np.ones(1)))
     runner = solver(nd.Map(form))
     assert runner.ends(z[:, None], 1, 1e-6)[:, 0] == pytest.approx(
-        ACTIVATIONS[name].value(z), rel=2e-14, abs=1e-300
+        OPERATIONS[name].value(z), rel=2e-14, abs=1e-300
     )
     batch = runner.launch(np.array([[np.nan]]))
     runner.advance(batch, 1, 1e-6)

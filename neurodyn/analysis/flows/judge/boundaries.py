@@ -18,7 +18,7 @@ from neurodyn.core.checks import Array
 from neurodyn.core.systems.real import Flow
 from neurodyn.solvers import newton, stability
 from neurodyn.solvers.batch import BatchSolver
-from neurodyn.solvers.single.integrate import keeps_sign
+from neurodyn.solvers.signs import keeps_sign
 
 _THIN = 1e-4  # a share of the starts that any true boundary may catch
 _NUDGE = 1e-3  # in scales
@@ -78,7 +78,7 @@ def _loop_through(
                 "stable",
                 states=states,
                 holds=partial(_on_any, members),
-                distance=distance_to_path(states, 1.0, solver.is_flow),
+                distance=distance_to_path(states, 1.0, solver.is_flow, solver.system.circle),
                 growth=-1 / solver.scales.slow,
                 details=Details(saddles=np.array([s.states[0] for s in members])).copy,
                 blur=1e-3 * float(np.linalg.norm(np.ptp(states, axis=0))),
@@ -111,10 +111,8 @@ def _relabel(survey: Survey, unstable: InvariantSet, own: Array) -> None:
         crossed = np.sign(exits[0]) != np.sign(exits[1])
         if (loop := _loop_with(survey, unstable)) is not None:
             labels[:] = loop
-        elif (
-            isinstance(system, Flow)
-            and not system.form
-            and np.any(crossed & keeps_sign(system, 0.0, exits[0]))
+        elif isinstance(system, Flow) and np.any(
+            crossed & keeps_sign(system.dynamics, 0.0, exits[0])
         ):
             # The side is that of a state which cannot change sign, so no error picks it.
             effort = replace(survey.effort, stops_at_saddles=False)

@@ -8,9 +8,15 @@ from neurodyn.analysis.attractors import FIXED_POINT
 from neurodyn.analysis.flows.judge.ledger import Ledger
 from neurodyn.analysis.flows.judge.searches import STILL
 from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet, on_jumps
-from neurodyn.core.systems.state_text import state_text
+from neurodyn.core.checks import Array
+from neurodyn.core.forms.domain import Fault, fault_ahead, fault_at
+from neurodyn.core.systems.state_text import named_state, state_text
 from neurodyn.core.wording import measured
+from neurodyn.solvers.batch import BatchSolver
 
+FAILURE = "they could not be followed"
+_FAR, _QUICK = 1e9, 1e25  # in sizes, and in scales per time constant
+_EXAMINED = 5
 _ROUGH_SCALE = 1e3  # times a state's size, as a marginal point is located only roughly
 
 
@@ -53,3 +59,31 @@ def why_open(ledger: Ledger) -> Counter[str]:
         )
         reasons[why] = moving
     return reasons
+
+
+def _fault(solver: BatchSolver, x: Array) -> Fault | None:
+    form = solver.system.form
+    return (
+        fault_ahead(form, 0.0, x, solver.scales.at(x)) if solver.is_flow else fault_at(form, 0.0, x)
+    )
+
+
+def blown_up(solver: BatchSolver, states: Array, failed: Array) -> Array:
+    """Which of the failed runs stopped the solver by growing without bound, and not at a pole."""
+    blown = np.zeros(len(states), dtype=bool)
+    if solver.system.form and solver.system.form.origins:
+        own = states[failed]
+        far = np.abs(solver.scales.offset(own) / solver.scales.size).max(axis=1) > _FAR
+        quick = ~(solver.speeds(own) < _QUICK) & np.isfinite(own).all(axis=1)
+        faults = [_fault(solver, x) for x in own[quick & ~far][:_EXAMINED]]
+        blown[failed] = far | (quick & all(not fault or fault.overflows for fault in faults))
+    return blown
+
+
+def why_failed(solver: BatchSolver, x: Array) -> str:
+    """Of runs that the solver could not carry on, one of them from x."""
+    if fault := _fault(solver, x):
+        return (
+            f"{FAILURE}. In one, {fault} where {named_state(solver.system, x)}; narrow the bounds."
+        )
+    return f"{FAILURE}: the rule gave NaN or an error, or the solver failed; simulate one."

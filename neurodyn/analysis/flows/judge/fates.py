@@ -18,7 +18,7 @@ from neurodyn.core.resources import one_blas_thread
 from neurodyn.core.systems.real import RealSystem
 from neurodyn.core.systems.scales import scales_of
 from neurodyn.solvers.batch import BatchSolver
-from neurodyn.solvers.delay_line import line_lengths, loaded_line, most_sections
+from neurodyn.solvers.delay_line import DelayLine, line_lengths, most_sections
 
 Past = Callable[[Array], Array]  # the states of one run, as rows, at these times before now
 _ROUGH = 0.1  # of a state's scale: a delay line that leaves more than this is not worth a survey
@@ -76,7 +76,7 @@ def _surveyed(
     solver = prepared.solver
     inner, entered = solver.system, prepared.enter(starts)
     if question.past and system.delay and inner.is_flow:
-        entered = loaded_line(question.past, inner, system.delay)[None]
+        entered = DelayLine(system, sections).loaded(question.past)[None]
     survey = Survey(solver, entered, question.tolerance, effort=question.effort)
     with one_blas_thread(inner.size < 500):
         survey.run(question.until and question.until / prepared.period)
@@ -92,8 +92,9 @@ def _agreement(coarse: Survey, fine: Survey, size: int) -> Array:
     for old, new in set(zip(coarse.labels.tolist(), fine.labels.tolist(), strict=True)):
         if min(old, new) >= 0:
             a, b = coarse.sets[old], fine.sets[new]
-            means = a.states.mean(axis=0)[:size], b.states.mean(axis=0)[:size]
-            shift = np.abs(means[0] - means[1]) / fine.solver.scales.at(b.states).max(0)[:size]
+            scale, circle = fine.solver.scales.at(b.states).max(0)[:size], fine.solver.system.circle
+            means = [circle.charted(one.states[:, :size], scale).mean(axis=0) for one in (a, b)]
+            shift = np.abs(means[0] - means[1])
             agree[(coarse.labels == old) & (fine.labels == new)] = (
                 a.kind == b.kind
                 and abs(a.period - b.period) <= 1e-4 * b.period
@@ -106,7 +107,9 @@ def _refined(system: RealSystem, place: Array, starts: Array, question: Question
     """Double the sections of a delay line until two in a row agree. Other starts are undecided."""
     if not system.delay:
         return _surveyed(system, place, starts, question)
-    lengths = line_lengths(system, scales_of(system).slow, MOST_STATES // 2)
+    lengths = line_lengths(
+        system, scales_of(system, question.bounds, starts).slow, MOST_STATES // 2
+    )
     if not question.past:
         resolving = resolving_lengths(system, starts, _ROUGH, MOST_STATES // 2)
         lengths = lengths[-max(len(resolving), 2) :]
@@ -175,6 +178,6 @@ def fates(system: RealSystem, starts: Array, question: Question) -> Fates:
     parts = [
         _refined(own, place, starts[:, place], _narrowed(question, place)) for place, own in split
     ]
-    longest = most_sections(system.size, MOST_STATES)
+    longest = most_sections(system, MOST_STATES) if system.delay else 0
     sections = min(max(part.sections for part in parts), max(longest, 1))
     return _joined(prepare(system, given, starts, sections).solver, parts)

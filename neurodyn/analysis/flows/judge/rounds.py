@@ -16,6 +16,7 @@ class Effort:
     aperiodic: bool = True
     doublings: int = 5  # of a delay line
     from_rest: bool = False  # whether the starts have most likely arrived, and are examined first
+    rounds: int | None = None  # at most
     stops_at_saddles: bool = True  # whether coming within error of one ends a start
 
 

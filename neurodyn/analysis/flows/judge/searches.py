@@ -64,6 +64,14 @@ def _priorities(ledger: Ledger) -> Array:
     return every
 
 
+def _continuum_near(ledger: Ledger, x: Array) -> InvariantSet | None:
+    """Newton's method finds no point on one whose drift is lost in rounding."""
+    point = continua.onto(ledger.solver, x)
+    if point is None or ledger.is_known(point):
+        return None
+    return continua.examine(ledger.solver, point)
+
+
 def find_points(ledger: Ledger, failures: int) -> None:
     """Polish the slowest states first. Each failure also excuses the states around it."""
     if not len(ledger.batch):
@@ -76,7 +84,10 @@ def find_points(ledger: Ledger, failures: int) -> None:
             return
         start, x = ledger.open[best], ledger.batch.states[best]
         point, found_stable = newton.polish(solver.system, x, solver.scales.at(x)), False
-        if point is not None and not ledger.is_known(point):
+        if point is None and waiting[best] < STILL and (found := _continuum_near(ledger, x)):
+            ledger.add(found)
+            found_stable = True
+        elif point is not None and not ledger.is_known(point):
             found = fixed_points.examine(solver, point)
             if found.stability == "marginal":
                 found = continua.examine(solver, point) or found
@@ -85,7 +96,9 @@ def find_points(ledger: Ledger, failures: int) -> None:
         if found_stable and ledger.labels[start] >= 0:
             continue
         failures -= not found_stable
-        gaps = np.linalg.norm((ledger.batch.states - x) / solver.scales.at(x), axis=1)
+        gaps = np.linalg.norm(
+            solver.system.circle.gap(ledger.batch.states, x) / solver.scales.at(x), axis=1
+        )
         speeds[ledger.open[gaps < _NEIGHBOURS]] = np.inf
 
 

@@ -6,15 +6,17 @@ region that a confirmed attractor is known to hold.
 """
 
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
 from neurodyn.analysis.attractors import FIXED_POINT, Outcome
 from neurodyn.analysis.flows.judge import searches
-from neurodyn.analysis.flows.judge.explanations import why_open
+from neurodyn.analysis.flows.judge.explanations import FAILURE, blown_up, why_failed, why_open
 from neurodyn.analysis.flows.judge.ledger import Ledger
 from neurodyn.analysis.flows.judge.rounds import HORIZON, THOROUGH, Effort, Round, rounds
 from neurodyn.analysis.flows.limit_sets import (
+    ellipsoids,
     trapping_regions,
 )
 from neurodyn.analysis.flows.limit_sets.invariant_sets import ON_SET, InvariantSet
@@ -30,6 +32,7 @@ from neurodyn.solvers.batch import (
 )
 
 _EXTENSION = 64  # times longer still, while a known set is that slow
+_CREEPING_EXTENSION = 4**8  # the same while all runs are nearly still, and so cost few steps
 _EXTENSION_STEP = 4  # the factor by which the horizon grows each time
 _E_FOLDS = 30  # of a set's own growth or decay, after which it has had time to act
 _ROUNDING_GROWN = 20  # e-folds on an unstable set, in which rounding noise would grow to full size
@@ -48,6 +51,7 @@ _CONTRACTING = 1e-6  # decay per time constant
 _SCOUTS = 128
 _SCOUTED_FROM = 4 * _SCOUTS  # starts, from which that pays
 _SCOUTING_LENGTH, _SCOUTING_STEPS, _SCOUTING_TOLERANCE = 20, 200, 1e-4
+_SCOUTING_EQUATIONS = 200  # time constants, which show the turning of a focus and not its decay
 _THREADED_SCOUTING = 50  # states, below which it is over before threads have started
 
 # A state that runs off at a steady speed takes ever longer steps, so a few take it all the way.
@@ -85,20 +89,24 @@ class Survey(Ledger):
 
     def run(self, until: float | None) -> None:
         self.until, slow = until, self.solver.scales.slow
-        horizon = until or HORIZON * slow
+        horizon, creeping = until or HORIZON * slow, False
         self._scout()
         if self.effort.from_rest:
             searches.find_points(self, failures=1)
-        for number, round in enumerate(rounds()):
+        for number, round in enumerate(islice(rounds(), self.effort.rounds)):
             if not len(self.batch):
                 return
             if horizon - self.batch.time.min() <= _TIME_ROUNDING * horizon:
-                exhausted = until or horizon >= _EXTENSION * HORIZON * slow
+                creeping = bool(np.all(self.solver.speeds(self.batch.states) < searches.STILL))
+                most = _CREEPING_EXTENSION if creeping else _EXTENSION
+                exhausted = until or horizon >= most * HORIZON * slow
                 if exhausted or not self._hopeful(horizon, "stable", "unstable"):
                     break
                 horizon *= _EXTENSION_STEP
+            if horizon > HORIZON * slow and creeping:  # its steps are as long as it likes
+                round = replace(round, length=horizon / slow)
             self._play(round, number, horizon)
-        if not until:
+        if not (until or self.effort.rounds):
             self._let_drift()
         if len(self.batch):
             self.reasons += why_open(self)
@@ -153,9 +161,12 @@ class Survey(Ledger):
 
     def _scout(self) -> None:
         """Only attractors are taken from the scouts, so their accuracy decides nothing."""
-        if not self._balance or len(self.starts) < _SCOUTED_FROM:
+        if len(self.starts) < _SCOUTED_FROM:
             return
         chosen = np.linspace(0, len(self.starts) - 1, _SCOUTS, dtype=int)
+        if not self._balance:
+            self._scout_equations(self.starts[chosen])
+            return
         scouts = self.solver.launch(self.starts[chosen])
         self.solver.advance(
             scouts,
@@ -167,6 +178,28 @@ class Survey(Ledger):
         )
         resting = scouts.states[scouts.status == RESTING]
         self.sets += searches.new_trapped_points(self, self._balance, resting)
+
+    def _scout_equations(self, starts: Array) -> None:
+        if self.solver.system.network or not ellipsoids.supports(self.solver):
+            return
+        scouts = Ledger(self.solver, starts, list(self.sets))
+        length = _SCOUTING_EQUATIONS * self.solver.scales.slow
+        self.solver.advance(
+            scouts.batch,
+            length,
+            _SCOUTING_TOLERANCE,
+            rest=searches.SLOW / 4,
+            steps=_SCOUTING_STEPS,
+            task="",
+        )
+        scouts.close(scouts.batch.status != RESTING, Outcome.UNDECIDED)
+        searches.find_points(scouts, failures=2)
+        stable = (
+            one
+            for one in scouts.sets[len(self.sets) :]
+            if (one.kind, one.stability) == (FIXED_POINT, "stable")
+        )
+        self.sets += [ellipsoids.with_trap(self.solver, one) for one in stable]
 
     def _traps(self) -> tuple[Array, Array]:
         """Sets, and the regions in which a start is known at once to end on them.
@@ -189,7 +222,7 @@ class Survey(Ledger):
     def _may_come_back(self, escaped: Array) -> bool:
         """A long chain of amplifiers can carry a state far out, where it still contracts."""
         system, states = self.solver.system, escaped[:_ESCAPES_TESTED]
-        if not system.form or self.solver.escape >= _FARTHEST or not np.isfinite(states).all():
+        if not system.network or self.solver.escape >= _FARTHEST or not np.isfinite(states).all():
             return False
         rates = [system.growth_rates(stability.spectrum(system, x, x))[0] for x in states]
         return bool(min(rates, default=0) < -_CONTRACTING / self.solver.scales.slow)
@@ -200,10 +233,11 @@ class Survey(Ledger):
             self.solver = replace(self.solver, escape=_FARTHEST)
         else:
             self.close(escaped, Outcome.DIVERGED)
-        self.give_up(
-            self.batch.status == FAILED,
-            "the rule gave NaN or an error, or the solver failed; simulate one.",
-        )
+        if (failed := self.batch.status == FAILED).any():
+            self.close(blown_up(self.solver, self.batch.states, failed), Outcome.DIVERGED)
+        if (failed := self.batch.status == FAILED).any():
+            first = next((why for why in self.reasons if why.startswith(FAILURE)), "")
+            self.give_up(failed, first or why_failed(self.solver, self.batch.states[failed][0]))
 
     def _close_on_unstable_sets(self, seen_on: Array) -> None:
         """A start that outstays the growth of rounding noise lies on its set's stable manifold."""
@@ -239,7 +273,9 @@ class Survey(Ledger):
         is_saddle = found.kind == FIXED_POINT and found.stability == "unstable"
         if not (is_saddle and self.effort.stops_at_saddles):
             return np.zeros(1, dtype=bool)
-        way = (self.starts[self.open] - found.states) / self.solver.scales.at(found.states)
+        way = self.solver.system.circle.gap(
+            self.starts[self.open], found.states
+        ) / self.solver.scales.at(found.states)
         return np.asarray(np.linalg.norm(way, axis=1) > 2 * ON_SET)
 
     def _give_up_on_the_fast(self) -> None:

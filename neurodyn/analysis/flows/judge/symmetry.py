@@ -47,7 +47,9 @@ def _suspects(survey: Survey) -> Array:
     for _ in range(3):  # Euler's steps keep a symmetry, and so few cannot blow up the rounding
         soon = soon + step * system.motion(soon)
     ends = np.array([one.states[0] for one in survey.sets])[survey.labels[tied]]
-    lost = lost_a_tie((soon - starts)[:, :n], (ends - starts)[:, :n], scales.size[:n])
+    lost = lost_a_tie(
+        (soon - starts)[:, :n], system.circle.gap(ends, starts)[:, :n], scales.size[:n]
+    )
     return np.asarray(tied[lost])
 
 

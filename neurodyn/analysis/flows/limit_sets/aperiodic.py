@@ -53,7 +53,7 @@ def _trace(
     )
     if batch.status[0] not in (ARRIVED, OUT_OF_STEPS) or len(times) <= 400:
         return None
-    return times[len(times) // 10 :], states[len(times) // 10 :]
+    return times[len(times) // 10 :], solver.system.circle.wrapped(states[len(times) // 10 :])
 
 
 def _at_any_time(solver: BatchSolver, times: Array, states: Array) -> Array:
@@ -93,8 +93,9 @@ def _averages(solver: BatchSolver, times: Array, states: Array) -> Array:
 
 def _irregularity(solver: BatchSolver, scale: Array, *runs: tuple[Array, Array]) -> float:
     """How far the averages of these runs differ, as a share of the set's extent."""
-    averages = [_averages(solver, times, states / scale) for times, states in runs]
-    return float(np.ptp(averages, axis=0).max() / np.linalg.norm(averages[0][len(scale) :]))
+    charted = solver.system.circle.charted
+    averages = [_averages(solver, times, charted(states, scale)) for times, states in runs]
+    return float(np.ptp(averages, axis=0).max() / np.linalg.norm(np.split(averages[0], 2)[1]))
 
 
 def _halves(times: Array, states: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
@@ -172,12 +173,13 @@ def _motion(solver: BatchSolver, x: Array) -> tuple[int, Array, Array, Exponents
         return None
     times, path = traced
     scale, span = solver.scales.at(path).max(axis=0), times[-1] - times[0]
-    extent = np.ptp(path[-len(path) // 10 :] / scale, axis=0).max()
+    points = system.circle.charted(path, scale)
+    extent = np.ptp(points[-len(path) // 10 :], axis=0).max()
     if extent < 1e-4 or span < 20 * _slowest_lag(solver, path):
         return None
     if solver.is_flow and _closes(solver, times, path):  # a map's thin bands nearly do
         return None
-    drift, usual = _drift(path / scale)
+    drift, usual = _drift(points)
     if drift > max(usual, 0.03 * extent):  # a torus near a resonance is filled only slowly
         return None
     work = _FIRST_WORK if quick else _FIRST_WORK / 200
@@ -223,11 +225,12 @@ def examine(solver: BatchSolver, states: Array) -> InvariantSet | None:
         return None
     kind, times, path, exponents = motion
     scale, slow = solver.scales.at(path).max(axis=0), solver.scales.slow
-    points, quarter = path / scale, len(path) // 4
+    charted = solver.system.circle.charted
+    points, quarter = charted(path, scale), len(path) // 4
     cloud = points[: 3 * quarter][:: quarter // 20_000 + 1]
     to_cloud = distance_to_cloud(cloud)
     members = _at_any_time(solver, times[3 * quarter :], path[3 * quarter :])
-    radius = 1.5 * float(np.quantile(to_cloud(members / scale), 0.98))
+    radius = 1.5 * float(np.quantile(to_cloud(charted(members, scale)), 0.98))
     if kind == TORUS:  # near a resonance it is filled unevenly, with wide gaps
         radius = max(radius, 0.01 * float(np.linalg.norm(np.ptp(points, axis=0))))
     pause = (times[-1] - times[0]) / 1000
@@ -237,7 +240,7 @@ def examine(solver: BatchSolver, states: Array) -> InvariantSet | None:
         for look in range(_LOOKS):
             now = solver.ends(now, pause, 1e-7) if look and len(now) else now
             close = np.array(np.isfinite(now).all(axis=1))
-            close[close] = to_cloud(now[close] / scale) <= radius
+            close[close] = to_cloud(charted(now[close], scale)) <= radius
             inside, now = inside[close], now[close]
         return np.isin(np.arange(len(rows)), inside)
 
@@ -253,15 +256,15 @@ def examine(solver: BatchSolver, states: Array) -> InvariantSet | None:
     if kind == CHAOTIC:
         details["held_for"] = float(times[-1] - times[0])
     coarse = path[:: len(path) // 8000 + 1]
-    to_coarse = distance_to_cloud(coarse)
-    blur = 1.5 * float(np.quantile(to_coarse(members), 0.98))
+    to_coarse = distance_to_cloud(charted(coarse))
+    blur = 1.5 * float(np.quantile(to_coarse(charted(members)), 0.98))
     blur = max(blur, radius * float(scale.min()))
     return InvariantSet(
         kind,
         "stable",
         states=shown,
         holds=holds,
-        distance=to_coarse,
+        distance=lambda rows: to_coarse(charted(rows)),
         growth=-1 / slow,
         period=0.0,
         details=lambda: details,

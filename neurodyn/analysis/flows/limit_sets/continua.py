@@ -1,11 +1,15 @@
-"""Lines and surfaces of equilibria, each of which is one attractor."""
+"""Lines and surfaces of equilibria, each of which is one attractor.
+
+A ring of a few dozen neurons is not exactly such a line: it has a point for each neuron, and the
+state drifts between them. Where that drift is too slow to tell from none, it counts as one.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from neurodyn.analysis.attractors import CONTINUUM, Details
+from neurodyn.analysis.attractors import CONTINUUM
 from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet
 from neurodyn.core.checks import Array
 from neurodyn.solvers import newton, stability
@@ -14,6 +18,15 @@ from neurodyn.solvers.batch import BatchSolver
 _STRIDE = 0.02  # in scales
 _STILL = 1e-6  # speed, in scales per time constant
 _MOST_WALKS = 400
+_EXPLORING, _MOST_EXPLORED = 0.1, 1000  # the longest stride along a curve, and how many
+_ROUNDING = 1e-12  # a speed, as above
+# Newton's method, blind to the directions in which nothing can be told to move.
+ACROSS = newton.Criteria(iterations=60, residual=_STILL, rcond=1e-5)
+
+
+def onto(solver: BatchSolver, x: Array) -> Array | None:
+    """The nearest state that is at rest, but for a drift along a continuum."""
+    return newton.polish(solver.system, x, solver.scales.size, criteria=ACROSS)
 
 
 class _Patch:
@@ -21,16 +34,26 @@ class _Patch:
 
     def __init__(self, solver: BatchSolver, points: list[Array]) -> None:
         self.solver, self.scale, self.points = solver, solver.scales.size, np.array(points)
+        self.circle, self.polished = solver.system.circle, list(points)
+
+    @property
+    def drift(self) -> float:
+        """The greatest speed on it, or zero if that is only rounding."""
+        solver = self.solver
+        speeds = np.linalg.norm(solver.system.motion(np.array(self.polished)), axis=1)
+        return (
+            float(speeds.max()) if solver.speeds(np.array(self.polished)).max() > _ROUNDING else 0.0
+        )
 
     def still(self, states: Array) -> Array:
         return np.asarray(self.solver.speeds(states) < _STILL)
 
     def walk(self, here: Array, there: Array) -> list[Array] | None:
         """Short steps towards `there`, each polished back onto the equilibria."""
-        path = [there]
+        path = [there := self.circle.near(there, here)]
         while (gap := float(np.linalg.norm((there - here) / self.scale))) > 1e-5:
             aim = here + (there - here) * min(_STRIDE / gap, 0.5 if gap > 1e-3 else 1)
-            step = newton.polish(self.solver.system, aim, self.scale)
+            step = onto(self.solver, aim)
             if (
                 step is None
                 or np.linalg.norm((there - step) / self.scale) > gap - 0.2 * min(_STRIDE, gap / 2)
@@ -40,19 +63,45 @@ class _Patch:
             if np.linalg.norm((step - here) / self.scale) > 1.5 * min(_STRIDE, gap):
                 return None  # it has jumped to another equilibrium
             path.append(here := step)
+        self.polished += path[1:]
         return path
+
+    def explore(self, before: Array, here: Array) -> None:
+        """Follow a curve of equilibria on from two of its points, to its end or round to them again."""
+        scales, first, stride = self.solver.scales, before, _EXPLORING
+        for count in range(_MOST_EXPLORED):
+            aim = here + (here - before) * stride / np.linalg.norm((here - before) / self.scale)
+            step = onto(self.solver, aim)
+            if step is None or np.linalg.norm((step - aim) / self.scale) > stride / 4:
+                if (stride := stride / 2) < _STRIDE / 2:
+                    return
+                continue
+            self.polished.append(step)
+            closed = (
+                count > 3 and np.linalg.norm(self.circle.gap(step, first) / self.scale) < stride
+            )
+            if closed or np.any(
+                np.abs(scales.offset(step))
+                > 2 * (scales.reach + np.abs(scales.offset(scales.middle)))
+            ):
+                return
+            before, here = here, step
 
     def holds(self, states: Array) -> Array:
         held, waiting = np.zeros(len(states), dtype=bool), np.flatnonzero(self.still(states))
         for _ in range(_MOST_WALKS):
             if not len(waiting):
                 break
-            gaps, nearest = KDTree(self.points / self.scale).query(states[waiting] / self.scale)
-            ends, joined = self.points[nearest], np.ones(len(waiting), dtype=bool)
+            points = np.vstack([self.points, self.polished])
+            known, asked = (self.circle.charted(x, self.scale) for x in (points, states[waiting]))
+            gaps, nearest = KDTree(known).query(asked)
+            ends = self.circle.near(points[nearest], states[waiting])
+            joined = np.ones(len(waiting), dtype=bool)
             for share in (0.13, 0.31, 0.5, 0.71, 0.9):
                 joined &= self.still(ends + share * (states[waiting] - ends))
             if joined.any():
-                fresh = states[waiting[joined & (gaps > _STRIDE / 2)]]
+                shown = KDTree(known[: len(self.points)]).query(asked)[0]
+                fresh = states[waiting[joined & (shown > _STRIDE / 2)]]
                 self.points = np.vstack([self.points, fresh[:: len(fresh) // 200 + 1]])
                 held[waiting[joined]], waiting = True, waiting[~joined]
                 continue
@@ -69,6 +118,25 @@ class _Patch:
         return held
 
 
+def _continuum(patch: _Patch, other: Array, dimension: int, growth: float) -> InvariantSet:
+    """Runs may come to rest far apart on a curve, so the whole of it is followed first."""
+    point = patch.points[0]
+    patch.points = np.array([point, other])
+    if dimension == 1:
+        patch.explore(point, other)
+        patch.explore(other, point)
+    return InvariantSet(
+        CONTINUUM,
+        "stable",
+        states=patch.points,
+        holds=patch.holds,
+        distance=_distance(patch.solver),
+        growth=growth,
+        details=lambda: {"dimension": dimension, "drift": patch.drift},
+        sample=lambda: patch.points,
+    )
+
+
 def examine(solver: BatchSolver, point: Array) -> InvariantSet | None:
     """The continuum through a marginal point: it has neighbours that are equilibria too, and attracts."""
     system, scale, slow = solver.system, solver.scales.size, solver.scales.slow
@@ -81,7 +149,7 @@ def examine(solver: BatchSolver, point: Array) -> InvariantSet | None:
         flat = np.abs(values) * slow < (stability.MARGINAL if np.isscalar(offset) else 1e-2)
         for direction in (*vectors[:, flat].real.T, *-vectors[:, flat].real.T):
             aim = point + _STRIDE * direction / (np.linalg.norm(direction / scale) or 1)
-            other = newton.polish(system, aim, scale)
+            other = onto(solver, aim)
             if (
                 other is None
                 or np.linalg.norm((other - aim) / scale) > _STRIDE / 2
@@ -96,18 +164,8 @@ def examine(solver: BatchSolver, point: Array) -> InvariantSet | None:
                 and np.all(across * slow < -stability.MARGINAL)
                 and (len(across) or len(point) == 1)
             ):
-                patch.points = np.array([point, other])
-                details: Details = {"dimension": int(along.sum())}
-                return InvariantSet(
-                    CONTINUUM,
-                    "stable",
-                    states=patch.points,
-                    holds=patch.holds,
-                    distance=_distance(solver),
-                    growth=float(across.max(initial=-1 / slow)),
-                    period=0.0,
-                    details=details.copy,
-                    sample=lambda: patch.points,
+                return _continuum(
+                    patch, other, int(along.sum()), float(across.max(initial=-1 / slow))
                 )
     return None
 
@@ -118,6 +176,6 @@ def _distance(solver: BatchSolver) -> Callable[[Array], Array]:
     def distance(states: Array) -> Array:
         batch = solver.launch(states)
         solver.advance(batch, 1e4 * solver.scales.slow, 1e-9, rest=_STILL / 10)
-        return np.asarray(np.linalg.norm(states - batch.states, axis=1))
+        return np.asarray(np.linalg.norm(solver.system.circle.gap(states, batch.states), axis=1))
 
     return distance

@@ -70,7 +70,9 @@ def near_return(solver: BatchSolver, times: Array, states: Array) -> Return | No
     times, states = _distinct(times, states)
     if len(times) < 4 or not np.isfinite(states).all():
         return None
-    e = (states - states[0]) * ~solver.passive / solver.scales.at(states).max(axis=0)
+    scale = np.where(solver.passive, np.inf, solver.scales.at(states).max(axis=0))
+    e = solver.system.circle.charted(states, scale)
+    e = e - e[0]
     reach = np.maximum.accumulate(np.linalg.norm(e, axis=1))
     if reach[-1] < 10 * ON_SET:
         return None
@@ -92,7 +94,7 @@ def _lap(solver: BatchSolver, x: Array, period: float, nudge: float) -> tuple[Ar
     """Where x is after the period, and the derivative of that by differences; both in sizes."""
     n, size = len(x), solver.scales.size
     offsets = np.vstack([np.zeros(n), nudge * np.diag(size), -nudge * np.diag(size)])
-    ends = solver.ends(x + offsets, period, _PRECISE) / size
+    ends = solver.system.circle.near(solver.ends(x + offsets, period, _PRECISE), x) / size
     return ends[0], differences(ends[1 : n + 1], ends[0], ends[n + 1 :]).T / nudge
 
 
@@ -165,7 +167,9 @@ def _least_period(solver: BatchSolver, times: Array, states: Array) -> float:
     else:
         laps = laps[period % laps == 0]
         back = states[(period // laps).astype(int)]
-    again = np.abs((back - states[0]) / size).max(axis=1) < (1e-5 if solver.is_flow else 1e-8)
+    again = np.abs(solver.system.circle.gap(back, states[0]) / size).max(axis=1) < (
+        1e-5 if solver.is_flow else 1e-8
+    )
     return period / int(laps[again][0]) if again.any() else period
 
 
@@ -202,11 +206,13 @@ class _Orbit(NamedTuple):
 def _closed_orbit(solver: BatchSolver, guess: Return) -> _Orbit | None:
     """One lap of the orbit near a return. It is shot again if it turns out shorter or smaller."""
     x, period, extent = guess.state, guess.period, guess.extent
+    turning = np.flatnonzero(solver.system.circle.moved)
     while True:
         # Errors are measured against the orbit itself, which may be tiny near a Hopf point.
         scale = solver.scales.at(x) + extent
         width = float(np.linalg.norm(extent / scale))
         size = scale * min(width, 1.0)
+        size[turning] = np.minimum(size[turning], 1.0)  # however many turns a lap has
         box = np.column_stack([x - size, x + size])
         local = replace(solver, scales=replace(solver.scales, bounds=box, size=size, origin=x))
         if not (shot := _shoot(local, x, period)) or not (lap := _one_lap(local, *shot[:2])):
@@ -226,6 +232,7 @@ def close(solver: BatchSolver, guess: Return) -> InvariantSet | None:
         return None
     local, times, states, period, monodromy = orbit
     x, size, extent = states[0], local.scales.size, np.ptp(states, axis=0)
+    circle = solver.system.circle
     if solver.is_flow:
         if (across := _return_map(local, x, period, monodromy)) is None:
             return None
@@ -249,16 +256,16 @@ def close(solver: BatchSolver, guess: Return) -> InvariantSet | None:
         # An orbit that meets a wrap twice may be a shorter one, taken first on one side of it.
         if verdict == "stable" and on_jumps(solver, path) > 1:
             verdict = "marginal"
-    scaled = distance_to_path(path, np.where(active, size, np.inf), solver.is_flow)
+    scaled = distance_to_path(path, np.where(active, size, np.inf), solver.is_flow, circle)
     if solver.is_flow and verdict == "stable" and tube < 1e-3:
         tube = max(tube, _tested_tube(local, x, period, largest, scaled))
     coarse = path[:: max(1, len(path) // 1000)] if solver.is_flow else path
     return InvariantSet(
         CYCLE,
         verdict,
-        states=shown,
+        states=circle.wrapped(shown),
         holds=lambda states: scaled(states, tube) <= tube,
-        distance=distance_to_path(coarse, 1.0, solver.is_flow),
+        distance=distance_to_path(coarse, 1.0, solver.is_flow, circle),
         growth=float(np.log(np.abs(multipliers).max(initial=1e-300)) / period),
         period=period,
         details=lambda: {"multipliers": pairs(multipliers)},

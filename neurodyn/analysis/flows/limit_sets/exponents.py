@@ -10,10 +10,14 @@ import numpy as np
 
 from neurodyn.core.checks import Array
 from neurodyn.core.resources import progress
-from neurodyn.solvers.batch import ARRIVED, BatchSolver
+from neurodyn.kernels import simd
+from neurodyn.kernels.flows.batch import CONTROL_ROWS, IMPLICIT
+from neurodyn.kernels.flows.benettin import KEPT, SPAN, TIME, Neighbours, gather, scatter, stretch
+from neurodyn.solvers.batch import ARRIVED, Batch, BatchSolver
+from neurodyn.solvers.compiled import MOST_IMPLICIT
 
 BLOCKS = 20
-_NUDGE = 1e-6  # in scales
+_AT_ONCE = 20_000  # intervals times neighbours times states, between reports of progress
 _FLOOR = -9.0  # log of the shrinking in one interval below which it is lost in integration error
 _CHAOTIC = (
     20.0  # log of a stretching that shear, which grows only as a power of time, never reaches
@@ -51,6 +55,52 @@ class Exponents:
         return bool(self.values[0] > 1.5 * self.errors[0] and self.stretching > _CHAOTIC)
 
 
+def _compiled_intervals(
+    solver: BatchSolver, batch: Batch, near: Neighbours, tolerance: float
+) -> bool:
+    """Take many intervals in the kernel. False if it cannot take the next one."""
+    driver, stiff = solver.driver(tolerance), batch.stiff.any()
+    if driver is None or (stiff and solver.system.size > MOST_IMPLICIT):
+        return False
+    method, runs = (
+        IMPLICIT if stiff else driver.quick_method,
+        batch.runs(np.zeros(len(batch)), np.empty((len(batch), 0, 1))),
+    )
+    limits, stop = solver.limits(near.longest, tolerance), np.zeros(1, np.uint8)
+    arrived = stretch(
+        driver.form,
+        runs,
+        limits,
+        method,
+        driver.scratch(method),
+        simd.rows(CONTROL_ROWS),
+        stop,
+        near,
+    )
+    if not arrived:
+        batch.step[:] = solver.launch(near.x[None]).step[0]
+    return arrived
+
+
+def _stretches(solver: BatchSolver, near: Neighbours) -> Array | None:
+    """The rows of `Neighbours.kept` for the whole run."""
+    batch, rows = solver.launch(np.tile(near.x, (len(near.frame) // 2 + 1, 1))), []
+    # Neighbours take nearly the same steps and make nearly the same errors, unless a kink parts them.
+    tolerance = 1e-8 if solver.system.dynamics.is_smooth else 1e-10
+    while near.clock[TIME] < near.duration:
+        progress.get()("Measuring divergence", max(near.clock[TIME] / near.duration, 0))
+        if not _compiled_intervals(solver, batch, near, tolerance):
+            scatter(near, batch.states)
+            batch.step[:], batch.stiff[:] = batch.step[0], batch.stiff.any()
+            solver.advance(batch, near.clock[SPAN], tolerance, task="")
+            if np.any(batch.status != ARRIVED):
+                return None
+            gather(near, solver.system.circle.near(batch.states, batch.states[0]))
+        rows.append(near.kept[: int(near.clock[KEPT])].copy())
+        near.clock[KEPT] = 0
+    return np.vstack(rows)
+
+
 def exponents_along(
     solver: BatchSolver, x: Array, size: Array, count: int, duration: float, intervals: int
 ) -> Exponents | None:
@@ -58,36 +108,30 @@ def exponents_along(
 
     None if the trajectory cannot be followed.
     """
-    frame = np.linalg.qr(np.random.default_rng(0).standard_normal((len(x), count)))[0]
-    shortest = duration / intervals if solver.is_flow else 1.0
-    batch, span, time = solver.launch(np.tile(x, (count + 1, 1))), shortest, -duration / 20
-    # Neighbours take nearly the same steps and make nearly the same errors, unless a kink parts them.
-    tolerance = 1e-8 if solver.system.dynamics.is_smooth else 1e-10
-    clock, stretches, first = [0.0], [], x
-    while clock[-1] < duration:
-        progress.get()("Measuring divergence", max(time / duration, 0))
-        nudge = _NUDGE * max(1, np.abs((x - first) / size).max())
-        batch.states[:], batch.step[:] = x, batch.step[0]
-        batch.states[1:] += nudge * size * frame.T
-        batch.stiff[:] = batch.stiff.any()
-        solver.advance(batch, span, tolerance, task="")
-        if np.any(batch.status != ARRIVED):
-            return None
-        x = batch.states[0].copy()
-        frame, r = np.linalg.qr(((batch.states[1:] - x) / (nudge * size)).T)
-        logs = np.log(np.abs(r.diagonal()) + 1e-300)
-        if time >= 0:
-            clock.append(clock[-1] + span)
-            stretches.append(logs)
-        time += span
-        span *= min(3 / (np.abs(logs).max() + 1e-9), 1.5)
-        span = min(max(span, shortest), max(10 * solver.scales.slow, shortest), duration / BLOCKS)
-        span = span if solver.is_flow else max(np.floor(span + 0.5), 1.0)
-    times, sums = np.array(clock), np.vstack([np.zeros(count), np.cumsum(stretches, axis=0)])
+    frame = np.linalg.qr(np.random.default_rng(0).standard_normal((len(x), count)))[0].T
+    shortest, turns = duration / intervals if solver.is_flow else 1.0, np.zeros(len(x))
+    turns[np.flatnonzero(solver.system.circle.moved)] = 2 * np.pi
+    near = Neighbours(
+        x=np.array(x),
+        first=np.array(x),
+        size=np.array(size),
+        turns=turns,
+        frame=np.array([*frame, *frame]),
+        clock=np.array([-duration / 20, shortest, 0, 0]),
+        kept=np.empty((max(_AT_ONCE // (count * len(x)), 1), count + 1)),
+        shortest=float(shortest),
+        longest=float(min(max(10 * solver.scales.slow, shortest), duration / BLOCKS)),
+        duration=float(duration),
+        whole_steps=not solver.is_flow,
+    )
+    if (kept := _stretches(solver, near)) is None:
+        return None
+    totals = np.vstack([np.zeros(count + 1), np.cumsum(kept, axis=0)])
+    times, sums = totals[:, 0], totals[:, 1:]
     marks = np.unique(np.linspace(0, len(times) - 1, BLOCKS + 1).astype(int))
     blocks = np.diff(sums[marks], axis=0) / np.diff(times[marks])[:, None]
     shown = np.unique(np.linspace(1, len(times) - 1, 500).astype(int))
-    lost = np.mean(np.array(stretches) < _FLOOR, axis=0) > 0.2
+    lost = np.mean(kept[:, 1:] < _FLOOR, axis=0) > 0.2
     running = np.where(lost, np.nan, sums[shown] / times[shown, None])
     order = np.argsort(-running[-1])
     errors = 2 * blocks.std(axis=0) / np.sqrt(len(blocks))

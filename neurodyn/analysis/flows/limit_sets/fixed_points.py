@@ -52,7 +52,10 @@ def _lyapunov_region(
         e = radius * shell
         linear = e @ jacobian.T
         with np.errstate(all="ignore"):
-            remainder = (solver.system(0.0, point + e * scale) - at_rest) / scale - linear
+            remainder = (
+                solver.system.change(solver.system(0.0, point + e * scale), at_rest) / scale
+                - linear
+            )
         pull = remainder @ p
         if solver.is_flow:
             gain = 2 * np.linalg.norm(pull, axis=1) * np.linalg.norm(e, axis=1)
@@ -102,7 +105,7 @@ def _response_to_kicks(solver: BatchSolver, point: Array, scale: Array, growth: 
     batch = solver.launch(point + _KICK * scale * directions(len(point)))
     while len(batch) and batch.time.min() < duration:
         solver.advance(batch, max(10 * slow, batch.time.min()), 1e-10, task="Testing stability")
-        away = np.linalg.norm((batch.states - point) / scale, axis=1)
+        away = np.linalg.norm(solver.system.circle.gap(batch.states, point) / scale, axis=1)
         if batch.time.min() >= 100 * slow and not np.all(away < 100 * _KICK):
             return "unstable"
         if np.any(batch.status != ARRIVED):
@@ -164,7 +167,7 @@ def examine(solver: BatchSolver, point: Array) -> InvariantSet:
     verdict = stability.verdict(system, eigenvalues, solver.scales.slow)
     growth = float(system.growth_rates(eigenvalues)[0])
     holds = _lyapunov_region(solver, point, scale) if verdict == "stable" else None
-    if holds is None and system.dynamics.jumps:
+    if holds is None and system.network and system.network.jumps:
         verdict = "marginal"  # on a threshold, where the side taken is a matter of rounding
     elif holds is None and (verdict == "stable" or stability.on_kink(system, point, scale)):
         kicked = _response_to_kicks(solver, point, scale, growth)
@@ -172,13 +175,13 @@ def examine(solver: BatchSolver, point: Array) -> InvariantSet:
             kicked = "marginal"
         verdict = verdict if (kicked, verdict) == ("marginal", "unstable") else kicked
         growth = max(growth, 1 / solver.scales.slow) if kicked == "unstable" else growth
+    inside = holds or _ellipsoid(point, scale, None, _KICK / 10 if verdict == "stable" else ON_SET)
     return InvariantSet(
         FIXED_POINT,
         verdict,
         states=point[None],
-        holds=holds
-        or _ellipsoid(point, scale, None, _KICK / 10 if verdict == "stable" else ON_SET),
-        distance=lambda states: np.linalg.norm(states - point, axis=1),
+        holds=lambda states: inside(system.circle.near(states, point)),
+        distance=lambda states: np.linalg.norm(system.circle.gap(states, point), axis=1),
         growth=growth,
         details=lambda: {"eigenvalues": pairs(eigenvalues)},
     )

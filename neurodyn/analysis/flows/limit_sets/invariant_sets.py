@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 from neurodyn.analysis.attractors import Details
 from neurodyn.core.checks import Array
+from neurodyn.core.systems.angles import NO_ANGLES, Angles
 from neurodyn.solvers.batch import BatchSolver
 
 ON_SET = 1e-6  # distance, in scales, that cannot be told from lying on a set
@@ -39,37 +40,42 @@ def directions(n: int) -> Array:
 
 
 def on_jumps(solver: BatchSolver, points: Array) -> int:
-    """At how many of these points a Python map tears neighbours apart, as x % 1 does at 0.
+    """At how many of these points a map tears neighbours apart, as x % 1 does at 0.
 
     There rounding picks the side, so neither a period nor a trial kick can be relied on.
     """
-    if solver.is_flow or solver.system.form:
+    if solver.is_flow or solver.system.network or solver.system.dynamics.is_smooth:
         return 0
     system, size = solver.system.forgiving(), solver.scales.size
     torn = np.zeros(len(points), dtype=bool)
     for nudge in np.diag(size):
         with np.errstate(all="ignore"):
             wide, narrow = (
-                np.abs((system(0.0, points + h * nudge) - system(0.0, points - h * nudge)) / size)
+                np.abs(
+                    system.change(system(0.0, points + h * nudge), system(0.0, points - h * nudge))
+                    / size
+                )
                 for h in (10 * ON_SET, ON_SET)
             )
         torn |= np.any((narrow > 1e-2) & (narrow > 0.9 * wide), axis=1)
     return int(torn.sum())
 
 
-def distance_to_path(path: Array, scale: Array | float, joined: bool) -> Callable[..., Array]:
+def distance_to_path(
+    path: Array, scale: Array | float, joined: bool, angles: Angles = NO_ANGLES
+) -> Callable[..., Array]:
     """Distance in `scale` to some points, or to the closed line through them if `joined`.
 
     Distances beyond the function's `reach` argument may come back as infinity.
     """
-    points = path / scale
+    points = angles.charted(path, scale)
     tree = KDTree(points)
     chords = np.roll(points, -1, axis=0) - points
     lengths = np.maximum(np.sum(chords**2, axis=1), 1e-300)
     slack = float(np.sqrt(lengths.max())) if joined else 0.0
 
     def distance(states: Array, reach: float = np.inf) -> Array:
-        x = states / scale
+        x = angles.charted(states, scale)
         # Several neighbours, since two strands of a doubled cycle may run closer than its points.
         k = 4 if joined and reach < slack else 1
         best, nearest = tree.query(x, k=list(range(1, k + 1)), distance_upper_bound=reach + slack)

@@ -21,9 +21,9 @@ _APART = 30.0  # the ratio of time constants from which parts are followed apart
 
 def parts_of(system: RealSystem) -> list[tuple[Array, RealSystem]]:
     """The states of each part and its own system; only the whole if there is nothing to gain."""
-    form, n = system.form, system.size
+    form, n = system.network, system.size
     whole = [(np.arange(n), system)]
-    if not (form and system.is_flow) or form.rate.on_x is None:
+    if not (form and isinstance(system, Flow)) or system.taps or form.rate.on_x is None:
         return whole
     leak = abs(form.rate.on_x)
     if leak.ndim == 2:  # a circuit, in which feedback makes an amplifier's slow pole quick

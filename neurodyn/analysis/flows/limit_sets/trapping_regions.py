@@ -12,9 +12,9 @@ from functools import cached_property
 import numpy as np
 
 from neurodyn.core.checks import Array
-from neurodyn.core.forms.activations import NEURON_ACTIVATIONS
 from neurodyn.core.forms.blocks import Block, absolute, apply, scale_rows
 from neurodyn.core.forms.form import Form
+from neurodyn.core.forms.operations import NEURON_ACTIVATIONS
 from neurodyn.solvers.batch import BatchSolver
 
 _MARGINS = np.array([0.6, 0.4, 0.25, 0.1])  # tried around a point, as shares of its size

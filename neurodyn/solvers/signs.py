@@ -1,0 +1,31 @@
+"""States that can never reach zero, as a population cannot, since they stand still there.
+
+Such a state may come back from any smallness, so solvers hold its error to a share of itself.
+"""
+
+import numpy as np
+
+from neurodyn.core.checks import Array
+from neurodyn.core.forms.rules import Rule
+
+TINY = 1e-80  # of its size, down to which such a state is followed
+_MOST_STATES = 1000  # as each is tried with a state of its own
+
+
+def keeps_sign(rule: Rule, time: float, x: Array) -> Array:
+    """Which states have a rate in proportion to themselves, also far below the others' rounding."""
+    kept = np.zeros(len(x), dtype=bool)
+    if rule.is_network or len(x) > _MOST_STATES:
+        return kept
+    kept[x != 0], rule = True, rule.forgiving()
+    # Beside x, where a rate might vanish by chance.
+    for state in np.where(x == 0, 0.01, x) * np.random.default_rng(0).uniform(0.9, 1, (2, len(x))):
+        own = np.flatnonzero(kept)
+        chosen = own[:, None] == np.arange(len(x))
+        with np.errstate(all="ignore"):
+            small, smaller = (
+                rule(time, np.where(chosen, share * state, state))[chosen]
+                for share in (1e-30, 1e-40)
+            )
+            kept[own] = np.abs(np.log10(smaller / small) + 10) < 1
+    return kept
