@@ -1,6 +1,5 @@
 """Run a model from one start."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,6 +14,7 @@ from neurodyn.core.checks import Array, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.model import Model
 from neurodyn.core.systems.automaton import Automaton
+from neurodyn.core.systems.by_name import entries_called
 from neurodyn.core.systems.finite_steps import stepped
 from neurodyn.core.systems.real import Flow, Map, RealSystem, system_of
 from neurodyn.core.systems.starts import default_end, spelt, start_of
@@ -73,11 +73,8 @@ def simulate(
 
 def _signals_called(name: object, known: Sequence[str]) -> list[str]:
     """One signal, or all entries of a vector: h stands for h1, h2, …"""
-    if name not in known and isinstance(name, str):
-        pattern = re.compile(rf"{re.escape(name)}{'_' * name[-1:].isdecimal()}\d+(_\d+)?")
-        if name and (entries := list(filter(pattern.fullmatch, known))):
-            return entries
-    return [checks.choice("signals", spelt(name, known), known)]
+    entries = [known[place] for place in entries_called(name, known)]
+    return entries or [checks.choice("signals", spelt(name, known), known)]
 
 
 def _checked_end(

@@ -9,6 +9,7 @@ from neurodyn.core import checks
 from neurodyn.core.checks import Array
 from neurodyn.core.model import System
 from neurodyn.core.results import Columns, Result, Summary, Whole
+from neurodyn.core.systems.by_name import entries_called
 from neurodyn.core.systems.real import PYTHON_READINGS, Flow, Map, RealSystem
 from neurodyn.core.systems.state_text import state_text
 from neurodyn.core.wording import duration, listed, measured
@@ -87,9 +88,12 @@ class Trajectory(Result):
         return self.columns(self.times, self.states)
 
     def __getitem__(self, name: str) -> Array:
-        return self.read(self.times, self.states)[
-            :, checks.position("signal", name, self.system.signals)
-        ]
+        if name in self.system.groups:
+            return np.asarray(self.states[:, self.system.groups[name]])
+        signals = self.read(self.times, self.states)
+        if entries := entries_called(name, self.system.signals):
+            return signals[:, entries]
+        return signals[:, checks.position("signal", name, self.system.signals)]
 
     @property
     def energy(self) -> Array | None:

@@ -8,7 +8,8 @@ from neurodyn.circuit.resistor_network import ResistorNetwork
 from neurodyn.circuit.spice.writer import Netlist
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Quantity, Values
-from neurodyn.core.signals import Pulse, Sine, Waveform
+from neurodyn.core.inputs import Waveform
+from neurodyn.core.signals import Pulse, Sine
 
 
 def lag_chain(

@@ -24,8 +24,9 @@ from neurodyn.core.checks import Array, File
 from neurodyn.core.errors import InputError, SolverError
 from neurodyn.core.forms.blocks import absolute, apply
 from neurodyn.core.forms.form import Form
+from neurodyn.core.inputs import Waveform, signal
 from neurodyn.core.model import Model
-from neurodyn.core.signals import Constant, Signal, Waveform, signal
+from neurodyn.core.signals import Constant, Signal
 from neurodyn.core.systems.real import Flow
 from neurodyn.core.systems.scales import time_constants
 from neurodyn.core.tables.reading import record_findings

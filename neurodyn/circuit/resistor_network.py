@@ -10,7 +10,7 @@ from neurodyn.circuit.spice.writer import Netlist
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Names, Quantity, Values, Weights
 from neurodyn.core.errors import InputError
-from neurodyn.core.signals import split_inputs
+from neurodyn.core.inputs import split_inputs
 from neurodyn.core.systems.real import Flow
 from neurodyn.core.tables.labelled import by_name, per_neuron
 from neurodyn.core.tables.weights import weights_and_names

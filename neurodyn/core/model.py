@@ -8,6 +8,7 @@ from typing import Self, TypedDict
 import numpy as np
 
 from neurodyn.core.checks import Array, Names
+from neurodyn.core.errors import InputError
 from neurodyn.core.parameters import finished
 from neurodyn.core.results import Result
 from neurodyn.core.signals import Times
@@ -33,6 +34,12 @@ class Model:
     def identify(self, states: Array) -> Identity:
         """What the model calls the attractor that has these states, if anything."""
         return {}
+
+    def watching(self, signals: Sequence[str]) -> "System":
+        """Its system with a further state for each of these signals, whose rule's value is that signal."""
+        raise InputError(
+            "", f"{signals[0]} is no state, and only equations can watch other signals."
+        )
 
     @property
     def origin(self) -> "Model":

@@ -47,6 +47,15 @@ def _entry_set(key: str, node: Values, steps: list[str | int], value: Values) ->
     return matrix
 
 
+def _having(key: str, parameters: Values, name: str) -> Values:
+    """A misspelt name must not become a new parameter, which would change nothing."""
+    if not isinstance(parameters, Mapping) or name not in parameters:
+        is_table = parameters and isinstance(parameters, Mapping)
+        hint = checks.suggestion(name, parameters) if is_table else "add it there."
+        raise InputError(key, f"is not under the model's `parameters`; {hint}")
+    return parameters
+
+
 def assigned(
     root: Values,
     key: str,
@@ -79,18 +88,19 @@ def assigned(
         if isinstance(node, Result):
             raise finished(key)
         if isinstance(step, str) and is_dataclass(node) and not isinstance(node, type):
-            checks.choice(key, step, [field.name for field in fields(node)])
+            keys = [field.name for field in fields(node)]
+            if "parameters" in keys and step not in keys:  # a parameter may go by its name alone
+                checks.choice(key, step, [*vars(node)["parameters"], *keys])
+                return descend(node, ["parameters", *steps], name)
+            checks.choice(key, step, keys)
             return replace(node, **{step: descend(getattr(node, step), rest, step)})
         if isinstance(step, str):
-            if not isinstance(node, Mapping | None) and name != "parameters":
+            if name == "parameters" and key.startswith(("model.", "parameters.")):
+                node = _having(key, load(name, node), step)
+            if not isinstance(node, Mapping | None):
                 raise InputError(
                     key, f"reaches into {name}, which is not a table; shorten the key."
                 )
-            if name == "parameters" and key.startswith(("model.", "parameters.")):
-                node = load(name, node) or {}
-                if step not in node:
-                    hint = checks.suggestion(step, node) if node else "add it there."
-                    raise InputError(key, f"is not under the model's `parameters`; {hint}")
             return {**(node or {}), step: descend((node or {}).get(step), rest, step)}
         node = load(name, node)
         try:

@@ -1,19 +1,32 @@
 """Files that hold the parameters of equations."""
 
 import re
+from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Unpack
 
 from neurodyn.core.checks import Matrix
 from neurodyn.core.errors import InputError
+from neurodyn.core.tables.edge_ends import named_ends
 from neurodyn.core.tables.labelled import Labelled
 from neurodyn.core.tables.layout import EDGE_KEYS, Layout
 from neurodyn.core.tables.reading import record_findings
 from neurodyn.core.wording import counted, listed
-from neurodyn.files.binary import read_variables
+from neurodyn.files.binary import BINARY_SUFFIXES, read_variables
 from neurodyn.files.graphs import GRAPH_SUFFIXES
 from neurodyn.files.patterns import picture_in
+from neurodyn.files.sheets import read_cells
 from neurodyn.files.tables import EDGE_SUFFIXES, read_table, read_weights
+
+
+def names_a_file(value: object) -> bool:
+    """Other text is a quantity or a formula."""
+    if isinstance(value, Mapping):
+        return "file" in value and "kind" not in value
+    return isinstance(value, PathLike) or (
+        isinstance(value, str) and bool(re.search(r"\D\.[A-Za-z]\w*$|\.[A-Za-z]{3,}$", value))
+    )
 
 
 def read_parameter(path: Path, *, units: bool = False, **keys: Unpack[Layout]) -> Labelled:
@@ -25,6 +38,10 @@ def read_parameter(path: Path, *, units: bool = False, **keys: Unpack[Layout]) -
         return Labelled(
             drawn.values.reshape(drawn.shape or -1) if len(drawn.values) == 1 else drawn.values
         )
+    if path.suffix.lower() not in BINARY_SUFFIXES and "direction" not in keys:
+        first = (row for _, row in read_cells(path, keys).rows[:3])
+        if any(map(named_ends, first)):
+            return read_weights(path, units=units, **keys)
     return read_table(path, units=units, **keys)
 
 

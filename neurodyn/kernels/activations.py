@@ -83,7 +83,7 @@ def exp_parts(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
 @inline
 def exp(x: Lanes) -> Lanes:
     s, r, p = exp_parts(x)
-    return if_less(700.0, x, math.inf, s + s * (p * r))
+    return if_less(700.0, x, math.inf, if_less(x, -700.0, 0.0, s + s * (p * r)))
 
 
 @inline

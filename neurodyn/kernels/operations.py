@@ -103,7 +103,7 @@ def _rare(code: int, z: Lanes, w: Lanes) -> Lanes:
         logarithm = log(z)
         if code == LOG:
             return logarithm
-        return if_less(w * logarithm, -700.0, 0.0, exp(w * logarithm))
+        return exp(w * logarithm)
     if code == GATE:
         return if_less(magnitude(w), 0.5, 0.0, z + 0.0 * w)
     if code == FLOOR:

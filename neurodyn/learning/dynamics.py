@@ -8,8 +8,8 @@ from neurodyn.core.errors import InputError
 from neurodyn.core.forms.affine import Affine, linear, stacked
 from neurodyn.core.forms.blocks import picks
 from neurodyn.core.forms.form import Form
+from neurodyn.core.inputs import split_inputs
 from neurodyn.core.model import Model
-from neurodyn.core.signals import split_inputs
 from neurodyn.core.systems.real import Flow, Map
 from neurodyn.learning.nets import Net, Radial, net_of
 

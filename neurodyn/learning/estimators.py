@@ -14,7 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from neurodyn.core.checks import Array
-from neurodyn.core.systems.real import Feedforward
+from neurodyn.core.systems.feedforward import Feedforward
 from neurodyn.core.tables.labelled import labels_along
 from neurodyn.learning.data import refuse_missing
 from neurodyn.learning.learners.discriminants import Centroids

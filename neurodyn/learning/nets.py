@@ -14,7 +14,7 @@ from neurodyn.core.forms.form import Form
 from neurodyn.core.forms.operations import NEURON_ACTIVATIONS, OPERATIONS
 from neurodyn.core.model import Model
 from neurodyn.core.signals import Constant
-from neurodyn.core.systems.real import Feedforward
+from neurodyn.core.systems.feedforward import Feedforward
 from neurodyn.core.tables.labelled import by_name
 from neurodyn.learning.coding import Coding
 

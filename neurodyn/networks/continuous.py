@@ -14,8 +14,8 @@ from neurodyn.core.forms.blocks import Block, compact, picks, scale_rows, to_den
 from neurodyn.core.forms.form import Form
 from neurodyn.core.forms.operations import NEURON_ACTIVATIONS
 from neurodyn.core.forms.taps import Taps
+from neurodyn.core.inputs import split_inputs
 from neurodyn.core.model import Model
-from neurodyn.core.signals import split_inputs
 from neurodyn.core.systems.real import Flow
 from neurodyn.core.tables.labelled import by_name, per_neuron
 from neurodyn.core.tables.weights import is_graph, weights_and_names

@@ -67,7 +67,7 @@ def points(result: Equilibria, ax: Axes) -> Axes:
         ax.plot(x, system.motion(x[:, None])[:, 0], color=INK)
         ax.axhline(0, color="0.6", linewidth=0.8)
         states = np.column_stack([states, np.zeros(len(states))])
-        ax.set_ylabel("rate of change")
+        ax.set_ylabel("rate of change" if system.is_flow else "change per step")
     else:
         ax.set(ylim=limits[1], ylabel=style.state_label(system, 1))
     if system.size == 2:
@@ -168,6 +168,8 @@ def equilibrium_views(result: Equilibria) -> dict[str, View]:
         caption += (
             " They lie where the nullclines cross, and a saddle's separatrix divides the starts."
         )
+    if any("delayed" in point.details for point in result.points):
+        caption += " The curves leave out the delay, and the marks include it."
     found = {"points": View(caption, partial(points, result))}
     if len(result.by_unstable_directions) > 2:
         found["directions"] = View(

@@ -156,7 +156,8 @@ def sweep_views(result: Sweep) -> dict[str, View]:
         if np.isfinite(result.by_attractor["period"]).any():
             found["periods"] = View("The period of each cycle.", partial(periods, result))
     for name in (result.varying or list(result.numbers))[:4]:
-        found[re.sub(r"[^a-z0-9]+", "_", name.lower())[:80]] = View(
+        key = re.sub(r"[^a-z0-9]+", "_", name.lower())[:80]
+        found[f"{key}_{len(found)}" if key in found else key] = View(
             f"{name} over the sweep.", partial(number, result, name)
         )
     return found

@@ -46,10 +46,24 @@ def _columns(run: Trajectory, quantities: bool) -> dict[str, Array]:
     return {} if quantities else columns
 
 
+def _magnified(names: list[str], values: Array) -> tuple[list[str], Array]:
+    """A signal that would be a flat line beside the others is drawn times a power of ten."""
+    sizes = np.nan_to_num(np.abs(values), posinf=0).max(axis=0)
+    powers = np.floor(np.log10((sizes.max() + 1e-300) / (sizes + 1e-300)))
+    factors = 10.0 ** np.where((sizes * 30 < sizes.max()) & (powers < 12), powers, 0)
+    labels = [
+        name if factor == 1 else f"{name} × {factor:g}"
+        for name, factor in zip(names, factors, strict=True)
+    ]
+    return labels, values * factors
+
+
 def signals(run: Trajectory, ax: Axes, quantities: bool = False) -> Axes:
     system, columns = run.system, _columns(run, quantities)
     assert isinstance(system, RealSystem)
     names, values = list(columns), np.column_stack(list(columns.values()))
+    if not system.network and not system.groups and len(names) <= 12:
+        names, values = _magnified(names, values)
     shown = np.unique(np.linspace(0, values.shape[1] - 1, _MOST_LINES).astype(int))
     for k, i in enumerate(shown):
         name = style.literal(names[i]) if len(shown) <= 12 else None

@@ -17,7 +17,7 @@ from neurodyn.core.parameters import assigned
 from neurodyn.core.quantities import parse_quantity
 from neurodyn.core.tables.labelled import Labelled
 from neurodyn.core.tables.reading import record_findings, recording
-from neurodyn.files.parameters import read_arrays, read_parameter
+from neurodyn.files.parameters import names_a_file, read_arrays, read_parameter
 from neurodyn.files.tables import file_and_layout, read_table, read_weights
 from neurodyn.files.text import read_text
 from neurodyn.scenario.catalog import FORMAT, MODELS, RUNNERS_OWN, TABLES, resolve
@@ -163,7 +163,11 @@ class Scenario:
             with inside("parameters"):
                 found = read_arrays(self._place(table["file"]))
         own = {name: value for name, value in table.items() if not (found and name == "file")}
-        return found | {name: self._loaded(f"parameters.{name}", v) for name, v in own.items()}
+        formulas = {name for name, v in own.items() if isinstance(v, str) and not names_a_file(v)}
+        return found | {
+            name: v if name in formulas else self._loaded(f"parameters.{name}", v)
+            for name, v in own.items()
+        }
 
     def _in_requirements(self, value: object) -> object:
         """Requirements are tables within a table, and may name files too."""

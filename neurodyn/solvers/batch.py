@@ -25,6 +25,7 @@ from neurodyn.kernels.flows.batch import (
 )
 from neurodyn.solvers.compiled import Driver, stiffness_limit
 from neurodyn.solvers.signs import keeps_sign
+from neurodyn.solvers.stability import finite
 
 __all__ = [
     "ARRIVED",
@@ -138,7 +139,7 @@ class BatchSolver:
         return np.asarray(self.scales.size + 1e-15 / tolerance * np.abs(self.scales.centre))
 
     def jacobian(self, x: Array) -> Array:
-        return to_dense(self.system.jacobian(0.0, x, self.scales.at(x)))
+        return finite(to_dense(self.system.jacobian(0.0, x, self.scales.at(x))))
 
     def speeds(self, states: Array) -> Array:
         """In scales per slowest time constant."""

@@ -120,8 +120,17 @@ def polish(
 ) -> Array | None:
     """The point of rest that Newton's method reaches from x in steps of at most `longest` scales."""
 
+    def inside(x: Array) -> Array:
+        """A step towards zero may overshoot it, and so leave the domain of a root or a power."""
+        if system.network or not np.isnan(system.motion(x)).any():
+            return x
+        return np.where((x < 0) & (x > -0.05 * scale), 0.0, x)
+
     def equations(x: Array) -> Linearised:
-        residual, jacobian = system.motion(x), system.jacobian(0.0, x, scale)
+        own = inside(x)
+        residual, jacobian = system.motion(own), system.jacobian(0.0, own, scale)
+        if own is not x:
+            residual = residual + jacobian @ (x - own) - system.neutral * (x - own)
         if isinstance(jacobian, np.ndarray):
             matrix = jacobian if system.is_flow else jacobian - np.eye(len(x))
             return equilibrated(residual, matrix * scale)
@@ -132,4 +141,7 @@ def polish(
     point = solve(
         equations, x, scale, replace(criteria, longest=longest, longest_grows=longest_grows)
     )
-    return point if np.isfinite(point).all() else None
+    if not np.isfinite(point).all():
+        return None
+    with np.errstate(all="ignore"):
+        return own if np.all(np.abs((own := inside(point)) - point) <= _LAST_STEP * scale) else None

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
@@ -29,7 +28,8 @@ _MOST_PIECES = 100_000  # steps of the flow between two kicks
 _USUAL_STEPS = 1000  # of a trial that may arrive
 _STRETCH = 2**16  # steps between reports of progress
 _PILOTS, _PILOT_STEPS = 8, 2000
-NO_FACES = Faces(np.zeros((0, 0)), np.zeros((0, 0), dtype=int), *np.zeros((3, 0, 0)))
+_RESOLVING_STEPS, _MOST_SHORTENINGS = 1500, 20
+NO_FACES = Faces(np.zeros((0, 0)), np.zeros((0, 0), dtype=int), *np.zeros((4, 0, 0)))
 
 
 def _unit_rate(form: Form, noise: Array, leak: float) -> float:
@@ -110,7 +110,9 @@ class Noisy:
                 return step
             step = max(needed, step / 100)
 
-    def piloted_step(self, longest: float, until: float) -> float:
+    def piloted_step(
+        self, longest: float, until: float, faces: Faces = NO_FACES, home: Array | int = -1
+    ) -> float:
         """From a few brief runs, unless the system is a network."""
         step = self.step_for(self.starts, min(longest, until))
         if self.system.network or not self.system.is_flow:
@@ -120,9 +122,21 @@ class Noisy:
 
         def visited(step: float) -> Array:
             times = np.linspace(0, min(until, steps * step), 13)
-            return pilots.follow(step, times, strict=False).record.reshape(-1, self.system.size)
+            return pilots.follow(
+                step, times, faces, np.resize(home, _PILOTS), strict=False
+            ).record.reshape(-1, self.system.size)
 
         return self.refined(step, visited)
+
+    def resolving(self, step: float, faces: Faces) -> float:
+        """Shortened until some runs take many steps to arrive. A curved face may look far off at first."""
+        pilots = Noisy(self.system, np.resize(self.starts, (_PILOTS, self.system.size)), self.seed)
+        for _ in range(_MOST_SHORTENINGS):
+            ends = pilots.follow(step, np.array([0, _RESOLVING_STEPS * step]), faces, strict=False)
+            if np.any(ends.status == ARRIVED):
+                break
+            step /= 4
+        return step
 
     def _trials(self, rule: OpenRule, times: Array, marks: int, home: Array | int) -> Trials:
         (count, n), size = self.starts.shape, rule.rule.size + 2 * len(rule.rule.inputs)
@@ -153,8 +167,12 @@ class Noisy:
         faces: Faces = NO_FACES,
         home: Array | int = -1,
         strict: bool = True,
+        budget: float = np.inf,
     ) -> Trials:
-        """To the last `wanted` time, with a record at each. If `strict`, a trial that fails raises."""
+        """To the last `wanted` time, with a record at each. If `strict`, a trial that fails raises.
+
+        The trials stop early once they have taken `budget` steps in all. Each then has its `time`.
+        """
         system, noisy = self.system, np.flatnonzero(self.system.noise)
         breakpoints = run_breakpoints(system, wanted[-1])
         stops = np.union1d(wanted, breakpoints)
@@ -164,23 +182,26 @@ class Noisy:
         size = self.scales.size + _DROWNED / _TOLERANCE * system.noise * np.sqrt(step / 2)
         rule = OpenRule(system, self.starts[0], self.scales.centre, size)
         trials = self._trials(rule, times, len(wanted), home)
-        ends = np.union1d(
-            places[stops.searchsorted(breakpoints)], np.arange(0, len(times), _STRETCH)
-        )
-        for first, last in pairwise(ends.tolist()):
+        first, edges = 0, places[stops.searchsorted(breakpoints)]
+        while first < edges[-1] and (running := np.count_nonzero(trials.status == ARRIVED)):
+            if np.minimum(trials.time, times[first]).sum() > budget * step:
+                break
+            stretch = int(np.clip(budget / running / 8, 1000, _STRETCH))
+            last = min(first + stretch, int(edges[edges.searchsorted(first, "right")]))
             trials.status[trials.status == ARRIVED] = RUNNING
             grid = Grid(
                 times, marks, first, last, noisy, system.noise[noisy], rule.sources, rule.delays
             )
-            if np.any(trials.status == RUNNING):
-                _advance(rule, grid, trials, faces)
+            _advance(rule, grid, trials, faces)
+            first = last
+        trials.time[trials.status == ARRIVED] = times[first]
         if strict and len(failed := np.flatnonzero(np.isin(trials.status, (FAILED, OUT_OF_STEPS)))):
             raise _failure(rule, trials, failed[0])
         return trials
 
 
 def _advance(rule: OpenRule, grid: Grid, trials: Trials, faces: Faces) -> None:
-    count, rows = len(trials.status), NOISE_ROWS + len(grid.noisy) + 2 * len(faces.scores)
+    count, rows = len(trials.status), NOISE_ROWS + len(grid.noisy) + 3 * len(faces.scores)
     with rule.leg(grid.times[grid.first], grid.times[grid.last]) as (driver, generators):
         trials.states[trials.status == RUNNING, rule.rule.size :] = generators
         traps, method = np.empty((0, 2, len(driver.size))), driver.quick_method

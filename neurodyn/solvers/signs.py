@@ -13,19 +13,26 @@ _MOST_STATES = 1000  # as each is tried with a state of its own
 
 
 def keeps_sign(rule: Rule, time: float, x: Array) -> Array:
-    """Which states have a rate in proportion to themselves, also far below the others' rounding."""
+    """Which states have a rate in proportion to themselves, also far below the others' rounding.
+
+    So does a state that is fed at zero, if the rule has no value beyond.
+    """
     kept = np.zeros(len(x), dtype=bool)
     if rule.is_network or len(x) > _MOST_STATES:
         return kept
-    kept[x != 0], rule = True, rule.forgiving()
+    kept[:], rule = True, rule.forgiving()
     # Beside x, where a rate might vanish by chance.
     for state in np.where(x == 0, 0.01, x) * np.random.default_rng(0).uniform(0.9, 1, (2, len(x))):
         own = np.flatnonzero(kept)
         chosen = own[:, None] == np.arange(len(x))
         with np.errstate(all="ignore"):
-            small, smaller = (
-                rule(time, np.where(chosen, share * state, state))[chosen]
-                for share in (1e-30, 1e-40)
+            small, smaller, beyond = (
+                rule(time, np.where(chosen, share * state, state))
+                for share in (1e-30, 1e-40, -1e-30)
             )
-            kept[own] = np.abs(np.log10(smaller / small) + 10) < 1
+            at_edge = np.isnan(beyond).any(axis=1) & np.isfinite(smaller).all(axis=1)
+            fed = at_edge & (smaller[chosen] * state[own] > 0)
+            kept[own] = fed | (
+                (np.abs(np.log10(smaller[chosen] / small[chosen]) + 10) < 1) & (x[own] != 0)
+            )
     return kept

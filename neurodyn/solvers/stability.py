@@ -32,6 +32,11 @@ def _without_false_turning(jacobian: Array, values: Array, accuracy: float) -> A
     return values
 
 
+def finite(jacobian: Array) -> Array:
+    """Outside a rule's domain nothing is known, and slopes of zero decide nothing."""
+    return jacobian if np.isfinite(jacobian).all() else np.zeros_like(jacobian)
+
+
 def pairs(eigenvalues: Array) -> Array:
     """Complex numbers as rows of real and imaginary part."""
     return np.column_stack([eigenvalues.real, eigenvalues.imag])
@@ -39,7 +44,7 @@ def pairs(eigenvalues: Array) -> Array:
 
 def spectrum(system: RealSystem, x: Array, scale: Array) -> Array:
     """The Jacobian's eigenvalues, least stable first."""
-    jacobian = to_dense(system.jacobian(0.0, x, scale))
+    jacobian = finite(to_dense(system.jacobian(0.0, x, scale)))
     values = np.linalg.eigvals(jacobian).astype(complex)
     values = _without_false_turning(jacobian, values, system.dynamics.jacobian_error)
     return values[np.lexsort((-values.imag, -system.growth_rates(values)))]
@@ -60,6 +65,8 @@ def verdict(system: RealSystem, eigenvalues: Array, slow: float) -> str:
 
 def on_kink(system: RealSystem, point: Array, scale: Array) -> bool:
     """Whether the rule has different slopes on opposite sides of the point."""
+    if system.dynamics.is_smooth:
+        return False
     n = len(point)
     nudges = (
         1e-7
@@ -69,7 +76,9 @@ def on_kink(system: RealSystem, point: Array, scale: Array) -> bool:
     with np.errstate(all="ignore"):
         here = system(0.0, point)
         ahead, behind = (system.change(system(0.0, point + way), here) for way in (nudges, -nudges))
-    return not np.all(np.abs(ahead + behind) <= 1e-3 * np.abs(ahead - behind).max(axis=0))
+    return bool(
+        np.any(np.abs(ahead + behind) > 1e-3 * np.nan_to_num(np.abs(ahead - behind)).max(axis=0))
+    )
 
 
 def critical_delay(flow: Flow, point: Array) -> float:

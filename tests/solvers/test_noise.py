@@ -137,3 +137,46 @@ def test_a_phase_slips_at_kramers_rate():
     assert found.times.mean() == pytest.approx(
         2 / 1.2**2 * np.trapezoid(np.exp(potential) * inner, a), rel=0.05
     )
+
+
+@pytest.mark.parametrize(
+    ("drift", "quantity", "levels"),
+    [(0.5, "exp(2*x)", np.exp([-2, 2])), (0.5, "x^7", [-1, 1]), (0.0, "x^2", [1])],
+)
+def test_a_threshold_on_a_curved_quantity_is_that_on_its_state(drift, quantity, levels):
+    model = nd.Equations(f"x' = {drift}; q = {quantity}", noise=1)
+    found = nd.escape(model, [0], thresholds={"q": levels}, trials=20_000)
+    assert found.times.mean() == pytest.approx(np.tanh(drift) / drift if drift else 1, rel=0.02)
+    if drift:
+        assert np.mean(found.outcomes == 1) == pytest.approx(1 / (1 + np.exp(-1)), abs=0.01)
+
+
+def test_a_quantity_of_many_noisy_states():
+    model = nd.Equations("x' = 0*x; q = sum(x)/5", sizes={"x": 25}, noise=1)
+    found = nd.escape(model, np.zeros(25), thresholds={"q": [-1, 1]}, trials=8000)
+    assert found.times.mean() == pytest.approx(1, rel=0.03)
+
+
+def test_a_start_beside_one_threshold_may_still_reach_the_other():
+    found = nd.escape(
+        nd.Equations("x' = 0", noise=1), [0.99], thresholds={"x": [-1, 1]}, trials=40_000
+    )
+    assert np.mean(found.outcomes == 0) == pytest.approx(0.005, abs=0.0012)
+
+
+def test_the_wait_outlasts_a_late_stimulus():
+    model = nd.Equations("x' = (I - x)/0.001", {"I": nd.Step(start=1.5, amplitude=2)}, noise=0.05)
+    found = nd.escape(model, [0], thresholds={"x": 1}, trials=50)
+    assert found.times.mean() == pytest.approx(1.5 + 0.001 * np.log(2), abs=5e-5)
+
+
+def test_a_spike_arrives_before_it_blows_up():
+    def potential(v):
+        return ((v + 53) ** 2 / 2 - 4 * np.exp((v + 50) / 2)) / 10
+
+    v = np.linspace(-90, -38, 50_001)
+    below = np.cumsum(np.exp(-2 * potential(v))) * (v[1] - v[0])
+    exact = 2 * np.trapezoid((np.exp(2 * potential(v)) * below)[v > -65], v[v > -65])
+    model = nd.Equations("v' = (2*exp((v + 50)/2) - v - 53)/10", noise=1)
+    found = nd.escape(model, [-65], thresholds={"v": 0}, trials=10_000)
+    assert found.times.mean() == pytest.approx(exact, rel=0.025)

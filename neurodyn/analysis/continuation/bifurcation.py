@@ -1,6 +1,6 @@
 """Where, along one parameter, a network's behaviour changes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -76,6 +76,18 @@ class Bifurcations(Result):
             [bool(up and down and up is not down) for up, down in pairs], self.values
         )
 
+    def _stretches(self, chosen: Sequence[float] | Array) -> str:
+        """Some of `values`, as their runs of neighbours."""
+        places = np.unique(np.abs(np.subtract.outer(chosen, self.values)).argmin(axis=1))
+        runs = np.split(self.values[places], np.flatnonzero(np.diff(places) > 1) + 1)
+        return listed(
+            (
+                f"from {run[0]:.4g} to {run[-1]:.4g}" if len(run) > 1 else f"at {run[0]:.4g}"
+                for run in runs
+            ),
+            4,
+        )
+
     def findings(self) -> list[str]:
         names = {
             "fold": "a fold",
@@ -97,24 +109,20 @@ class Bifurcations(Result):
             "closed branch, or two changes that undo each other, could lie between those."
         )
         if self.cycles:
-            values = [cycle["value"] for cycle in self.cycles]
-            periods = [cycle["period"] for cycle in self.cycles]
+            periods, unit = (
+                [cycle["period"] for cycle in self.cycles],
+                self.parametrised.middle.system.time_unit,
+            )
             span = " to ".join(
-                measured(p, self.parametrised.middle.system.time_unit)
-                for p in (min(periods), max(periods))
+                dict.fromkeys(measured(p, unit) for p in (min(periods), max(periods)))
             )
-            said.append(
-                f"It oscillates at the values tried from {min(values):.4g} to "
-                f"{max(values):.4g}, with periods of {span}."
-            )
-        if len(lost := self.runs.runaways):
-            said.append(
-                f"The run diverges at values tried from {lost.min():.4g} to {lost.max():.4g}."
-            )
+            where = self._stretches([cycle["value"] for cycle in self.cycles])
+            said.append(f"Of the values tried, it oscillates {where}, with periods of {span}.")
+        if len(self.runs.runaways):
+            said.append(f"The run diverges {self._stretches(self.runs.runaways)}.")
         if len(split := self.hysteresis):
             said.append(
-                f"There is hysteresis: going up and coming down differ from {split.min():.4g} "
-                f"to {split.max():.4g}."
+                f"There is hysteresis: going up and coming down differ {self._stretches(split)}."
             )
         return [*said, *self.parametrised.middle.system.notes]
 

@@ -15,8 +15,15 @@ from neurodyn.core.model import Model
 from neurodyn.core.systems.bounds import random_starts
 from neurodyn.core.systems.real import RealSystem, changing_input, real_system_of
 from neurodyn.solvers.batch import BatchSolver
+from neurodyn.solvers.delay_line import DelayLine
 
 MOST_STATES = 300
+_ANYWHERE = 0.4871  # in the range, and so at no special value
+
+
+def _line_size(system: RealSystem) -> int:
+    line = DelayLine(system, 1)
+    return line.length * len(line.sources) if system.delay else 0
 
 
 class ParametrisedSystem:
@@ -25,7 +32,9 @@ class ParametrisedSystem:
     def __init__(self, build: Callable[[float], Model], low: float, high: float) -> None:
         self.build, self.low, self.high = build, low, high
         self.logarithmic = low * high > 0 and max(high / low, low / high) > 5
-        self.solver_at = lru_cache(maxsize=256)(self._solver_at)
+        self._usual = real_system_of(build(float(self.value(_ANYWHERE))))
+        # A rule that runs in Python may read what `build` last set, so it is built for each use.
+        self.solver_at = lru_cache(maxsize=256 if self._usual.form else 0)(self._solver_at)
         self.middle = self.solver_at(0.5)
         ends = [self.solver_at(s) for s in (0.0, 0.5, 1.0)]
         if len({end.system.size for end in ends}) > 1:
@@ -36,7 +45,7 @@ class ParametrisedSystem:
             )
         self.scale = np.max([end.scales.reach for end in ends], axis=0)
         self._series = self._interpolated()
-        self.at = lru_cache(maxsize=8)(self._system_at)
+        self.at = lru_cache(maxsize=8 if self._usual.form else 0)(self._system_at)
 
     @overload
     def value(self, s: float) -> float: ...
@@ -49,8 +58,15 @@ class ParametrisedSystem:
             else self.low + s * (self.high - self.low)
         )
 
+    def _model_at(self, s: float) -> RealSystem:
+        """Just beside a value at which a delay or its weight is zero, as the line would vanish there."""
+        system = real_system_of(self.build(float(self.value(s := min(max(s, 0.0), 1.0)))))
+        if self._usual.delay and _line_size(system) != _line_size(self._usual):
+            return real_system_of(self.build(float(self.value(s + (1e-6 if s < 1 else -1e-6)))))
+        return system
+
     def _solver_at(self, s: float) -> BatchSolver:
-        system = real_system_of(self.build(float(self.value(s))))
+        system = self._model_at(s)
         if system.is_driven:
             raise changing_input()
         if system.network and system.network.jumps:
@@ -73,16 +89,18 @@ class ParametrisedSystem:
 
     def _built(self, s: float) -> RealSystem:
         """With no need of its scales, which are dear, unless it has a delay line."""
-        system = real_system_of(self.build(float(self.value(s))))
-        return self.solver_at(s).system if system.delay else system.forgiving().after_inputs()
+        if self._usual.delay:
+            return self.solver_at(s).system
+        return self._model_at(s).forgiving().after_inputs()
 
     def _interpolated(self) -> tuple[Form, Array] | None:
         """A form, and the Chebyshev series of its entries. Without them, each system is built anew."""
         if not (form := self.middle.system.form):
             return None
+        is_free = bool(form.origins or self._usual.delay)  # to use its parameter in any way
         for count in (4, 16, 48, 144):
             if not (found := self._series_of(count)):
-                if not form.origins:
+                if not is_free:
                     raise InputError(
                         "range", "changes the kind of system on the way; keep it away from 0."
                     )
@@ -96,7 +114,7 @@ class ParametrisedSystem:
                 found[0], series
             ):
                 return found[0], series
-        if form.origins:  # equations may use a parameter in any way
+        if is_free:
             return None
         raise InputError(
             "parameter",

@@ -48,7 +48,11 @@ def up_and_down(
         way, solver = "up" if done < points else "down", parametrised.solver_at(s)
         starts = np.array([state, *(hints if way == "up" else ())])
         # A small jolt stands for the noise that takes a real network off an unstable point.
-        starts = starts + 1e-3 * parametrised.scale * generator.standard_normal(starts.shape)
+        jolts = 1e-3 * parametrised.scale * generator.standard_normal(starts.shape)
+        if not solver.system.network:  # whose bounds may be the edge of what makes sense
+            outside = np.abs(starts + jolts - solver.scales.middle) > solver.scales.reach
+            jolts = np.where(outside, np.copysign(jolts, solver.scales.middle - starts), jolts)
+        starts = starts + jolts
         survey = Survey(solver, starts, 1e-6, sets.setdefault(s, []))
         survey.run(3000 * solver.scales.slow)
         boundaries.check(survey)

@@ -14,6 +14,7 @@ from neurodyn.core.checks import Array
 from neurodyn.core.forms.blocks import to_dense
 from neurodyn.core.resources import progress
 from neurodyn.solvers import newton, stability
+from neurodyn.solvers.stability import finite
 
 _LONGEST = 0.015
 _MOST_STEPS, MOST_BRANCHES = 3000, 100
@@ -55,7 +56,8 @@ class Tracer:
 
     def _jacobian(self, y: Array) -> Array:
         scale = self.parametrised.scale
-        return to_dense(self.parametrised.at(float(y[-1])).jacobian(0.0, y[:-1] * scale, scale))
+        system = self.parametrised.at(float(y[-1]))
+        return finite(to_dense(system.jacobian(0.0, y[:-1] * scale, scale)))
 
     def _equations(self, y: Array) -> tuple[Array, Array]:
         """The residual and its derivative by y, with each row brought to a common size."""

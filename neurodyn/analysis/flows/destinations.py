@@ -29,9 +29,11 @@ class Destinations:
     faces: Faces
     outcomes: Array
 
-    def shortfalls(self, x: Array) -> Array:
+    def shortfalls(self, system: RealSystem, x: Array) -> Array:
         """For each region, how far x is from being inside."""
         faces, scores = self.faces, self.faces.scores @ x
+        if faces.on_values.size:
+            scores = scores + faces.on_values @ system(0.0, x)
         own = scores[: len(faces.others), None]
         return np.asarray(
             ((scores[faces.others] - own) * faces.factors + faces.offsets).max(axis=1)
@@ -78,45 +80,57 @@ def around_points(system: RealSystem, points: Array, size: Array) -> Destination
     gaps, ways = np.take_along_axis(gaps, others, axis=1), places[others] - places[:, None]
     offsets = -np.einsum("kfi,ki->kf", ways, images / unit) / gaps - _ARRIVAL
     variances = np.sum((ways * system.noise / unit) ** 2, axis=2) / gaps**2 * system.is_flow
-    faces = Faces(places / unit, np.ascontiguousarray(others), 1 / gaps, offsets, variances)
+    faces = Faces(
+        places / unit, np.ascontiguousarray(others), 1 / gaps, offsets, variances, np.zeros((0, 0))
+    )
     return Destinations(faces, np.arange(len(images)) % len(points))
 
 
 def beyond_thresholds(
-    system: RealSystem, start: Array, thresholds: object
+    system: RealSystem, start: Array, thresholds: Mapping[str, object], watched: Mapping[str, int]
 ) -> tuple[Destinations, list[str]]:
-    """With the outcomes' names. Each level is passed in the direction away from the start."""
-    if not isinstance(thresholds, Mapping) or not thresholds:
-        raise InputError(
-            "thresholds", f"must be a table like {{x = [-1, 1]}}, got {checks.shown(thresholds)}."
-        )
-    levels = [
-        (int(state), float(level))
+    """With the outcomes' names. Each level is passed in the direction away from the start.
+
+    A name in `watched` is no state, but the rule's value in that place.
+    """
+    rows = [
+        (name if name in watched else system.names[place], int(place), float(level))
         for name, given in thresholds.items()
-        for state in by_name.places("thresholds", name, system.given_names, system.groups).flat
+        for place in (
+            [watched[name]]
+            if name in watched
+            else by_name.places("thresholds", name, system.given_names, system.groups).flat
+        )
         for level in checks.series(
             f"thresholds.{name}", checks.quantity(f"thresholds.{name}", given)
         )
     ]
-    states, values = map(np.array, zip(*levels, strict=True))
-    if not np.all(ways := values - start[states]):
-        name = system.names[states[np.argmin(np.abs(ways))]]
+    labels, places, levels = map(np.array, zip(*rows, strict=True))
+    count, of_values = len(rows), np.isin(labels, list(watched))
+    if not np.all(ways := levels - np.where(of_values, system(0.0, start)[places], start[places])):
+        name = labels[np.argmin(np.abs(ways))]
         raise InputError(
             f"thresholds.{name}", "is where the runs start; move it, or give another `start`."
         )
-    count = len(levels)
-    scores = np.zeros((count + 1, system.size))  # the last is always zero
-    scores[np.arange(count), states] = 1 / ways
-    variances = (system.noise[states] / ways) ** 2 * system.is_flow
+    scores = np.zeros(
+        (2, count + 1, system.size)
+    )  # on states and on values; the last is always zero
+    scores[1 * of_values, np.arange(count), places] = 1 / ways
+    slopes = scores[0] + (
+        scores[1] @ system.jacobian(0.0, start, np.abs(start) + 1) if watched else 0
+    )
+    variances = np.sum((slopes[:count] * system.noise) ** 2, axis=1, keepdims=True) * system.is_flow
+    others, offsets = np.full((count, 1), count), (levels / ways)[:, None]
     faces = Faces(
-        scores,
-        np.full((count, 1), count),
+        scores[0],
+        others,
         np.ones((count, 1)),
-        (values / ways)[:, None],
-        variances[:, None],
+        offsets,
+        variances,
+        scores[1] if watched else np.zeros((0, 0)),
     )
     names = [
-        f"{system.names[i]} {'≥' if way > 0 else '≤'} {level:g}"
-        for (i, level), way in zip(levels, ways, strict=True)
+        f"{name} {'≥' if way > 0 else '≤'} {level:g}"
+        for name, level, way in zip(labels, levels, ways, strict=True)
     ]
     return Destinations(faces, np.arange(count)), names

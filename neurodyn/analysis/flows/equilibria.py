@@ -11,6 +11,7 @@ import numpy as np
 from neurodyn.analysis.attractors import kick_details
 from neurodyn.analysis.flows.kicks import smallest_kick
 from neurodyn.analysis.flows.limit_sets import fixed_points
+from neurodyn.analysis.flows.limit_sets.locality import localised
 from neurodyn.analysis.flows.preparation import MOST_STATES, prepare
 from neurodyn.analysis.flows.root_search import locate, widened
 from neurodyn.analysis.flows.slow_points import SlowPoint, slow_points
@@ -234,6 +235,7 @@ def _examined(
     few: bool,
 ) -> Equilibrium:
     """`solver` is that of the system without its delay. Critical delays are found for a `few` points."""
+    solver = localised(solver, state)
     held, scale, details = solver.system, solver.scales.at(state), PointDetails()
     eigenvalues = undelayed = stability.spectrum(held, state, scale)
     if system.delay:

@@ -16,7 +16,7 @@ from neurodyn.core.forms.structure import components
 from neurodyn.core.model import Model
 from neurodyn.core.resources import require_memory
 from neurodyn.core.systems.real import Flow, RealSystem, real_system_of
-from neurodyn.core.systems.scales import scales_of
+from neurodyn.core.systems.scales import time_constants
 from neurodyn.core.systems.starts import start_of
 from neurodyn.core.systems.state_text import state_texts
 from neurodyn.solvers.batch import CAUGHT, ESCAPED
@@ -24,7 +24,9 @@ from neurodyn.solvers.noise import Noisy
 
 _MOST_ORIGINS = 8
 _HORIZON = 1000  # time constants
-_FEWEST_STEPS, _MOST_STEPS = 20_000, 500_000  # within which the default horizon is kept
+_MOST_STEPS, _MOST_PERIODS = 2_000_000, 20_000  # of one trial, unless `until` is given
+_BUDGET, _FEWEST_STEPS = 1e8, 20_000  # steps of all trials from a start, and the least for each
+_IN_PYTHON = 300  # times dearer
 _CROSSING = (
     0.02  # of the time in which noise or drift alone would cover the way, as the longest step
 )
@@ -56,26 +58,61 @@ def _acting_on(system: RealSystem, faces: Array) -> tuple[RealSystem, Array]:
     ), kept
 
 
+def _longest_step(system: RealSystem, origins: Array, regions: Destinations) -> float:
+    """Strong noise or drift covers the way long before the system's own times would show it.
+
+    A start right beside one threshold would ask for steps in which the others are never reached.
+    """
+    here = np.array([regions.shortfalls(system, x) for x in origins])
+    ahead = np.array([regions.shortfalls(system, x + 1e-9 * system(0.0, x)) for x in origins])
+    paces = np.maximum(
+        regions.faces.variances.max(axis=1), 1e9 * np.nan_to_num(here - ahead).max(axis=0)
+    )
+    return float(
+        _CROSSING / (min(paces.max(), 1000 * paces[paces > 0].min(initial=np.inf)) + 1e-300)
+    )
+
+
+def _patience(system: RealSystem, step: float, trials: int) -> tuple[float, float]:
+    """The end of a wait for trials from a start, and the steps that they may take in all.
+
+    No time constant says when the last one arrives. The wait goes on well past the inputs' last edge.
+    """
+    edge = max(
+        [0, *(source.steady_from for source in system.inputs if source.steady_from < np.inf)]
+    )
+    periods = (_MOST_PERIODS * source.period for source in system.inputs if source.period)
+    budget = max(_BUDGET, _FEWEST_STEPS * trials) / (1 if system.form else _IN_PYTHON)
+    return edge + min([_MOST_STEPS * step, *periods]), budget + trials * edge / step
+
+
 def _passages(
-    system: RealSystem, starts: Array, regions: Destinations, until: float | None, seed: int
+    system: RealSystem,
+    starts: Array,
+    regions: Destinations,
+    until: float | None,
+    seed: int,
+    from_start: bool,
 ) -> tuple[Array, Array, float, float]:
     """Each trial's time and outcome, the end of the wait, and the slowest time constant."""
     origins, which = np.unique(starts, axis=0, return_inverse=True)
-    shortfalls = np.array([regions.shortfalls(x) for x in origins])
+    shortfalls = np.array([regions.shortfalls(system, x) for x in origins])
     home = np.where(shortfalls.min(axis=1) <= 0, shortfalls.argmin(axis=1), -1)[which]
-    # Strong noise or drift covers the way long before the system's own times would show it.
-    ahead = np.array([regions.shortfalls(x + 1e-9 * system(0.0, x)) for x in origins])
-    pace = max(regions.faces.variances.max(), 1e9 * np.nan_to_num(shortfalls - ahead).max())
     part, kept = _acting_on(system, np.asarray(regions.faces.scores.any(axis=0)))
-    noisy = Noisy(part, starts[:, kept], seed)
-    slow = (scales_of(part) if part.network else noisy.scales).slow + part.delay
-    step = noisy.piloted_step(_CROSSING / (pace + 1e-300), until or _HORIZON * slow)
-    end = until or float(
-        np.clip(_HORIZON * slow, 0 if part.network else _FEWEST_STEPS * step, _MOST_STEPS * step)
-    )
-    end = end if system.is_flow else np.ceil(end)
     faces = regions.faces._replace(scores=np.ascontiguousarray(regions.faces.scores[:, kept]))
-    trials = noisy.follow(step, np.array([0.0, end]), faces, home)
+    noisy = Noisy(part, starts[:, kept], seed)
+    slow = time_constants(part, origins[:, kept], noisy.scales.size)[0] + part.delay
+    step = noisy.piloted_step(
+        _longest_step(system, origins, regions), until or _HORIZON * slow, faces, home
+    )
+    if faces.on_values.size and system.is_flow:
+        step = noisy.resolving(step, faces)
+    end, budget = until or min(_HORIZON * slow, _MOST_STEPS * step / 4), np.inf
+    if from_start and not until:
+        end, budget = _patience(system, step, len(starts))
+    trials = noisy.follow(
+        step, np.array([0.0, end if system.is_flow else np.ceil(end)]), faces, home, budget=budget
+    )
     if len(lost := trials.time[trials.status == ESCAPED]):
         raise SolverError(
             f"A noisy run diverges by t = {lost.min():g}, and so never arrives; use less noise, or "
@@ -83,7 +120,27 @@ def _passages(
         )
     arrived = trials.status >= CAUGHT
     outcomes = np.where(arrived, regions.outcomes[(trials.status - CAUGHT).clip(0)], -1)
-    return trials.time if system.is_flow else np.ceil(trials.time), outcomes, end, slow
+    times = np.where(arrived, trials.time if system.is_flow else np.ceil(trials.time), np.inf)
+    return times, outcomes, until or float(trials.time.max()), slow
+
+
+def _to_thresholds(
+    model: Model, system: RealSystem, x: Array, thresholds: object
+) -> tuple[RealSystem, Array, Destinations, list[str]]:
+    """The system to follow and its start, which have a further state for each named quantity."""
+    if not isinstance(thresholds, Mapping) or not thresholds:
+        raise InputError(
+            "thresholds", f"must be a table like {{x = [-1, 1]}}, got {checks.shown(thresholds)}."
+        )
+    given = len(system.given_names)
+    quantities = [
+        name for name in thresholds if name in system.signals and name not in system.names
+    ]
+    if quantities:
+        system = real_system_of(model.watching(quantities))
+        x = system.completed(np.pad(x[:given], (0, len(quantities))))
+    watched = {name: given + k for k, name in enumerate(quantities)}
+    return system, x, *beyond_thresholds(system, x, thresholds, watched)
 
 
 def escape(
@@ -99,8 +156,8 @@ def escape(
 
     The runs begin at `start`, or else on each stable point in turn. They end near another stable
     point, which is three quarters of the way there in the states in which the points differ. With
-    `thresholds`, such as {"x": [-1, 1]}, they end where a state first reaches one of its levels.
-    `until` defaults to 1000 time constants.
+    `thresholds`, such as {"x": [-1, 1]}, they end where a state or a named quantity first reaches
+    one of its levels. `until` defaults to 1000 time constants, or from a `start` to a long wait.
     """
     system = real_system_of(model)
     if system.noise is None or (system.is_driven and not system.is_flow):
@@ -113,8 +170,11 @@ def escape(
         start is not None or thresholds is not None or system.start is not None or system.is_driven
     )
     origins, points, others = start_of(system, start)[None], np.zeros((0, system.size)), 0
+    followed: RealSystem = system
+    starts = origins
     if thresholds is not None:
-        regions, names = beyond_thresholds(system, origins[0], thresholds)
+        followed, x, regions, names = _to_thresholds(model, system, origins[0], thresholds)
+        starts = x[None]
     else:
         points, size, others = _stable_points(system, seed)
         if from_start:  # in an order that holds along a sweep
@@ -133,10 +193,10 @@ def escape(
                 others=others,
             )
         regions = around_points(system, points, size)
-        origins = system.circle.wrapped(origins) if from_start else points[:_MOST_ORIGINS]
+        starts = origins = system.circle.wrapped(origins) if from_start else points[:_MOST_ORIGINS]
     require_memory(80.0 * trials * origins.size, "trials", f"= {trials:,}", "use fewer")
     times, outcomes, end, slow = _passages(
-        system, origins.repeat(trials, axis=0), regions, until, seed
+        followed, starts.repeat(trials, axis=0), regions, until, seed, from_start
     )
     return Escapes(
         system,
@@ -147,6 +207,6 @@ def escape(
         outcomes=outcomes.reshape(-1, trials),
         until=end,
         others=others,
-        relaxation=5 * slow,
+        relaxation=np.inf if from_start else 5 * slow,
         from_start=from_start,
     )

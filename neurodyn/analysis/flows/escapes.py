@@ -54,7 +54,7 @@ class Escapes(Result):
     outcomes: Array
     until: float
     others: int = 0  # attractors that are no points, and so no destinations
-    relaxation: float = 0.0  # the time after which a run has forgotten its start
+    relaxation: float = 0.0  # after which runs leave at a steady rate; infinite if none is assumed
     from_start: bool = False  # and not from each stable point
 
     def _mean(self, times: Array) -> tuple[float | None, list[float]]:
@@ -129,6 +129,11 @@ class Escapes(Result):
             ranked = sorted(f["outcomes"], key=lambda one: -one["share"])
             shares = listed((f"{one['outcome']} in {percent(one['share'])}" for one in ranked), 4)
             said.append(f"It ends at {shares} of the trials.")
+            if f["escaped"] < trials:
+                said.append(
+                    f"The rest were still out at {measured(self.until, unit, 3)}, so the shares and "
+                    "times are those of the trials that beat that deadline."
+                )
         return said
 
     def findings(self) -> list[str]:

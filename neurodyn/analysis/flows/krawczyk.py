@@ -73,9 +73,8 @@ def _krawczyk(equations: IntervalForm, x: Interval) -> Interval:
     scaled = np.where(
         known[:, None, None], jacobian / (terms.sum(axis=2, keepdims=True) + 1e-300), 0
     )
-    inverse = np.linalg.inv(
-        np.where((np.abs(np.linalg.det(scaled)) > 1e-60)[:, None, None], jacobian, eye)
-    )
+    regular = (np.abs(np.linalg.det(scaled)) > 1e-60) & (np.linalg.slogdet(jacobian)[0] != 0)
+    inverse = np.linalg.inv(np.where(regular[:, None, None], jacobian, eye))
     shift = np.einsum("kij,kj->ki", inverse, g)
     slack = (
         np.abs(eye - inverse @ jacobian)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from neurodyn.analysis.flows.limit_sets.invariant_sets import directions
+from neurodyn.analysis.flows.limit_sets.locality import linear_share
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
 from neurodyn.core.systems.bounds import derived_bounds, random_starts
@@ -37,20 +37,6 @@ class Prepared:
     period: float = 1.0  # the time in one step of the solver, if it samples a driven flow
 
 
-def _linear_share(system: RealSystem, x: Array, size: Array) -> float:
-    """The share of `size` over which a rule stays roughly linear around x."""
-    rays = directions(len(x))[:: len(x) // 8 + 1] * size
-    here, first = system.motion(x), None
-    for share in 2.0 ** np.arange(-33, 0):
-        slopes = system.change(system.motion(x + share * rays), here) / share
-        first = slopes if first is None else first
-        noise = 1e-14 * (np.abs(here) + np.abs(first).max(axis=0) * np.abs(x / size).max()) * 2**33
-        steepest = np.abs(first).max(axis=0)
-        if np.any((np.abs(slopes - first) > 0.5 * steepest + noise) & (steepest > 0)):
-            return float(share)
-    return 1.0
-
-
 def _piloted(solver: BatchSolver, pilots: Array) -> BatchSolver:
     """The scales of a rule that is no network come from where a few runs go.
 
@@ -65,7 +51,7 @@ def _piloted(solver: BatchSolver, pilots: Array) -> BatchSolver:
                 return solver
             if np.abs(scales.offset(pilots) / scales.reach).max() > 1e3:
                 return solver
-            share = np.median([_linear_share(system, x, going.scales.size) for x in pilots])
+            share = np.median([linear_share(system, x, going.scales.size) for x in pilots])
             size = going.scales.size * min(10 * share, 1)
             if np.any(size < 1e-10 * scales.size):
                 return solver  # the runs are closing in on a jump, which has no width
@@ -87,11 +73,15 @@ def _tried(system: RealSystem, bounds: Array | None, starts: Array | None) -> Re
     if system.form:
         return system
     box = system.bounds if bounds is None else bounds
-    with np.errstate(all="ignore"):
-        if starts is not None:
-            system(0.0, starts[0])
-        elif box is not None:
-            system(0.0, box @ [0.4, 0.6])
+    if starts is not None or box is not None:
+        x = box @ [0.4, 0.6] if starts is None else starts[0]
+        with np.errstate(all="ignore"):
+            if not np.array_equal(system(0.0, x), system(0.0, x), equal_nan=True):
+                raise InputError(
+                    "rule",
+                    "gives different values at one state, so it has no attractors to find; give "
+                    "random terms as `noise`, and make what it remembers a state.",
+                )
     return system.forgiving()
 
 

@@ -1,20 +1,26 @@
 """Find the equilibria of a flow or map: by proof where the system is small, and else by search."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from neurodyn.analysis.flows import krawczyk
+from neurodyn.analysis.flows.limit_sets.locality import localised
 from neurodyn.core.checks import Array
 from neurodyn.core.forms.form import Form
 from neurodyn.core.resources import progress
 from neurodyn.core.systems.bounds import random_starts
+from neurodyn.core.systems.scales import Scales
 from neurodyn.solvers import newton, stability
 from neurodyn.solvers.batch import BatchSolver
 
 _SAME = 1e-5  # in scales: a degenerate root is only located to a root of the rounding error
-_MOST_FLAT = 100  # samples of lines and surfaces of equilibria
+_MOST_FLAT = (
+    100  # samples of lines and surfaces of equilibria, for each number of unstable directions
+)
+_MOST_OUTSIDE = 100  # points beyond the bounds, between which others may lie within them
 _FRUITLESS = 100  # guesses of one sort in a row that find nothing new, after which it is dropped
 
 
@@ -38,9 +44,20 @@ def _distinct(solver: BatchSolver, points: Array, radius: float) -> Array:
     )
 
 
-def _is_isolated(solver: BatchSolver, point: Array) -> bool:
-    values = np.linalg.eigvals(solver.jacobian(point)) - solver.system.neutral
-    return bool(np.abs(values).min() * solver.scales.slow > stability.MARGINAL)
+def _is_inside(scales: Scales, points: Array) -> Array:
+    return np.asarray(np.all(np.abs(points - scales.middle) <= (1 + 1e-7) * scales.reach, axis=-1))
+
+
+def _flat_kind(solver: BatchSolver, point: Array) -> int | None:
+    """None for an isolated point, and else the number of its unstable directions."""
+    solver = localised(solver, point)
+    values, least = (
+        np.linalg.eigvals(solver.jacobian(point)),
+        stability.MARGINAL / solver.scales.slow,
+    )
+    if np.abs(values - solver.system.neutral).min() > least:
+        return None
+    return int(np.sum(solver.system.growth_rates(values) > least))
 
 
 def lingering(solver: BatchSolver, starts: Array) -> Array:
@@ -61,9 +78,23 @@ def lingering(solver: BatchSolver, starts: Array) -> Array:
 class _Search:
     """Newton's method from guesses that go where equilibria are, since few random ones converge."""
 
-    def __init__(self, solver: BatchSolver, known: Array, seed: int) -> None:
-        self.solver, self.points = solver, known
-        self.generator, self.flat = np.random.default_rng(seed), 0
+    def __init__(self, solver: BatchSolver, seed: int, beyond: bool) -> None:
+        self.solver, self.beyond, self.points = solver, beyond, np.zeros((0, solver.system.size))
+        self.generator, self.flat, self.outside = np.random.default_rng(seed), Counter[int](), 0
+
+    def keep(self, point: Array) -> bool:
+        """Whether it is news. Of points that may be endless in number, only the first are kept."""
+        if not (self.beyond or _is_inside(self.solver.scales, point)):
+            self.outside += 1
+            kept = news = self.outside <= _MOST_OUTSIDE
+        elif (kind := _flat_kind(self.solver, point)) is not None:
+            self.flat[kind] += 1
+            kept, news = self.flat[kind] <= _MOST_FLAT, False
+        else:
+            kept = news = True
+        if kept:
+            self.points = np.vstack([self.points, point])
+        return news
 
     def polish(self, guesses: Array, patience: float = _FRUITLESS) -> None:
         system, scales, idle = self.solver.system, self.solver.scales, 0
@@ -78,11 +109,12 @@ class _Search:
                 gaps = np.linalg.norm(
                     system.circle.gap(self.points, point) / scales.at(point), axis=1
                 )
-                if not np.any(gaps < _SAME):
-                    if _is_isolated(self.solver, point):
-                        self.points, idle = np.vstack([self.points, point]), 0
-                    elif self.flat < _MOST_FLAT:
-                        self.points, self.flat = np.vstack([self.points, point]), self.flat + 1
+                if 1e-12 < gaps.min(initial=1) < _SAME:  # the bounds may be far too wide here
+                    gaps *= np.min(
+                        scales.at(point) / localised(self.solver, point).scales.at(point)
+                    )
+                if not np.any(gaps < _SAME) and self.keep(point):
+                    idle = 0
             if idle > patience:
                 return
 
@@ -170,7 +202,7 @@ def locate(solver: BatchSolver, samples: int, seed: int, beyond: bool = False) -
     With `beyond`, those that a search finds outside the bounds are kept too.
     """
     system, scales = solver.system, solver.scales
-    search = _Search(solver, np.zeros((0, system.size)), seed)
+    search = _Search(solver, seed, beyond)
     why_not = (
         f"a proof needs compiled equations with no jump, of up to {krawczyk.MOST_STATES} states "
         f"and {krawczyk.MOST_UNITS} operations."
@@ -179,7 +211,7 @@ def locate(solver: BatchSolver, samples: int, seed: int, beyond: bool = False) -
         why_not = _prove(search, system.form, samples)
     if why_not:
         search.run(samples)
-    if beyond and search.flat < _MOST_FLAT:
+    if beyond and search.flat.total() < _MOST_FLAT:
         rays = search.generator.uniform(-1, 1, (60, system.size))
         for factor in (1e1, 1e3, 1e6):
             far = replace(
@@ -188,5 +220,4 @@ def locate(solver: BatchSolver, samples: int, seed: int, beyond: bool = False) -
             search.solver = replace(solver, scales=far)
             search.polish(scales.middle + rays * far.reach, 20)
         return search.points, why_not
-    inside = np.abs(search.points - scales.middle) <= (1 + 1e-7) * scales.reach
-    return search.points[inside.all(axis=1)], why_not
+    return search.points[_is_inside(scales, search.points)], why_not

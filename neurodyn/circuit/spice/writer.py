@@ -11,8 +11,9 @@ from neurodyn.circuit.spice.sources import write_source
 from neurodyn.core import checks
 from neurodyn.core.checks import Quantity
 from neurodyn.core.errors import InputError
+from neurodyn.core.inputs import Waveform, signal
 from neurodyn.core.quantities import spice_number
-from neurodyn.core.signals import Signal, Waveform, signal
+from neurodyn.core.signals import Signal
 from neurodyn.files.drafts import write_whole
 
 # ngspice's defaults put a ring oscillator's period out by 0.4%.

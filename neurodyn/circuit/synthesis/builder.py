@@ -16,7 +16,8 @@ from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
 from neurodyn.core.forms.blocks import to_dense
 from neurodyn.core.forms.operations import NEURON_ACTIVATIONS
-from neurodyn.core.signals import Constant, split_inputs
+from neurodyn.core.inputs import split_inputs
+from neurodyn.core.signals import Constant
 from neurodyn.core.wording import measured
 from neurodyn.networks.continuous import Continuous
 

@@ -119,6 +119,15 @@ def _filled(function: Callable[[int], np.ndarray], dimensions: int = 1) -> Funct
     return filled
 
 
+def _range(first: Value, end: Value | None = None) -> Value:
+    first, end = (ZERO, first) if end is None else (first, end)
+    return added(first, _filled(np.arange)(minus(end, first)))
+
+
+def _rolled(x: Value, by: Value, axis: Value | None = None) -> Value:
+    return rearranged(lambda a: np.roll(a, whole(by) % max(a.size, 1), _axis(x, axis)), x)
+
+
 def _diag(x: Value) -> Value:
     charge(coefficients=max(shape_of(x), default=1) ** 2 / 4)
     return rearranged(lambda entries: np.diag(np.atleast_1d(entries)), x)
@@ -225,12 +234,12 @@ FUNCTIONS: dict[str, Function] = BY_ENTRY | {
     "outer": _outer,
     "transpose": transposed,
     "diag": _diag,
-    "roll": lambda x, by: rearranged(lambda a: np.roll(a, whole(by) % max(a.size, 1)), x),
+    "roll": _rolled,
     "concatenate": _joined,
     "flatten": lambda x: _joined(x),
     "reshape": _reshaped,
     "correlate": _correlate,
-    "arange": _filled(np.arange),
+    "arange": _range,
     "ones": _filled(np.ones),
     "zeros": _filled(np.zeros),
     "eye": _filled(np.eye, 2),

@@ -53,7 +53,7 @@ def _form(
     )
 
 
-def _is_network(form: Form, rates: Sequence[Sum], is_flow: bool) -> bool:
+def _is_network(form: Form, is_flow: bool) -> bool:
     """Whether each state only leaks, beside what neurons and inputs feed it."""
     leak = np.zeros(form.size) if form.rate.on_x is None else form.rate.on_x
     return bool(
@@ -63,14 +63,13 @@ def _is_network(form: Form, rates: Sequence[Sum], is_flow: bool) -> bool:
         and form.partners is None
         and not any(isinstance(source, Clock) for source in form.inputs)
         and not (form.drive.on_x is None and form.activations)
-        and not any(isinstance(term, Past) for rate in rates for term in rate.terms)
     )
 
 
 def _variables(rows: Sequence[Sum], units: Sequence[Unit]) -> tuple[list[Past], list[Signal]]:
-    used = dict.fromkeys(
-        chain.from_iterable(s.terms for s in (*rows, *(u.argument for u in units)))
-    )
+    used: dict[Term, float] = {}
+    for row in (*rows, *(one.argument for one in units)):
+        used |= row.terms
     inputs = [term for term in used if isinstance(term, Signal)]
     return sorted(term for term in used if isinstance(term, Past)), inputs
 
@@ -81,7 +80,10 @@ def lowered(rates: Sequence[Sum], states: Sequence[str], is_flow: bool) -> tuple
     pasts, inputs = _variables(rates, units)
     place: dict[Term, int] = {name: i for i, name in enumerate(states)}
     form = _form(rates, units, inputs, place | {past: place[past.state] for past in pasts})
-    form = replace(form, is_network=_is_network(form, rates, is_flow))
+    leaks_late = bool(pasts) and any(
+        isinstance(term, Past) for rate in rates for term in rate.terms
+    )
+    form = replace(form, is_network=_is_network(form, is_flow) and not leaks_late)
     if not pasts:
         return form, None
     tapped = place | {past: k for k, past in enumerate(pasts, len(states))}

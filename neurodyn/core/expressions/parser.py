@@ -55,7 +55,7 @@ class _Parser:
         kind, text = self.tokens[-1]
         if kind == "end":
             return ValueError(f"ends where {where}")
-        hint = self.dialect.hints.get(text if kind == "mark" else "")
+        hint = self.dialect.hints.get(text) or (kind != "mark" and self.dialect.hints.get(""))
         return ValueError(f"has {text[:40]!r} where {where}" + (f"; {hint}" if hint else ""))
 
     def expect(self, mark: str) -> None:

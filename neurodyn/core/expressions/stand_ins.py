@@ -6,6 +6,7 @@ read-only, so that a rule that keeps state gives itself away.
 """
 
 import builtins
+import dis
 import random
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
@@ -19,6 +20,7 @@ _LIBRARIES = ("numpy", "scipy", "neurodyn", "builtins", "pandas", "numba")
 _FICKLE = ("random", "numpy.random", "time", "datetime", "secrets")
 _STATEFUL = (np.random.Generator, np.random.RandomState, random.Random, Iterator)
 KEEPS_STATE = "it keeps state from one call to the next"
+WRITES = "it writes to an array that outlives the call, and so keeps state"
 
 
 class Untraceable(BaseException):
@@ -49,6 +51,7 @@ class StandIns:
     ) -> None:
         self.replaced, self.of_sparse = replaced, of_sparse
         self.made: dict[int, tuple[object, object]] = {}  # with the original, which keeps its id
+        self.catches = False  # whether some function has an `except`
         self.watched: list[tuple[Callable[[], object], list[int]]] = []
 
     def changed(self) -> bool:
@@ -113,6 +116,8 @@ class StandIns:
         if str(function.__globals__.get("__name__")).partition(".")[0] in _LIBRARIES:
             return function
         known, code = vars(builtins) | function.__globals__, function.__code__
+        steps = [instruction.opname for instruction in dis.get_instructions(code)]
+        self.catches |= steps.count("PUSH_EXC_INFO") > steps.count("WITH_EXCEPT_START")
         names: dict[str, object] = {"__builtins__": builtins}
         cells = tuple(CellType() for _ in function.__closure__ or ())
         copy = FunctionType(code, names, function.__name__, None, cells)

@@ -14,7 +14,7 @@ from neurodyn.core.checks import Array
 from neurodyn.core.expressions import arrays
 from neurodyn.core.expressions.arrays import Value
 from neurodyn.core.expressions.functions import COMPARISONS, FUNCTIONS, ONE, ZERO, Function
-from neurodyn.core.expressions.stand_ins import KEEPS_STATE, Untraceable
+from neurodyn.core.expressions.stand_ins import WRITES, Untraceable
 from neurodyn.core.expressions.sums import Sum
 
 Given = Any  # whatever a user's rule passes to NumPy
@@ -153,12 +153,13 @@ class Traced(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *given: Given, **keys: Given) -> Given:
         out = keys.pop("out", [None])[0]
         if (function := _UFUNCS.get(ufunc.__name__)) is None or keys or "reduce" in method:
-            raise Untraceable(f"it calls {ufunc.__name__}, which has no compiled form")
+            call = ufunc.__name__ + (" in that way" if function else "")
+            raise Untraceable(f"it calls {call}, which has no compiled form")
         if method == "outer":
             given = np.reshape(given[0], np.shape(given[0]) + (1,) * np.ndim(given[1])), given[1]
         result = _applied(function, *given)
         if isinstance(out, np.ndarray) and not out.flags.writeable:
-            raise Untraceable(KEEPS_STATE)
+            raise Untraceable(WRITES)
         if not isinstance(out, Traced) or not out.entries.ndim:
             # In `total += x`, a number or an array of numbers is replaced and not changed.
             return result
@@ -250,11 +251,23 @@ def _as_array(given: Given, dtype: Given = None, **_: Given) -> Given:
     return Traced(arrays.sums_of(value_of(given)))
 
 
+def _as_if_numbers(asks: Callable[..., Given], given: Given, *more: Given) -> Given:
+    """A rule that asks what kind of thing it was given must get the answer that numbers would."""
+    if isinstance(given, Traced):
+        given = np.zeros(given.shape) if given.ndim else 0.0
+    return asks(given, *more)
+
+
 _OF_MATH = {name: name for name in (*_SAME_NAMES.split(), *FUNCTIONS) if hasattr(math, name)}
 _FOR_NUMBERS: list[tuple[Callable[..., Given], Callable[..., Given]]] = [
     *((getattr(math, name), partial(_applied, FUNCTIONS[name])) for name in _OF_MATH),
     *((getattr(builtins, name), partial(_extreme, name)) for name in ("max", "min")),
     *((function, _as_array) for function in (np.array, np.asarray, np.asanyarray)),
+    *(
+        (asks, partial(_as_if_numbers, asks))
+        for asks in (isinstance, hasattr, type, np.isscalar, np.iterable)
+    ),
+    (math.log, lambda x, base=math.e: np.log(x) / np.log(base)),
     (special.softmax, partial(_applied, FUNCTIONS["softmax"])),
     (special.logsumexp, partial(_applied, FUNCTIONS["logsumexp"])),
 ]

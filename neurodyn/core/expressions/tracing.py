@@ -13,10 +13,11 @@ import numpy as np
 from neurodyn.core.checks import Array
 from neurodyn.core.expressions import arrays
 from neurodyn.core.expressions.lowering import lowered
-from neurodyn.core.expressions.stand_ins import KEEPS_STATE, StandIns, Untraceable
-from neurodyn.core.expressions.sums import Past, Sum, Workspace, of, working_in
+from neurodyn.core.expressions.stand_ins import KEEPS_STATE, WRITES, StandIns, Untraceable
+from neurodyn.core.expressions.sums import Past, Sum, Workspace, of, units_within, working_in
 from neurodyn.core.expressions.traced import REPLACED, Traced, value_of
 from neurodyn.core.forms.form import Form
+from neurodyn.core.forms.operations import OPERATIONS
 from neurodyn.core.forms.rules import PythonRule
 from neurodyn.core.forms.taps import Taps
 from neurodyn.core.signals import Clock
@@ -29,7 +30,7 @@ _AGREEMENT = 1e-9  # of the largest term in an equation
 def _users_line(frames: Iterable[tuple[FrameType, int]]) -> str:
     for frame, number in frames:
         module = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if module not in ("neurodyn", "numpy", "scipy"):
+        if module not in ("neurodyn", "numpy", "scipy", "numba", "pandas"):
             return f"line {number} of {Path(frame.f_code.co_filename).name}"
     return "the rule"
 
@@ -44,6 +45,8 @@ def _rates(rule: PythonRule, names: list[str], clock: Clock, delay: float) -> li
     rates = arrays.sums_of(value_of(function(*given))).ravel().tolist()
     if stand_ins.changed():
         raise Untraceable(KEEPS_STATE)
+    if stand_ins.catches and any(OPERATIONS[one.activation].verb for one in units_within(rates)):
+        raise Untraceable("it catches errors, which compiled code would not raise")
     if len(rates) != len(names):
         raise Untraceable("it does not return one value for each state")
     return list(rates)
@@ -82,8 +85,12 @@ def _reason(error: BaseException) -> str:
     if isinstance(error.__cause__, Untraceable):  # NumPy words a failed conversion in its own way
         error = error.__cause__
     if "read-only" in str(error):
-        return f"{KEEPS_STATE} ({place})"
-    said = str(error) if isinstance(error, Untraceable) else f"tracing it failed with {error!r:.90}"
+        return f"{WRITES} ({place})"
+    said = (
+        str(error)
+        if isinstance(error, Untraceable)
+        else "it does something that has no compiled form"
+    )
     return said if place == "the rule" else f"{said} ({place})"
 
 
@@ -104,7 +111,9 @@ def traced(
         ):
             form, taps = lowered(_rates(rule, names, clock, delay), names, rule.takes_time)
             if rule.takes_time and "floor" in form.activations:
-                raise Untraceable("it rounds or wraps a value, which `angles` may replace")
+                raise Untraceable(
+                    "it rounds or wraps a value, which `angles` or a Pulse in Equations avoid"
+                )
             if not _agrees(rule, form, taps, box):
                 raise Untraceable("its trace gives other values than the rule itself")
     except (Exception, Untraceable) as error:  # a true fault shows again when the rule is run

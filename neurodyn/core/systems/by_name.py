@@ -1,5 +1,6 @@
 """Values for the states, given in their order or in a table by name."""
 
+import re
 from collections.abc import Mapping
 from typing import TypeAlias
 
@@ -52,3 +53,11 @@ def box_of(value: Values, names: Names, groups: Groups, usual: Array | None) -> 
     if len(missing := np.flatnonzero(np.isnan(box[:, 0]))):
         raise InputError("bounds", f"has no pair for {names[missing[0]]}; add [low, high] for it.")
     return box
+
+
+def entries_called(name: object, known: Names) -> list[int]:
+    """The places of h1, h2, … if h itself is not among the names."""
+    if not isinstance(name, str) or not name or name in known:
+        return []
+    pattern = re.compile(rf"{re.escape(name)}{'_' if name[-1].isdecimal() else ''}\d+(_\d+)?")
+    return [place for place, other in enumerate(known) if pattern.fullmatch(other)]

@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Matrix, Names, Values
 from neurodyn.core.errors import InputError
-from neurodyn.core.forms.affine import Affine
 from neurodyn.core.forms.blocks import Block, apply, picks, to_dense
 from neurodyn.core.forms.form import Form
 from neurodyn.core.forms.rules import PythonRule, Rule
@@ -25,30 +24,6 @@ from neurodyn.core.systems.by_name import Groups, box_of, per_state, places
 from neurodyn.core.systems.periodicity import check_angles, check_period
 
 PYTHON_READINGS = 500  # the fewest steps in a run of a Python rule, which may hide events
-
-
-@dataclass(frozen=True, eq=False)
-class Feedforward(System):
-    """A form with no state: its read-out is a function of its inputs alone."""
-
-    form: Form
-
-    @property
-    def size(self) -> int:
-        return 0
-
-    @property
-    def names(self) -> Names:
-        return ()
-
-    @property
-    def readout(self) -> Affine:
-        assert self.form.readout
-        return self.form.readout
-
-    def __call__(self, inputs: Array) -> Array:
-        nothing = np.zeros((*inputs.shape[:-1], 0))
-        return self.readout(nothing, self.form.units(nothing, inputs)[1], inputs)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -251,11 +226,12 @@ class RealSystem(System):
     def read(self, times: Times, states: Array, history: History | None = None) -> Array:
         if (reader := self.reader) is None:
             return self.dynamics.read(self.input_time(times), states)
+        states = states[..., : len(self.given_names)]
         if history is None or not len(reader.sources):
-            return reader.rule.read(
-                self.input_time(times), np.concatenate([states, states[..., reader.sources]], -1)
-            )
-        return reader.rule.read(times, reader.joined(np.asarray(times), states, history))
+            tapped = np.concatenate([states, states[..., reader.sources]], axis=-1)
+        else:
+            tapped = reader.joined(np.asarray(times), states, history)
+        return reader.rule.read(self.input_time(times), tapped)
 
     def energy_of(self, states: Array) -> Array | None:
         return self.energy(states) if self.energy else None

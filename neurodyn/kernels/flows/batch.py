@@ -1,5 +1,6 @@
 """Follow many starts of a flow or map, refilling each lane as its trajectory ends."""
 
+import math
 from typing import NamedTuple
 
 from neurodyn.kernels.activations import clamp
@@ -8,6 +9,7 @@ from neurodyn.kernels.flows.bends import FAR
 from neurodyn.kernels.flows.form import PackedAffine, PackedForm, evaluate
 from neurodyn.kernels.flows.steppers import (
     CENTRE,
+    FLOOR,
     RELATIVE,
     SIZE,
     Work,
@@ -21,6 +23,7 @@ from neurodyn.kernels.simd import (
     LANES,
     Lanes,
     call_rule,
+    copy_sign,
     if_less,
     lane_sum,
     load,
@@ -133,6 +136,25 @@ def _aimed(control: Array, growth: Lanes, error: Lanes, kinked: Lanes, kink: Lan
 
 
 @inline
+def _with_bends(
+    work: Work,
+    control: Array,
+    found: tuple[Lanes, Lanes, Lanes, Lanes],
+    counts: Lanes,
+    error: Lanes,
+    growth: Lanes,
+) -> tuple[Lanes, Lanes]:
+    """The error and the factor on the step, given what `bend_error` found. Where a step all but stands
+    still, a smooth bend `counts` for nothing."""
+    excess, pace, kink, kinked = found
+    error = if_less(kinked, 1.0, error, kinked)
+    if work.has_kinks:
+        growth = _aimed(control, growth, error, kinked, kink)
+    most = if_less(0.0, counts * excess, 0.3, 1.0 / (counts * pace))
+    return if_less(0.0, counts * excess, FAR, error), if_less(most, growth, most, growth)
+
+
+@inline
 def _accept(system: PackedForm, work: Work, error: Lanes, method: int) -> Lanes:
     """Move the lanes whose error is below 1. Returns each one's squared distance from the centre."""
     n, m = len(work.x), len(system.codes)
@@ -141,7 +163,12 @@ def _accept(system: PackedForm, work: Work, error: Lanes, method: int) -> Lanes:
         store(work.drives, k, if_less(error, 1.0, last, first))
     distance = spread(0.0)
     for i in range(n):
-        x = if_less(error, 1.0, load(work.v, i), load(work.x, i))
+        x, floor = if_less(error, 1.0, load(work.v, i), load(work.x, i)), work.measures[i, FLOOR]
+        if floor < math.inf and method != ITERATE:  # it waits there, on its own side of zero
+            before = load(work.x, i)
+            x = if_less(
+                magnitude(x), floor, if_less(0.0, magnitude(before), copy_sign(floor, before), x), x
+            )
         store(work.x, i, x)
         first, last = load(work.stages, i), load(work.stages, 6 * n + i)
         store(work.stages, i, if_less(error, 1.0, last, first))
@@ -211,16 +238,9 @@ def attempt(system: PackedForm, work: Work, control: Array, limits: Limits, meth
         swings = stiffness - _SWINGING if method == EXPLICIT else load(control, _CROSSED)
         # Delayed states are exact at every stage, which the weights of the bulge do not expect.
         trust = if_less(0.0, swings, 0.0, 0.0 if len(work.past) else 1.0)
-        excess, pace, kink, kinked = bend_error(
-            system, work, h, limits.tolerance, method == EXPLICIT, trust
-        )
-        error = if_less(kinked, 1.0, error, kinked)
-        if work.has_kinks:
-            growth = _aimed(control, growth, error, kinked, kink)
+        found = bend_error(system, work, h, limits.tolerance, method == EXPLICIT, trust)
         counts = if_less(moved, (_JUMP * limits.tolerance) ** 2, 0.0, 1.0)
-        error = if_less(0.0, counts * excess, FAR, error)
-        most = if_less(0.0, counts * excess, 0.3, 1.0 / (counts * pace))
-        growth = if_less(most, growth, most, growth)
+        error, growth = _with_bends(work, control, found, counts, error, growth)
     distance = _accept(system, work, error, method)
 
     accepted = if_less(error, 1.0, 1.0, 0.0)

@@ -11,8 +11,12 @@ from neurodyn.kernels.flows.batch import ARRIVED, RUNNING, Limits, Runs, follow
 from neurodyn.kernels.flows.form import PackedForm
 from neurodyn.kernels.flows.steppers import Work
 
-TIME, SPAN, NUDGE, KEPT = range(4)
+TIME, SPAN, NUDGE, KEPT, RESOLVED, MISSES = range(6)
 _NUDGE = 1e-6  # in sizes
+# Logs of the stretching in one interval: what a span aims at, what it is taken again for, and what
+# is lost in integration error.
+_AIM, _TOO_FAR, FLOOR = 2.0, 5.0, -11.0
+_MOST_MISSES = 20  # in a row or nearly so, after which a direction no longer sets the span
 
 
 class Neighbours(NamedTuple):
@@ -22,8 +26,8 @@ class Neighbours(NamedTuple):
     first: Array  # where it began
     size: Array
     turns: Array  # 2π for an angle, and else 0
-    frame: Array  # orthonormal rows, and then as many spare ones
-    clock: Array  # TIME, SPAN, NUDGE and KEPT
+    frame: Array  # orthonormal rows, and then as many spare ones, and room for the next
+    clock: Array  # TIME to MISSES; the first RESOLVED directions set the span
     kept: Array  # a row for each interval: its span, and the log of each direction's stretching
     shortest: float  # span
     longest: float
@@ -33,15 +37,16 @@ class Neighbours(NamedTuple):
 
 @kernel
 def scatter(near: Neighbours, states: Array) -> None:
-    """Write the run and its neighbours to the rows of `states`."""
+    """Write the run to the first row of `states`, and then a pair of neighbours for each direction."""
     far = 1.0  # the nudge grows with the state, to stay above its rounding
     for i in range(len(near.x)):
         far = max(far, 0.0 if near.turns[i] else abs(near.x[i] - near.first[i]) / near.size[i])
     near.clock[NUDGE] = _NUDGE * far
     for i in range(len(near.x)):
         states[0, i] = near.x[i]
-        for k in range(1, len(states)):
-            states[k, i] = near.x[i] + _NUDGE * far * near.size[i] * near.frame[k - 1, i]
+        for k in range(len(states) // 2):
+            offset = _NUDGE * far * near.size[i] * near.frame[k, i]
+            states[2 * k + 1, i], states[2 * k + 2, i] = near.x[i] + offset, near.x[i] - offset
 
 
 @inline
@@ -66,29 +71,49 @@ def _orthonormalise(frame: Array, k: int) -> float:
     return length
 
 
-@kernel
-def gather(near: Neighbours, states: Array) -> None:
-    """Take the rows of `states` as the ends of an interval, and choose the next one's span."""
-    count, row, span, most = len(states) - 1, int(near.clock[KEPT]), near.clock[SPAN], 1e-9
+@inline
+def _measure(near: Neighbours, states: Array, logs: Array, frame: Array) -> None:
+    """By central differences, whose error does not grow with the square of the stretching."""
+    count = len(frame)
     for k in range(count):
         for i in range(len(near.x)):
-            gap, turn = states[k + 1, i] - states[0, i], near.turns[i]
+            gap, turn = states[2 * k + 1, i] - states[2 * k + 2, i], near.turns[i]
             gap -= turn * round(gap / turn) if turn else 0.0
-            near.frame[k, i] = gap / (near.clock[NUDGE] * near.size[i])
-        length = _orthonormalise(near.frame, k)
+            frame[k, i] = gap / (2 * near.clock[NUDGE] * near.size[i])
+        length = _orthonormalise(frame, k)
         if length == 0:
             for i in range(len(near.x)):
-                near.frame[k, i] = near.frame[count + k, i]
-            _orthonormalise(near.frame, k)
-        near.kept[row, k + 1] = math.log(length + 1e-300)
-        most = max(most, abs(near.kept[row, k + 1]))
+                frame[k, i] = near.frame[count + k, i]
+            _orthonormalise(frame, k)
+        logs[k] = math.log(length + 1e-300)
+
+
+@kernel
+def gather(near: Neighbours, states: Array) -> None:
+    """Take the rows of `states` as the ends of an interval, and choose the next one's span.
+
+    An interval that stretched or shrank too much is to be taken again, in a shorter span.
+    """
+    count, clock, span = len(states) // 2, near.clock, near.clock[SPAN]
+    row, frame, most = near.kept[int(clock[KEPT])], near.frame[2 * count :], 1e-9
+    _measure(near, states, row[1:], frame)
+    for k in range(int(clock[RESOLVED])):
+        most = max(most, abs(row[k + 1]))
+    following = min(max(span * min(_AIM / most, 1.5), near.shortest), near.longest)
+    clock[SPAN] = max(math.floor(following + 0.5), 1.0) if near.whole_steps else following
+    if most > _TOO_FAR and clock[SPAN] < span:
+        return
+    missed = most > _TOO_FAR and clock[RESOLVED] > 1
+    clock[MISSES] = clock[MISSES] + 1 if missed else max(clock[MISSES] - 0.5, 0.0)
+    if clock[MISSES] > _MOST_MISSES and row[int(clock[RESOLVED])] < FLOOR:
+        clock[RESOLVED], clock[MISSES] = clock[RESOLVED] - 1, 0.0
     for i in range(len(near.x)):
         near.x[i] = states[0, i]
-    near.kept[row, 0] = span
-    near.clock[KEPT] += near.clock[TIME] >= 0
-    near.clock[TIME] = min(near.clock[TIME] + span, 0.0 if near.clock[TIME] < 0 else math.inf)
-    span = min(max(span * min(3 / most, 1.5), near.shortest), near.longest)
-    near.clock[SPAN] = max(math.floor(span + 0.5), 1.0) if near.whole_steps else span
+        for k in range(count):
+            near.frame[k, i] = frame[k, i]
+    row[0] = span
+    clock[KEPT] += clock[TIME] >= 0
+    clock[TIME] = min(clock[TIME] + span, 0.0 if clock[TIME] < 0 else math.inf)
 
 
 @kernel

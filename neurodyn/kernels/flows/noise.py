@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurodyn.kernels.compiler import Array, inline, kernel, widen
+from neurodyn.kernels.compiler import Array, inline, kernel, part, widen
 from neurodyn.kernels.flows.batch import (
     ARRIVED,
     CAUGHT,
@@ -31,11 +31,13 @@ from neurodyn.kernels.flows.steppers import NODES, Work
 from neurodyn.kernels.operations import log, sine
 from neurodyn.kernels.simd import LANES, Lanes, if_less, load, spread, square_root, store
 
-# Further rows of the control array. After them come a row for each noisy state, score and outcome.
+# Further rows of the control array. After them come a row for each noisy state, and three for
+# each score: itself, its outcome's shortfall, and its variance.
 _INDEX, _SPAN, _FRESH, _HOME, _RADIUS, _ANGLE, _EXPONENT, _NEAREST, NOISE_ROWS = range(
     CONTROL_ROWS, CONTROL_ROWS + 9
 )
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_MOST_PROBES, _PROBE = 8, 1e-3  # of a variance, and their size as a share of a kick
 _NEGLIGIBLE = 25.0  # −log of a chance that no draw of 32 bits can meet
 
 
@@ -75,6 +77,9 @@ class Faces(NamedTuple):
     factors: Array
     offsets: Array
     variances: Array  # of that shortfall, per unit of time
+    # A score may take the rule's values too, as [score, state]. Its variance then changes from place
+    # to place, and is measured at each step. With no such score this has no columns.
+    on_values: Array
 
 
 @inline
@@ -112,7 +117,7 @@ def _kick(grid: Grid, trials: Trials, work: Work, control: Array, is_map: bool) 
             store(work.x, grid.noisy[j], load(work.x, grid.noisy[j]) + first)
 
 
-@inline
+@part
 def _read_taps(grid: Grid, trials: Trials, work: Work, control: Array) -> None:
     """The past is taken as straight between the times of the grid."""
     q, times, slots = len(grid.sources), grid.times, trials.past.shape[1]
@@ -138,17 +143,57 @@ def _read_taps(grid: Grid, trials: Trials, work: Work, control: Array) -> None:
 
 
 @inline
+def _score(faces: Faces, work: Work, k: int) -> Lanes:
+    score = spread(0.0)
+    for i in range(faces.scores.shape[1]):
+        score += faces.scores[k, i] * load(work.x, i)
+    for i in range(faces.on_values.shape[1]):
+        if faces.on_values[k, i] != 0:
+            score += faces.on_values[k, i] * load(work.stages, i)
+    return score
+
+
+@inline
+def _note_scores(faces: Faces, work: Work, control: Array, at: int) -> None:
+    for k in range(len(faces.scores)):
+        store(control, at + k, _score(faces, work, k))
+
+
+@inline
+def _nudge(grid: Grid, work: Work, control: Array, probe: int, share: float) -> None:
+    for j in range(probe, len(grid.noisy), _MOST_PROBES):
+        size = share * grid.strengths[j] * square_root(load(control, _SPAN))
+        move = if_less(0.0, load(control, NOISE_ROWS + j), size, 0.0 - size)
+        store(work.x, grid.noisy[j], load(work.x, grid.noisy[j]) + move)
+
+
+@part
+def _measure_variances(
+    system: PackedForm, grid: Grid, faces: Faces, work: Work, control: Array
+) -> None:
+    """From each score's slope along each noisy state. Many states share a probe, with random signs."""
+    at, count = NOISE_ROWS + len(grid.noisy), len(faces.scores)
+    for k in range(count):
+        store(control, at + 2 * count + k, 0.0)
+    for probe in range(min(len(grid.noisy), _MOST_PROBES)):
+        _nudge(grid, work, control, probe, _PROBE)
+        evaluate_here(system, work)
+        for k in range(count):
+            move, row = (
+                (_score(faces, work, k) - load(control, at + k)) / _PROBE,
+                at + 2 * count + k,
+            )
+            store(control, row, load(control, row) + move * move / load(control, _SPAN))
+        _nudge(grid, work, control, probe, -_PROBE)
+
+
+@inline
 def _judge_faces(faces: Faces, work: Work, control: Array, at: int, done: Lanes) -> None:
     """Write the likeliest outcome to have been touched in the step, and −log of that chance.
 
     That is the law of a Brownian bridge, from how short of it each lane was before and is now.
     """
     count = len(faces.scores)
-    for k in range(count):
-        score = spread(0.0)
-        for i in range(faces.scores.shape[1]):
-            score += faces.scores[k, i] * load(work.x, i)
-        store(control, at + k, score)
     least, nearest = spread(math.inf), spread(0.0)
     for k in range(len(faces.others)):
         late, variance = spread(-math.inf), spread(0.0)
@@ -158,6 +203,8 @@ def _judge_faces(faces: Faces, work: Work, control: Array, at: int, done: Lanes)
             variance = if_less(late, short, faces.variances[k, f], variance)
             late = if_less(late, short, short, late)
         early = load(control, at + count + k)
+        if faces.on_values.shape[1]:
+            variance = load(control, at + 2 * count + k)
         store(control, at + count + k, if_less(0.0, done, late, early))
         exponent = if_less(0.0, late, 2.0 * late * early / (variance * load(control, _SPAN)), late)
         gap = load(control, _HOME) - k
@@ -209,6 +256,20 @@ def _after_step(grid: Grid, trials: Trials, work: Work, control: Array, lane: in
     return RUNNING
 
 
+@inline
+def _before_first_steps(
+    system: PackedForm, grid: Grid, trials: Trials, faces: Faces, work: Work, control: Array
+) -> None:
+    """Note how short of each outcome the lanes are that have just been filled."""
+    at = NOISE_ROWS + len(grid.noisy)
+    filled = if_less(grid.first, load(control, _INDEX), 0.0, load(control, _FRESH))
+    if faces.on_values.shape[1]:
+        _read_taps(grid, trials, work, control)
+        evaluate_here(system, work)
+    _note_scores(faces, work, control, at)
+    _judge_faces(faces, work, control, at, filled)
+
+
 @kernel
 def follow_noisy(
     system: PackedForm,
@@ -223,13 +284,13 @@ def follow_noisy(
 ) -> None:
     """Advance every running trial until its status changes, or until stop[0] is set."""
     waiting = busy = widen(0)
-    at, refilled = NOISE_ROWS + len(grid.noisy), True
+    at, refilled, has_values = NOISE_ROWS + len(grid.noisy), True, faces.on_values.shape[1] > 0
     for lane in range(LANES):
         waiting = _refill(grid, trials, work, control, lane, waiting)
         busy += control[OWNER, lane] >= 0
     while busy and not stop[0]:
         if refilled:
-            _judge_faces(faces, work, control, at, load(control, _FRESH))
+            _before_first_steps(system, grid, trials, faces, work, control)
         _kick(grid, trials, work, control, method == ITERATE)
         _read_taps(grid, trials, work, control)
         evaluate_here(system, work)
@@ -239,12 +300,19 @@ def follow_noisy(
             second = done * load(control, NOISE_ROWS + j)
             store(work.x, grid.noisy[j], load(work.x, grid.noisy[j]) + second)
         store(control, _FRESH, 0.0)
+        if has_values:
+            evaluate_here(system, work)
+        _note_scores(faces, work, control, at)
+        if has_values and method != ITERATE:
+            _measure_variances(system, grid, faces, work, control)
         _judge_faces(faces, work, control, at, done)
         for lane in range(LANES):
             trial, status = int(control[OWNER, lane]), int(control[STATUS, lane])
             if trial >= 0 and status == ARRIVED:
                 status = _after_step(grid, trials, work, control, lane)
             elif trial >= 0 and status != RUNNING:
+                if control[_EXPONENT, lane] <= 0:  # it arrived before it failed, as a spike does
+                    status = CAUGHT + int(control[_NEAREST, lane])
                 trials.time[trial] = (
                     grid.times[int(control[_INDEX, lane]) + 1] - control[LEFT, lane]
                 )

@@ -145,7 +145,8 @@ def _error_weight(work: Work, i: int, weight: Lanes) -> Lanes:
     """The weight of an error in state i, from that of a move."""
     if work.measures[i, FLOOR] == np.inf:
         return weight
-    own = 1.0 / (_OWN_SHARE * magnitude(load(work.x, i)) + work.measures[i, FLOOR])
+    size = 0.5 * (magnitude(load(work.x, i)) + magnitude(load(work.v, i)))
+    own = 1.0 / (_OWN_SHARE * size + work.measures[i, FLOOR])
     return if_less(weight, own, own, weight)
 
 

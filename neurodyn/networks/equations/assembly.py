@@ -154,6 +154,7 @@ class Assembly:
         unused = [*self.unused, *idle]
         return [f"The equations do not use {listed(unused, 6)}."] if unused else []
 
+    @np.errstate(all="ignore")  # what overflows is refused with its line
     def system(self, keys: dict[str, Values], angles: Sequence[str], period: Values) -> Flow | Map:
         """`keys` are the bounds, the start and the noise, as they were typed."""
         with working_in(Workspace(lambda: "".join(self.scope.lines[-1:]))), blaming("as a whole"):
@@ -166,7 +167,9 @@ class Assembly:
             signals = self._signals()
             form, taps = lowered(rates, self.names, self.is_flow)
             reader = (
-                reader_of(list(signals.values()), self.names) if len(signals) > len(rates) else None
+                reader_of(list(signals.values()), self.names)
+                if len(signals) > len(rates) or (taps and not self.is_flow)
+                else None
             )
         if self.is_flow and "floor" in form.activations:
             raise InputError(

@@ -1,8 +1,11 @@
 """A flow or map that is written as equations."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import Self
+
+import numpy as np
 
 from neurodyn.core import checks
 from neurodyn.core.checks import ByName, Names, Parameters
@@ -56,8 +59,32 @@ class Equations(Model):
         kind = "flow" if system.is_flow else "map"
         return f"Equations(a {kind} of {listed(system.given_names, 6)})"
 
+    def replace(self, **changes: object) -> Self:
+        """A copy with some keys changed, or some parameters by their names."""
+        keys = {field.name for field in fields(self)}
+        own = {name: changes.pop(name) for name in list(changes) if name not in keys}
+        for name in own:
+            checks.choice("replace", name, [*self.parameters, *keys])
+        if own:
+            changes["parameters"] = {
+                **checked_parameters(changes.get("parameters", self.parameters)),
+                **own,
+            }
+        return super().replace(**changes)
+
     def system(self) -> Flow | Map:
         return self._system
+
+    def watching(self, signals: Sequence[str]) -> Flow | Map:
+        own, names = self.system(), [f"{signal}_watched_" for signal in signals]
+        head = "{}' = {}" if own.is_flow else "next({}) = {}"
+        lines = [str(self.equations), *map(head.format, names, signals)]
+        more = self.replace(equations=lines, bounds=None, start=None, noise=None).system()
+        noise = np.zeros(more.size)
+        noise[: len(own.given_names)] = (
+            0 if own.noise is None else own.noise[: len(own.given_names)]
+        )
+        return more.replace(noise=noise)
 
     @cached_property
     def _system(self) -> Flow | Map:

@@ -159,6 +159,8 @@ class Names(Scope):
             condition = evaluate(arguments[0], self, depth)
             if isinstance(condition, Sum) and not condition.terms:
                 return evaluate(arguments[1 if condition.constant else 2], self, depth)
+        if name == "concatenate" and len(arguments) == 1 and arguments[0].kind == "list":
+            arguments = arguments[0].parts  # as NumPy takes them
         values = [evaluate(argument, self, depth) for argument in arguments]
         if own and own.kind == FUNCTION:
             if len(values) != len(own.arguments):

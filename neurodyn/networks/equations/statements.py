@@ -51,8 +51,11 @@ _EQUATIONS = Dialect(
     has_arrays=True,
     chains_powers=True,
     hints={
-        **dict.fromkeys(("", "("), "write each product with *"),
-        ",": "write numbers with a decimal point",
+        **dict.fromkeys(("", "("), "write each product with *, and a function's value in brackets"),
+        **dict.fromkeys(("if", "?"), "write where(condition, a, b)"),
+        **dict.fromkeys(("and", "&"), "multiply the conditions, as in (t > 1)*(t < 2)"),
+        **dict.fromkeys(("or", "|"), "write max(a, b) for either of two conditions"),
+        ",": "write numbers with a decimal point, and put ; between equations",
         ".": "write exp(x), and not np.exp(x)",
         "'": "a rate cannot be used on the right, so name its expression or add a state for it",
         "%": "write mod(a, b)",
@@ -63,7 +66,7 @@ _EQUATIONS = Dialect(
 
 def plain(text: str) -> str:
     raised = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda found: f"^({found[0].translate(_RAISED)})", text)
-    return raised.translate(_PLAIN)
+    return re.sub(r"(?<=,)\s*axis\s*=", " ", raised.translate(_PLAIN))
 
 
 def expression(text: str) -> Node:

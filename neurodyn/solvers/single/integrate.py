@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -34,6 +34,15 @@ class Runaway(SolverError):
     """The state passes every bound, so the run ends there."""
 
 
+def _floored(x: Array, floors: Array | None) -> Array:
+    """A state that keeps its sign waits at its floor, if the solver's last digits take it past."""
+    if floors is None:
+        return x
+    return np.where(
+        np.abs(x) < 1e6 * np.abs(floors), np.where(x / (floors + (floors == 0)) < 1, floors, x), x
+    )
+
+
 @dataclass(frozen=True)
 class SolverStep:
     """The solver after one step.
@@ -46,6 +55,7 @@ class SolverStep:
     begin: float
     end: float
     origin: Array
+    floors: Array | None = None  # of the states that keep their sign, with that sign; else zero
 
     @property
     def time(self) -> float:
@@ -54,12 +64,14 @@ class SolverStep:
 
     @property
     def state(self) -> Array:
-        return np.asarray(self.solver.y + self.origin)
+        return _floored(self.solver.y + self.origin, self.floors)
 
     def path(self) -> Callable[[Array], Array]:
         """The states at times within this step, as rows. It stays valid as the solver moves on."""
         curve, span = self.solver.dense_output(), self.end - self.begin
-        return lambda times: np.asarray(curve((times - self.begin) / span).T + self.origin)
+        return lambda times: _floored(
+            curve((times - self.begin) / span).T + self.origin, self.floors
+        )
 
 
 def longest_step(inputs: Sequence[Signal], begin: float, end: float) -> float:
@@ -85,7 +97,7 @@ class _Interval:
     end: float
     origin: Array
     size: Array
-    signed: Array  # the states that keep their sign
+    floors: Array | None
     tolerance: float
     longest: float
 
@@ -98,9 +110,10 @@ class _Interval:
         self, method: type[OdeSolver], share: float, y: Array, stop: float = 1.0
     ) -> OdeSolver:
         flow, origin, size, span = self.flow, self.origin, self.size, self.end - self.begin
+        floors = self.floors
 
         def jacobian(s: float, y: Array) -> Matrix:
-            return span * flow.jacobian(self.clock(s), y + origin, size)
+            return span * flow.jacobian(self.clock(s), _floored(y + origin, floors), size)
 
         # Radau is more accurate than it estimates, and large systems cannot afford the last digits.
         rtol = self.tolerance
@@ -110,12 +123,13 @@ class _Interval:
         with np.errstate(all="ignore"):
             fastest = abs(jacobian(share, y)).sum(axis=1).max()
             return method(
-                lambda s, y: span * flow(self.clock(s), y + origin),
+                lambda s, y: span * flow(self.clock(s), _floored(y + origin, floors)),
                 share,
                 y,
                 stop,
                 rtol=rtol,
-                atol=rtol * np.where(self.signed, TINY * size, size + rounding),
+                atol=rtol
+                * np.where(False if floors is None else floors != 0, TINY * size, size + rounding),
                 jac=jacobian if flow.form else None,
                 max_step=self.longest / span,
                 first_step=min(1e-3 / max(fastest, 1), stop - share, self.longest / span),
@@ -142,10 +156,15 @@ class _Interval:
             return outside_domain(flow, fault, f"t = {time:.6g}", x)
         if flow.form and flow.form.origins:  # with no pole ahead, such a speed is a blow-up
             blown_up |= np.abs(flow(time, x) / self.size).max() * (time - self.begin) > _BLOWN_UP
+        remedy = (
+            ""
+            if flow.form
+            else " List a rule's jumps in `edges`, and give random terms as `noise`."
+        )
         return (Runaway if blown_up else SolverError)(
             f"The solver cannot pass t = {time:g}, where the largest state is "
             f"{np.abs(x).max():.3g}. The solution changes too fast or leaves the "
-            "rule's domain; shorten the run or check the model."
+            f"rule's domain; shorten the run or check the model.{remedy}"
         )
 
 
@@ -158,6 +177,15 @@ def _fails(solver: OdeSolver) -> bool:
             raise  # from the user's rule; Radau's own come from a Jacobian that overflowed
         return True
     return bool(solver.status == "failed" or not np.abs(solver.y).max() < 1e200)
+
+
+def _signed(flow: Flow, x: Array, begin: float, end: float) -> Array:
+    """The states that keep their sign, as far as a few times in the interval show."""
+    signed = keeps_sign(flow.dynamics, begin + 1e-9 * (end - begin), x)
+    for share in (0.9999, 0.5, 0.31, 0.77) if flow.inputs or not flow.form else ():
+        if signed.any():
+            signed &= keeps_sign(flow.dynamics, begin + share * (end - begin), x)
+    return signed
 
 
 def steps(
@@ -178,7 +206,7 @@ def steps(
     that passes over a unit's bend is taken again, to end where the bend shows. A form is watched
     for that unless another `watch` is given.
     """
-    signed = np.zeros(len(x), bool) if watch else keeps_sign(flow.dynamics, begin, x)
+    signed = np.zeros(len(x), bool) if watch else _signed(flow, x, begin, end)
     origin = np.where((np.abs(x) > 100 * size) & ~signed, x, 0.0)
     interval = _Interval(
         flow,
@@ -186,7 +214,7 @@ def steps(
         end,
         origin=origin,
         size=size,
-        signed=signed,
+        floors=signed * np.where(x < 0, -TINY, TINY) * size if signed.any() else None,
         tolerance=tolerance,
         longest=min(longest, longest_step(flow.inputs, begin, end), _within_a_turn(flow, begin, x)),
     )
@@ -205,12 +233,17 @@ def steps(
         if solver.status == "finished":
             solver = interval.launch(type(solver), share, state)
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            failed, step = _fails(solver), SolverStep(solver, begin, end, origin)
+            failed, step = _fails(solver), SolverStep(solver, begin, end, origin, interval.floors)
             stop = None if failed or not watch else watch.stop(step.time, step.state, step.path)
         if stop is not None:
             solver = interval.launch(type(solver), share, state, (stop - begin) / (end - begin))
             continue
         taken += 1
+        if failed and interval.floors is not None and not flow.form:
+            # A Python rule may begin to feed such a state at any time, and with a jump.
+            interval = replace(interval, floors=None)
+            solver = interval.launch(LSODA, share, state)
+            continue
         if failed:
             if not isinstance(solver, LSODA):
                 raise interval.failure(share, state)

@@ -68,6 +68,10 @@ def files_read(build: Callable[[Point], object], axes: Axes) -> set[Path]:
     return reading.files
 
 
+def _measured(measure: Callable[[M], object], build: Callable[[Point], M], values: Point) -> object:
+    return measure(build(values))
+
+
 def _refuse(error: InputError) -> None:
     raise error
 
@@ -128,6 +132,8 @@ def sweep(
         return changed
 
     def task_at(values: Point) -> Task:
+        if is_function:  # which may set something that its model reads, so it builds just before
+            return partial(recorded, partial(_measured, measure, build, values), None)
         try:  # built here, so that a worker needs none of its files
             return partial(recorded, partial(measure, build(values)), study.known_files)
         except InputError as error:

@@ -87,13 +87,22 @@ def swallowing(t, x):
         return -x
 
 
+def guarded(t, x):
+    try:
+        return [-3 + math.sqrt(x[0]), 0, 0]
+    except ValueError:
+        return [-3, 0, 0]
+
+
 UNTRACED = {
     "branches on a state .*line": swallowing,
     "branches on a state or on time": lambda t, x: -x + (1 if t > 1 else 0),
     "keeps state": logging,
     "takes only numbers": lambda t, x: SPLINE(x) - x,
     "calls sort": lambda t, x: -np.sort(x),
-    "other values": lambda t, x: -x if isinstance(x, np.ndarray) else x,
+    "other values": lambda t, x: -x if x.__class__ is np.ndarray else x,
+    "catches errors": guarded,
+    "on time.*line": lambda t, x: -x + (float(0.5 < t < 1) if np.isscalar(t) else 0),
     "random number": lambda t, x: -x + 0 * np.random.default_rng(1).normal(),
 }
 

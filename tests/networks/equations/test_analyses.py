@@ -204,7 +204,11 @@ def test_periodic_forcing_is_seen_once_in_each_period(text, keys, state):
 
 @pytest.mark.parametrize(
     ("pulse", "area"),
-    [("(t > 700)*(t < 700.001)", 1e-3), ("exp(-((t - 700.3)/0.001)^2)", 1e-3 * np.pi**0.5)],
+    [
+        ("(t > 700)*(t < 700.001)", 1e-3),
+        *((f"exp(-((t - {at})/0.001)^2)", 1e-3 * np.pi**0.5) for at in (12.7, 333.1, 700.3)),
+        ("exp(-((t - 412.3)/0.001)^4)", 1.8128050e-3),
+    ],
 )
 def test_no_step_passes_over_a_brief_event_in_time(pulse, area):
     assert nd.simulate(nd.Equations(f"x' = {pulse}"), until=1000).final == pytest.approx(

@@ -15,15 +15,17 @@ from neurodyn.analysis.flows.judge.survey import Survey
 from neurodyn.analysis.flows.limit_sets import fixed_points
 from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet, distance_to_path
 from neurodyn.core.checks import Array
-from neurodyn.core.systems.real import Flow
+from neurodyn.core.systems.real import Flow, RealSystem
 from neurodyn.solvers import newton, stability
 from neurodyn.solvers.batch import BatchSolver
-from neurodyn.solvers.signs import keeps_sign
+from neurodyn.solvers.signs import TINY, keeps_sign
 
 _THIN = 1e-4  # a share of the starts that any true boundary may catch
 _NUDGE = 1e-3  # in scales
 _EXIT = 1e-4  # in scales, along the unstable direction
 _MOST_SADDLES = 24
+_DITHER = 3.7e-15
+_LOOKS, _STAY, _APPROACH = 100, 20, 500  # the last two in time constants
 
 
 def _connection(solver: BatchSolver, saddle: InvariantSet, x: Array) -> tuple[Array, Array] | None:
@@ -102,11 +104,69 @@ def _loop_with(survey: Survey, saddle: InvariantSet) -> int | None:
     return None
 
 
+def _may_collapse(system: RealSystem) -> bool:
+    """A map of straight pieces with slopes such as 2 shifts out its state's digits, until none is left."""
+    return bool(system.form and not (system.is_flow or system.network or system.form.is_smooth))
+
+
+def _without_collapse(survey: Survey, own: Array) -> Array:
+    """The survey goes on with a map that differs in its last digits, and so keeps making new ones."""
+    system = survey.solver.system
+    assert system.form
+    rate = system.form.rate.scaled(np.full(system.size, 1 - _DITHER))
+    survey.solver = replace(
+        survey.solver, system=system.replace(rule=replace(system.form, rate=rate))
+    )
+    return survey.again(survey.starts[own]).labels
+
+
+def _is_singular(solver: BatchSolver, point: Array) -> bool:
+    """Whether a divisor vanishes there, as x + y does at the origin. No eigenvalue then means anything."""
+    form = solver.system.form
+    if not (form and form.partners is not None and form.compiled.divides):
+        return False
+    states = point + np.outer([0, 1e-3], solver.scales.at(point))
+    here, beside = np.abs(
+        form.units(states, np.zeros(0))[1][:, form.partners[form.compiled.quotients]]
+    )
+    return bool(np.any(here < 0.01 * beside))
+
+
+def _ending_on_singular(survey: Survey, singular: InvariantSet, own: Array) -> Array:
+    """Such a point attracts the runs that stay on it, for as long as their states can be told from zero."""
+    solver, states = survey.solver, survey.starts[own]
+    stay, going = np.ones(len(own), dtype=bool), np.arange(len(own))
+    least = np.where(states == 0, -1, 1e6 * TINY * solver.scales.size)
+    for look in range(_LOOKS):
+        states = solver.ends(states, _STAY * solver.scales.slow, 1e-6)
+        if look * _STAY >= _APPROACH:
+            stay[going] = singular.holds(np.nan_to_num(states, nan=np.inf))
+        gone = singular.holds(states) & np.any(np.abs(states) < least[going], axis=1)
+        if not len(going := going[on := stay[going] & ~gone]):
+            break
+        states = np.nan_to_num(states[on])
+    survey.sets.append(
+        replace(
+            singular, stability="stable", holds=lambda x: np.zeros(len(x), bool), details=Details
+        )
+    )
+    labels = np.full(len(own), len(survey.sets) - 1)
+    if not stay.all():
+        labels[~stay] = survey.again(
+            survey.starts[own[~stay]], effort=replace(survey.effort, stops_at_saddles=False)
+        ).labels
+    return labels
+
+
 def _relabel(survey: Survey, unstable: InvariantSet, own: Array) -> None:
     """Label the starts `own`, which are part of a whole region that ends on an unstable set."""
     system, point = survey.solver.system, unstable.states[0]
     labels = np.full(len(own), Outcome.UNDECIDED.value)
-    if unstable.kind == FIXED_POINT:
+    if not system.is_flow and _may_collapse(system):
+        labels = _without_collapse(survey, own)
+    elif unstable.kind == FIXED_POINT and _is_singular(survey.solver, point):
+        labels = _ending_on_singular(survey, unstable, own)
+    elif unstable.kind == FIXED_POINT:
         exits = manifolds.exits(survey.solver, point, _EXIT)
         crossed = np.sign(exits[0]) != np.sign(exits[1])
         if (loop := _loop_with(survey, unstable)) is not None:
@@ -139,6 +199,7 @@ def check(survey: Survey) -> None:
         for index in np.unique(survey.ended_on[on_boundary])
         for point in [survey.sets[index].states[0]]
         if survey.sets[index].kind != FIXED_POINT
+        or _may_collapse(solver.system)
         or not stability.on_kink(solver.system, point, solver.scales.at(point))
     ]
     if not doubted:

@@ -28,7 +28,7 @@ def _resting(ledger: Ledger, point: InvariantSet) -> str:
     why = f"at or near an equilibrium that its eigenvalues do not decide, such as {place}. "
     if system.dynamics.jumps:
         return why + "It lies on a threshold; add a bias."
-    return why + "Change the gain slightly."
+    return why + f"Change {'the gain' if system.network else 'a parameter'} slightly."
 
 
 def _circling(ledger: Ledger, marginal: list[InvariantSet]) -> str:

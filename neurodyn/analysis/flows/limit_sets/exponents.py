@@ -12,13 +12,23 @@ from neurodyn.core.checks import Array
 from neurodyn.core.resources import progress
 from neurodyn.kernels import simd
 from neurodyn.kernels.flows.batch import CONTROL_ROWS, IMPLICIT
-from neurodyn.kernels.flows.benettin import KEPT, SPAN, TIME, Neighbours, gather, scatter, stretch
+from neurodyn.kernels.flows.benettin import (
+    FLOOR,
+    KEPT,
+    RESOLVED,
+    SPAN,
+    TIME,
+    Neighbours,
+    gather,
+    scatter,
+    stretch,
+)
 from neurodyn.solvers.batch import ARRIVED, Batch, BatchSolver
 from neurodyn.solvers.compiled import MOST_IMPLICIT
 
 BLOCKS = 20
 _AT_ONCE = 20_000  # intervals times neighbours times states, between reports of progress
-_FLOOR = -9.0  # log of the shrinking in one interval below which it is lost in integration error
+_FINER = 10  # times as many intervals, where the kernel takes them
 _CHAOTIC = (
     20.0  # log of a stretching that shear, which grows only as a power of time, never reaches
 )
@@ -84,7 +94,7 @@ def _compiled_intervals(
 
 def _stretches(solver: BatchSolver, near: Neighbours) -> Array | None:
     """The rows of `Neighbours.kept` for the whole run."""
-    batch, rows = solver.launch(np.tile(near.x, (len(near.frame) // 2 + 1, 1))), []
+    batch, rows = solver.launch(np.tile(near.x, (len(near.frame) // 3 * 2 + 1, 1))), []
     # Neighbours take nearly the same steps and make nearly the same errors, unless a kink parts them.
     tolerance = 1e-8 if solver.system.dynamics.is_smooth else 1e-10
     while near.clock[TIME] < near.duration:
@@ -104,7 +114,7 @@ def _stretches(solver: BatchSolver, near: Neighbours) -> Array | None:
 def exponents_along(
     solver: BatchSolver, x: Array, size: Array, count: int, duration: float, intervals: int
 ) -> Exponents | None:
-    """From x, with nudges in proportion to `size`, and about `intervals` of them at most.
+    """From x, with nudges in proportion to `size`, and about `intervals` of them, or more in the kernel.
 
     None if the trajectory cannot be followed.
     """
@@ -116,10 +126,10 @@ def exponents_along(
         first=np.array(x),
         size=np.array(size),
         turns=turns,
-        frame=np.array([*frame, *frame]),
-        clock=np.array([-duration / 20, shortest, 0, 0]),
+        frame=np.array([*frame, *frame, *frame]),
+        clock=np.array([-duration / 20, shortest, 0, 0, count, 0]),
         kept=np.empty((max(_AT_ONCE // (count * len(x)), 1), count + 1)),
-        shortest=float(shortest),
+        shortest=float(shortest / _FINER if solver.is_flow and solver.system.form else shortest),
         longest=float(min(max(10 * solver.scales.slow, shortest), duration / BLOCKS)),
         duration=float(duration),
         whole_steps=not solver.is_flow,
@@ -131,7 +141,11 @@ def exponents_along(
     marks = np.unique(np.linspace(0, len(times) - 1, BLOCKS + 1).astype(int))
     blocks = np.diff(sums[marks], axis=0) / np.diff(times[marks])[:, None]
     shown = np.unique(np.linspace(1, len(times) - 1, 500).astype(int))
-    lost = np.mean(kept[:, 1:] < _FLOOR, axis=0) > 0.2
+    # A map's step cannot be shortened, and has no integration error to spoil a rare deep contraction.
+    allowed = 0.01 if solver.is_flow else 0.2
+    lost = (kept[:, 0] @ (kept[:, 1:] < FLOOR) > allowed * times[-1]) | (
+        np.arange(count) >= near.clock[RESOLVED]
+    )
     running = np.where(lost, np.nan, sums[shown] / times[shown, None])
     order = np.argsort(-running[-1])
     errors = 2 * blocks.std(axis=0) / np.sqrt(len(blocks))

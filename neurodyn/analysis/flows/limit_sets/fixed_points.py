@@ -14,6 +14,7 @@ from neurodyn.analysis.flows.limit_sets.invariant_sets import (
     directions,
     on_jumps,
 )
+from neurodyn.analysis.flows.limit_sets.locality import localised
 from neurodyn.core.checks import Array
 from neurodyn.solvers import stability
 from neurodyn.solvers.batch import ARRIVED, BatchSolver
@@ -62,7 +63,8 @@ def _lyapunov_region(
         else:
             gain = 2 * np.linalg.norm(pull @ jacobian, axis=1) * np.linalg.norm(e, axis=1)
             gain += np.sum(pull * remainder, axis=1)
-        return bool(np.all(gain <= 0.5 * np.sum(e * e, axis=1)))
+        # No run goes outside the rule's domain, on whose edge the point may lie.
+        return bool(np.isfinite(gain).any() and not np.any(gain > 0.5 * np.sum(e * e, axis=1)))
 
     radii = np.geomspace(0.04, 1e-8, 23) if n <= 16 else np.geomspace(0.04, 1e-6, 8)
     reached = 0.0
@@ -102,7 +104,10 @@ def _response_to_kicks(solver: BatchSolver, point: Array, scale: Array, growth: 
     """The verdict of experiment, for a point on a kink or otherwise beyond its eigenvalues."""
     slow = solver.scales.slow
     duration = float(np.clip(30 / max(abs(growth), 1e-300), 300 * slow, 3000 * slow))
-    batch = solver.launch(point + _KICK * scale * directions(len(point)))
+    kicked = point + _KICK * scale * directions(len(point))
+    with np.errstate(all="ignore"):
+        inside = np.isfinite(solver.system(0.0, kicked)).all(axis=1)
+    batch = solver.launch(kicked[inside] if inside.any() else kicked)
     while len(batch) and batch.time.min() < duration:
         solver.advance(batch, max(10 * slow, batch.time.min()), 1e-10, task="Testing stability")
         away = np.linalg.norm(solver.system.circle.gap(batch.states, point) / scale, axis=1)
@@ -158,6 +163,7 @@ def proven_near(
 
 
 def examine(solver: BatchSolver, point: Array) -> InvariantSet:
+    solver = localised(solver, point)
     system, scale = solver.system, solver.scales.at(point)
     if balance := trapping_regions.balance_of(solver):
         sides = trapping_regions.contracting(balance, point[None], scale[None])[0]
@@ -171,8 +177,8 @@ def examine(solver: BatchSolver, point: Array) -> InvariantSet:
         verdict = "marginal"  # on a threshold, where the side taken is a matter of rounding
     elif holds is None and (verdict == "stable" or stability.on_kink(system, point, scale)):
         kicked = _response_to_kicks(solver, point, scale, growth)
-        if (kicked, verdict) == ("unstable", "stable") and on_jumps(solver, point[None]):
-            kicked = "marginal"
+        if kicked != verdict != "marginal" and on_jumps(solver, point[None]):
+            kicked = "marginal"  # since a kick across the jump may come back, or not, by rounding
         verdict = verdict if (kicked, verdict) == ("marginal", "unstable") else kicked
         growth = max(growth, 1 / solver.scales.slow) if kicked == "unstable" else growth
     inside = holds or _ellipsoid(point, scale, None, _KICK / 10 if verdict == "stable" else ON_SET)
