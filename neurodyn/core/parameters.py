@@ -56,6 +56,12 @@ def _having(key: str, parameters: Values, name: str) -> Values:
     return parameters
 
 
+def _table_at(root: Values, key: str) -> Values:
+    for name in key.split("."):
+        root = (root.get(name) if isinstance(root, Mapping) else getattr(root, name, None)) or {}
+    return root
+
+
 def assigned(
     root: Values,
     key: str,
@@ -68,12 +74,7 @@ def assigned(
     """
     # What follows the name of a table of parts is one name or pattern, dots and stars included.
     if named := re.fullmatch(r"((?:\w+\.)?(?:parts|drift|opens|shorts))\.(.+)", key):
-        table: Values = root
-        for name in named[1].split("."):
-            table = (
-                table.get(name) if isinstance(table, Mapping) else getattr(table, name, None)
-            ) or {}
-        return assigned(root, named[1], {**table, named[2]: value})
+        return assigned(root, named[1], {**_table_at(root, named[1]), named[2]: value})
     if not re.fullmatch(r"[^.\[\]*]+(\.[^.\[\]*]+|\[\d+\])*\*?", key):
         raise InputError(checks.shown(key), "is not a key; write it like model.weights[0][1].")
 

@@ -143,6 +143,13 @@ def _to_thresholds(
     return system, x, *beyond_thresholds(system, x, thresholds, watched)
 
 
+def _nowhere_to_go(
+    system: RealSystem, points: Array, names: list[str], trials: int, *, until: float, others: int
+) -> Escapes:
+    nothing = np.zeros((0, trials))
+    return Escapes(system, points, names, points[:0], nothing, nothing, until=until, others=others)
+
+
 def escape(
     model: Model,
     start: Values = None,
@@ -181,17 +188,7 @@ def escape(
             points = points[np.lexsort((points / size).round(6).T[::-1])]
         names = state_texts(system, points, 1e-3 * np.ptp(points, axis=0)) if len(points) else []
         if len(points) < (1 if system.circle else 2):
-            nothing = np.zeros((0, trials))
-            return Escapes(
-                system,
-                points,
-                names,
-                points[:0],
-                nothing,
-                nothing,
-                until=until or 0.0,
-                others=others,
-            )
+            return _nowhere_to_go(system, points, names, trials, until=until or 0.0, others=others)
         regions = around_points(system, points, size)
         starts = origins = system.circle.wrapped(origins) if from_start else points[:_MOST_ORIGINS]
     require_memory(80.0 * trials * origins.size, "trials", f"= {trials:,}", "use fewer")

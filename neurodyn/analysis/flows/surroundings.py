@@ -9,6 +9,7 @@ from neurodyn.analysis.basin_result import Beyond
 from neurodyn.analysis.flows.judge.fates import Fates, Subsystem
 from neurodyn.analysis.flows.judge.survey import Survey
 from neurodyn.core.checks import Array
+from neurodyn.core.forms.structure import is_reciprocal
 
 _RAYS = 24
 _FACTORS = 4.0 ** np.arange(1, 11)  # times the bounds' reach
@@ -79,7 +80,8 @@ def _sensitive_share(survey: Survey) -> float:
     solver, labels = survey.solver, survey.labels
     system, scales = solver.system, solver.scales
     decided = np.flatnonzero((labels >= 0) | (labels == Outcome.DIVERGED))
-    no_chaos = solver.is_flow and (system.size < 3 or system.energy is not None)
+    descends = system.energy is not None or (system.form and is_reciprocal(system.form))
+    no_chaos = solver.is_flow and (system.size < 3 or descends)
     if no_chaos or not len(decided) or survey.times.max() < _BRIEF * scales.slow:
         return 0.0
     if np.ptp(labels[decided]) == 0 and len(decided) > 30:

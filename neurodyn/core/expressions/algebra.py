@@ -47,8 +47,8 @@ def _is_unit(a: Sum) -> bool:
 
 def _of_time(activation: str, a: Sum) -> Sum | None:
     """A wave or a switch of time alone, as a signal whose period or edge the solvers know."""
-    [(clock, rate), *others] = a.terms.items()
-    if others or not isinstance(clock, Clock):
+    clock, rate = next(iter(a.terms.items()))
+    if len(a.terms) > 1 or not isinstance(clock, Clock):
         return None
     if activation in ("sin", "cos"):
         phase = math.degrees(a.constant) + 90 * (activation == "cos")

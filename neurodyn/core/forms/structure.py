@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import connected_components
 
 from neurodyn.core.checks import Array
 from neurodyn.core.forms.affine import Affine
-from neurodyn.core.forms.blocks import to_sparse
+from neurodyn.core.forms.blocks import entries_of, to_sparse
 from neurodyn.core.forms.form import Form
 
 
@@ -48,3 +48,22 @@ def passive_states(form: Form, is_map: bool) -> Array:
     while not np.array_equal(grown := leaks & (~passive @ feeds == 0), passive):
         passive = grown
     return np.asarray(passive[:n])
+
+
+def is_reciprocal(form: Form) -> bool:
+    """Whether it is Hopfield's network: a neuron on each leaking state, and symmetric weights.
+
+    As a flow it then has an energy, and so no chaos.
+    """
+    gains, leaks, weights = form.drive.on_x, form.rate.on_x, form.rate.on_a
+    if not form.is_network or form.inputs or form.depth > 1 or len(form.drive) != form.size:
+        return False
+    if gains is None or leaks is None or weights is None:
+        return False
+    (units, read, factors), leaking = entries_of(gains), entries_of(leaks)
+    return bool(
+        np.array_equal(units, read)
+        and np.all(factors > 0)
+        and np.array_equal(leaking[0], leaking[1])
+        and abs(weights - weights.T).max() <= 1e-12 * abs(weights).max()
+    )

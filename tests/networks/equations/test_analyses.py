@@ -9,6 +9,7 @@ from scipy.special import expit
 import neurodyn as nd
 from neurodyn.analysis.flows.limit_sets import ellipsoids, fixed_points
 from neurodyn.analysis.flows.preparation import prepare
+from neurodyn.core.forms.structure import is_reciprocal
 
 LORENZ = nd.Equations(
     "x' = 10*(y - x)\ny' = x*(28 - z) - y\nz' = x*y - 8/3*z",
@@ -265,3 +266,18 @@ def test_a_ring_of_few_neurons_is_decided(neurons, kind):
     found = nd.basins(nd.Continuous(4 / neurons * np.cos(angles[:, None] - angles)), samples=12)
     assert set(kinds(found)) == {kind}
     assert (len(found.attractors) == 1, "drifts" in str(found)) == (kind == "continuum",) * 2
+
+
+@pytest.mark.parametrize(
+    ("rate", "weights", "has_energy"),
+    [
+        ("-x + W @ tanh(2*x)", [[0, 1], [1, 3]], True),
+        ("-x + W @ tanh(2*x)", [[0, 1], [-1, 3]], False),
+        ("-x + W @ tanh([2, -2]*x)", [[0, 1], [1, 3]], False),
+        ("-x + W @ tanh(W @ x)", [[1, 1], [1, 3]], False),
+        ("-x + W @ sin(x)", [[0, 1], [1, 3]], False),
+    ],
+)
+def test_only_a_symmetric_network_is_taken_to_have_no_chaos(rate, weights, has_energy):
+    form = nd.Equations(f"x' = {rate}", {"W": weights}, sizes={"x": 2}).system().form
+    assert is_reciprocal(form) == has_energy
