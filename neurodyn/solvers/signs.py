@@ -9,6 +9,7 @@ from neurodyn.core.checks import Array
 from neurodyn.core.forms.rules import Rule
 
 TINY = 1e-80  # of its size, down to which such a state is followed
+_SMALL = 1e-12  # of its size, below which a state acts on others only through a ratio
 _MOST_STATES = 1000  # as each is tried with a state of its own
 
 
@@ -36,3 +37,18 @@ def keeps_sign(rule: Rule, time: float, x: Array) -> Array:
                 (np.abs(np.log10(smaller[chosen] / small[chosen]) + 10) < 1) & (x[own] != 0)
             )
     return kept
+
+
+def dying_out(rule: Rule, time: float, x: Array, floors: Array) -> Array:
+    """The states that have come to their floors, and must go on to zero.
+
+    If they waited there, other small states would catch them up. That matters to a rule that takes
+    their ratio. A state with no floor has 0 as one.
+    """
+    small = (np.abs(x) < _SMALL / TINY * np.abs(floors)) & (x != 0)
+    if small.sum() < 2 or not (down := small & (np.abs(x) < 1e6 * np.abs(floors))).any():
+        return np.zeros(len(x), dtype=bool)
+    both = np.array([x, np.where(small, floors, x)])
+    with np.errstate(all="ignore"):
+        now, later = rule.forgiving()(time, both)[:, small] / both[:, small]
+    return np.asarray(down & (not np.allclose(now, later, rtol=1e-3, atol=0)))

@@ -192,6 +192,7 @@ def test_one_writers_failure_costs_no_other_results(cli, monkeypatch):
 @pytest.mark.parametrize(
     "damage", ["header", "version", "format", "schema", "cut short", "one digit"]
 )
+@pytest.mark.slow
 def test_a_damaged_store_gives_a_plain_error_or_none_and_the_same_result(run, computed, damage):
     run(SWEEP)
     whole, store = summary(), Path("results/s/.study.sqlite")
@@ -317,6 +318,7 @@ def studies_after(script, seed, path=""):
         return store.execute("SELECT count(DISTINCT study) FROM done").fetchone()[0]
 
 
+@pytest.mark.slow
 def test_another_process_knows_the_same_trials(cli):
     script = (
         "board = nd.hardware(nd.Memory([[1, -1, 1]]), samples=4)\n"
@@ -325,6 +327,7 @@ def test_another_process_knows_the_same_trials(cli):
     assert [studies_after(script, seed) for seed in (1, 2)] == [1, 1]
 
 
+@pytest.mark.slow
 def test_work_of_other_code_is_not_resumed_whatever_its_version(cli):
     package = Path(nd.__file__).parent
     shutil.copytree(package, "other/neurodyn")
@@ -359,6 +362,7 @@ def test_a_run_that_cannot_finish_is_refused_early(model):
         nd.simulate(model, [0.1, 0, 0], until=1e7)
 
 
+@pytest.mark.slow
 def test_an_oscillation_that_a_slow_neuron_ends_is_not_refused():
     weights = np.pad(RING.weights, (0, 1))
     weights[0, 3] = -50

@@ -74,6 +74,7 @@ def test_eigenvalues_with_several_delays_solve_the_characteristic_equation(delay
     assert nd.basins(model, samples=3).attractors[0].kind == "fixed_point"
 
 
+@pytest.mark.slow
 def test_mackey_and_glass_follow_the_method_of_steps_for_any_length_of_run():
     model = nd.Equations("past = delayed(x, 17)\nx' = 0.2*past/(1 + past^10) - 0.1*x")
     exact = by_steps(

@@ -8,6 +8,7 @@ from scipy.optimize import brentq
 from scipy.special import gamma, ndtr
 
 import neurodyn as nd
+from neurodyn.plots.studies import sweep_views
 
 
 @pytest.mark.parametrize(
@@ -143,6 +144,7 @@ def test_a_phase_slips_at_kramers_rate():
     ("drift", "quantity", "levels"),
     [(0.5, "exp(2*x)", np.exp([-2, 2])), (0.5, "x^7", [-1, 1]), (0.0, "x^2", [1])],
 )
+@pytest.mark.slow
 def test_a_threshold_on_a_curved_quantity_is_that_on_its_state(drift, quantity, levels):
     model = nd.Equations(f"x' = {drift}; q = {quantity}", noise=1)
     found = nd.escape(model, [0], thresholds={"q": levels}, trials=20_000)
@@ -151,6 +153,7 @@ def test_a_threshold_on_a_curved_quantity_is_that_on_its_state(drift, quantity, 
         assert np.mean(found.outcomes == 1) == pytest.approx(1 / (1 + np.exp(-1)), abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_quantity_of_many_noisy_states():
     model = nd.Equations("x' = 0*x; q = sum(x)/5", sizes={"x": 25}, noise=1)
     found = nd.escape(model, np.zeros(25), thresholds={"q": [-1, 1]}, trials=8000)
@@ -180,3 +183,12 @@ def test_a_spike_arrives_before_it_blows_up():
     model = nd.Equations("v' = (2*exp((v + 50)/2) - v - 53)/10", noise=1)
     found = nd.escape(model, [-65], thresholds={"v": 0}, trials=10_000)
     assert found.times.mean() == pytest.approx(exact, rel=0.025)
+
+
+def test_each_outcome_of_a_sweep_has_its_own_figure():
+    def shares(model):
+        found = nd.escape(model, [0], thresholds={"x": [-1, 1]}, trials=50)
+        return {"x ≥ 1": np.mean(found.outcomes == 1), "x ≤ -1": np.mean(found.outcomes == 0)}
+
+    found = nd.sweep(nd.Equations("x' = v", {"v": 0}, noise=1), {"v": [-1, 1]}, measure=shares)
+    assert len(sweep_views(found)) == 2

@@ -121,6 +121,8 @@ def _filled(function: Callable[[int], np.ndarray], dimensions: int = 1) -> Funct
 
 def _range(first: Value, end: Value | None = None) -> Value:
     first, end = (ZERO, first) if end is None else (first, end)
+    if shape_of(first) or shape_of(end):
+        raise ValueError("gives arange a vector; its ends are single numbers")
     return added(first, _filled(np.arange)(minus(end, first)))
 
 

@@ -18,7 +18,7 @@ from neurodyn.core.signals import Clock, Signal, Sine, breakpoints_between
 from neurodyn.core.systems.real import PYTHON_READINGS, Flow, RealSystem
 from neurodyn.core.systems.scales import bend_scales
 from neurodyn.core.systems.state_text import outside_domain
-from neurodyn.solvers.signs import TINY, keeps_sign
+from neurodyn.solvers.signs import TINY, dying_out, keeps_sign
 from neurodyn.solvers.single.bends import BendWatch, needs_watching
 from neurodyn.solvers.single.pace import Pace
 
@@ -188,6 +188,25 @@ def _signed(flow: Flow, x: Array, begin: float, end: float) -> Array:
     return signed
 
 
+def _check_start(interval: _Interval, x: Array) -> None:
+    flow, time = interval.flow, interval.clock(0)
+    with np.errstate(all="ignore"):
+        if not np.isfinite(flow(time, x)).all():
+            fault = fault_at(flow.form, time, x) or "the rule gives NaN or infinity"
+            raise outside_domain(flow, fault, f"t = {interval.begin:g}", x)
+
+
+def _without_the_dead(
+    interval: _Interval, solver: OdeSolver, step: SolverStep
+) -> tuple[_Interval, OdeSolver]:
+    assert interval.floors is not None
+    dead = dying_out(interval.flow.dynamics, step.time, step.state, interval.floors)
+    if not dead.any():
+        return interval, solver
+    interval = replace(interval, floors=interval.floors * ~dead)
+    return interval, interval.launch(LSODA, solver.t, solver.y * ~dead)
+
+
 def steps(
     flow: Flow,
     x: Array,
@@ -220,10 +239,7 @@ def steps(
     )
     if watch is None and flow.form and needs_watching(flow.form):
         watch = BendWatch(flow.form, tolerance * size)
-    with np.errstate(all="ignore"):
-        if not np.isfinite(flow(interval.clock(0), x)).all():
-            fault = fault_at(flow.form, interval.clock(0), x) or "the rule gives NaN or infinity"
-            raise outside_domain(flow, fault, f"t = {begin:g}", x)
+    _check_start(interval, x)
     solver = interval.launch(BDF if flow.dynamics.is_sparse else LSODA, 0.0, x - origin)
     taken, checked = 0, (0.0, x - origin)
     if watch:
@@ -256,6 +272,8 @@ def steps(
         yield step
         if crawling and isinstance(solver, LSODA) and solver.t < 1:
             solver = interval.launch(Radau, solver.t, solver.y)
+        if interval.floors is not None and solver.t < 1:
+            interval, solver = _without_the_dead(interval, solver, step)
 
 
 def run_breakpoints(flow: RealSystem, until: float) -> Array:

@@ -77,6 +77,7 @@ def test_known_spectra():
     assert nd.lyapunov(kinked, [0.1, 0, 0]).exponents[0] == pytest.approx(0, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_mirrored_pair_of_chaotic_attractors_beside_a_latch_makes_four():
     assert kinds(nd.basins(nd.Continuous(block_diag(CHAOS, 2)), samples=60)) == ["chaotic"] * 4
 

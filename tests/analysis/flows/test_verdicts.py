@@ -298,6 +298,7 @@ def test_an_attractor_of_a_circle_map_may_lie_on_the_wrap(turn, period):
     assert len(found.attractors) == 1
 
 
+@pytest.mark.slow
 def test_populations_come_back_from_any_smallness():
     def hunting(_, x):
         eaten = x[0] * x[1] / (1 + x[0])

@@ -146,6 +146,7 @@ def test_a_value_that_changes_between_analyses_is_read_anew():
 
 
 @pytest.mark.parametrize("trace", [True, False])
+@pytest.mark.slow
 def test_a_rule_takes_a_delay_noise_angles_and_a_period_on_either_path(trace):
     late = nd.Flow(lambda t, x, past: -past, 1, delay=1, bounds=[-1, 1], trace=trace)
     assert nd.simulate(late, [1], times=[1, 2, 3])["x1"] == pytest.approx(

@@ -111,6 +111,7 @@ def study(cli):
     return summary("whole")
 
 
+@pytest.mark.slow
 def test_a_killed_study_resumes_to_the_same_result_and_never_mixes_inputs(cli, study):
     process = launch("s.toml", "--out", "cut")
     wait_for_points(process, "cut", 5)

@@ -16,6 +16,7 @@ def classifier():
     return nd.run("classifier_circuit", {"train.folds": 0})["hardware"]
 
 
+@pytest.mark.slow
 def test_each_trial_draws_its_own_cues():
     memory = nd.Memory([[1, 1, 1, 1, -1, -1, -1, -1], [1, 1, 1, -1, 1, -1, -1, 1]])
     board, wanted = nd.hardware(memory, samples=0), 1.0
