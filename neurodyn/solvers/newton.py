@@ -120,15 +120,17 @@ def polish(
 ) -> Array | None:
     """The point of rest that Newton's method reaches from x in steps of at most `longest` scales."""
 
-    def inside(x: Array) -> Array:
-        """A step towards zero may overshoot it, and so leave the domain of a root or a power."""
-        if system.network or not np.isnan(system.motion(x)).any():
-            return x
-        return np.where((x < 0) & (x > -0.05 * scale), 0.0, x)
+    def inside(x: Array) -> tuple[Array, Array]:
+        """With the motion there. A step may overshoot zero, and so leave the domain of a root."""
+        motion = system.motion(x)
+        if system.network or not np.isnan(motion).any():
+            return x, motion
+        own = np.where((x < 0) & (x > -0.05 * scale), 0.0, x)
+        return own, system.motion(own)
 
     def equations(x: Array) -> Linearised:
-        own = inside(x)
-        residual, jacobian = system.motion(own), system.jacobian(0.0, own, scale)
+        own, residual = inside(x)
+        jacobian = system.jacobian(0.0, own, scale)
         if own is not x:
             residual = residual + jacobian @ (x - own) - system.neutral * (x - own)
         if isinstance(jacobian, np.ndarray):
@@ -144,4 +146,5 @@ def polish(
     if not np.isfinite(point).all():
         return None
     with np.errstate(all="ignore"):
-        return own if np.all(np.abs((own := inside(point)) - point) <= _LAST_STEP * scale) else None
+        own = point if system.network else inside(point)[0]
+    return own if np.all(np.abs(own - point) <= _LAST_STEP * scale) else None

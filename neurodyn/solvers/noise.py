@@ -74,6 +74,10 @@ class Noisy:
     def scales(self) -> Scales:
         return scales_of(self.system, starts=self.starts)
 
+    @cached_property
+    def _pilots(self) -> "Noisy":
+        return Noisy(self.system, np.resize(self.starts, (_PILOTS, self.system.size)), self.seed)
+
     def _quickest_rate(self, states: Array) -> float:
         """Of a network, anywhere. Of other rules, at nine in ten of these states."""
         system = self.system
@@ -117,12 +121,11 @@ class Noisy:
         step = self.step_for(self.starts, min(longest, until))
         if self.system.network or not self.system.is_flow:
             return step
-        pilots = Noisy(self.system, np.resize(self.starts, (_PILOTS, self.system.size)), self.seed)
         steps = _PILOT_STEPS if self.system.form else _PILOT_STEPS // 20
 
         def visited(step: float) -> Array:
             times = np.linspace(0, min(until, steps * step), 13)
-            return pilots.follow(
+            return self._pilots.follow(
                 step, times, faces, np.resize(home, _PILOTS), strict=False
             ).record.reshape(-1, self.system.size)
 
@@ -130,9 +133,10 @@ class Noisy:
 
     def resolving(self, step: float, faces: Faces) -> float:
         """Shortened until some runs take many steps to arrive. A curved face may look far off at first."""
-        pilots = Noisy(self.system, np.resize(self.starts, (_PILOTS, self.system.size)), self.seed)
         for _ in range(_MOST_SHORTENINGS):
-            ends = pilots.follow(step, np.array([0, _RESOLVING_STEPS * step]), faces, strict=False)
+            ends = self._pilots.follow(
+                step, np.array([0, _RESOLVING_STEPS * step]), faces, strict=False
+            )
             if np.any(ends.status == ARRIVED):
                 break
             step /= 4
