@@ -230,6 +230,11 @@ def _with_fate(run: Trajectory, held: RealSystem, scale: Array) -> Trajectory:
         earlier = _asked(held, run.all_states[0], question)
         if earlier and earlier.verdict() == "heteroclinic":
             return replace(run, verdict="heteroclinic")
+        # A point at a 0/0 may attract a whole region, which only starts further off can show.
+        if earlier and earlier.verdict() == "fixed_point":
+            point = earlier.sets[earlier.labels[0]].states[0, : held.size]
+            if np.abs(held.circle.gap(point, run.final) / scale).max() < ON_SET:
+                return replace(run, verdict="fixed_point", destination=point)
     if (part := _sits(found)) is not None:
         note = "It sits at an unstable equilibrium, which any disturbance would make it leave."
         note += " Give an .ic card or a start to set it going." if held.state_unit else ""

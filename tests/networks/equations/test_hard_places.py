@@ -61,7 +61,9 @@ def test_an_origin_at_which_a_ratio_has_no_value_keeps_its_basin(kill, gain):
     found = nd.basins(model, starts=starts)
     assert found.undecided == 0
     assert [found.attractors[k].states[0, 0] < 1e-3 for k in found.labels] == die
-    assert nd.simulate(model, starts[die.index(True)], until=5000).final.max() < 1e-60
+    run = nd.simulate(model, starts[die.index(True)], until=5000)
+    assert run.final.max() < 1e-60
+    assert run.verdict == "fixed_point"
 
 
 @pytest.mark.slow
