@@ -16,8 +16,8 @@ from neurodyn.kernels.flows.batch import RUNNING, STIFF, Limits, Runs
 from neurodyn.kernels.flows.form import PackedForm
 from neurodyn.kernels.flows.steppers import CENTRE, FLOOR, RELATIVE, SIZE, TURN, Work
 from neurodyn.kernels.unrolling import Unrolled, unrolled
-from neurodyn.solvers.signs import TINY
 
+_LEAST_ERROR = 1e-220  # of its size, in a state that keeps its sign; none is left so small
 _DEAR = 32  # states, from which an implicit step costs many explicit ones
 MOST_IMPLICIT = 256  # states; stiff trajectories of larger systems go to SciPy
 
@@ -69,10 +69,11 @@ class Driver:
         measures[:, CENTRE], measures[:, SIZE], measures[:, RELATIVE] = self.centre, self.size, 1
         measures[np.flatnonzero(self.angles.moved), RELATIVE] = 0
         measures[self.angles.places, TURN] = 2 * np.pi
-        measures[:, FLOOR] = np.where(self.signed, TINY * self.size, np.inf)
+        measures[:, FLOOR] = np.where(self.signed, _LEAST_ERROR * self.size, np.inf)
         heights = (n, n + m, 8 * n, 8 * m, 2 * m, n * n * implicit, 7 * len(taps))
         block, ends = simd.rows(sum(heights)), np.cumsum([0, *heights]).tolist()
         x, v, stages, drives, slopes, matrix, past = (block[a:b] for a, b in pairwise(ends))
+        depths = simd.rows(6 * n * bool(np.any(self.signed)))
         return Work(
             x,
             v,
@@ -83,6 +84,9 @@ class Driver:
             past=past,
             reached=np.zeros(n + m, bool),
             measures=measures,
+            depths=depths[: 3 * n],
+            spare_depths=depths[3 * n :],
+            levels=np.zeros((2, n)),
             first_tap=taps.start,
             unrolled=unrolled.address if unrolled else 0,
             has_kinks=not codes.isdisjoint(activations.PIECEWISE),

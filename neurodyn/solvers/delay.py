@@ -13,6 +13,7 @@ from neurodyn.core.systems.real import PYTHON_READINGS, Flow
 from neurodyn.kernels import simd
 from neurodyn.kernels.flows import batch as kernel
 from neurodyn.kernels.flows.delay import Past, follow_delayed
+from neurodyn.kernels.flows.depths import lowered
 from neurodyn.solvers.open_rule import OpenRule
 from neurodyn.solvers.single.delay import by_steps, check_domain
 from neurodyn.solvers.single.integrate import ENDLESS, refined_run, run_breakpoints
@@ -28,7 +29,10 @@ def _read(past: Past, times: Array) -> Array:
     count = int(past.filled[0])
     k = (past.knots[: count + 1].searchsorted(times) - 1).clip(0, count - 1)
     shares = (times - past.knots[k]) / (past.knots[k + 1] - past.knots[k])
-    return np.asarray(np.einsum("tip,tp->ti", past.pieces[k], np.vander(shares, 5, True)))
+    states = np.einsum("tip,tp->ti", past.pieces[k], np.vander(shares, 5, True))
+    lifted = past.depths[k] > 0
+    states[lifted] = list(map(lowered, states[lifted], past.depths[k][lifted]))
+    return np.asarray(states)
 
 
 def _with_room(past: Past) -> Past:
@@ -40,8 +44,13 @@ def _with_room(past: Past) -> Past:
     )
     knots, pieces = np.empty(room + 1), np.empty((room, *past.pieces.shape[1:]))
     knots[: kept + 1], pieces[:kept] = past.knots[stale : count + 1], past.pieces[stale:count]
+    depths = np.pad(past.depths[stale:count], [(0, room - kept), (0, 0)])
     return past._replace(
-        knots=knots, pieces=pieces, filled=np.array([kept]), cursors=past.cursors - stale
+        knots=knots,
+        pieces=pieces,
+        depths=depths,
+        filled=np.array([kept]),
+        cursors=past.cursors - stale,
     )
 
 
@@ -49,7 +58,8 @@ def _first_past(rule: OpenRule, start: Array) -> Past:
     room = max(_FIRST_PIECES // (5 * rule.rule.size), 64)
     knots, pieces = np.zeros(room + 1), np.zeros((room, len(start), 5))
     knots[0], pieces[0, :, 0] = -rule.delays.max(), start
-    return Past(knots, pieces, np.array([1]), rule.sources, rule.delays, 0 * rule.sources)
+    depths = np.zeros((room, len(start)))
+    return Past(knots, pieces, depths, np.array([1]), rule.sources, rule.delays, 0 * rule.sources)
 
 
 def _with_echoes(breakpoints: Array, delays: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from neurodyn.core.checks import Array
 from neurodyn.core.forms.affine import Affine
-from neurodyn.core.forms.domain import Fault, fault_ahead, fault_at
+from neurodyn.core.forms.domain import Fault, fault_ahead
 from neurodyn.core.forms.form import Form
 from neurodyn.core.forms.rules import PythonRule, Rule
 from neurodyn.core.signals import Clock
@@ -84,7 +84,7 @@ class OpenRule:
     @cached_property
     def _signed(self) -> Array:
         x = np.where(self.x == 0, 0.37 * self.size, self.x)
-        return keeps_sign(self.rule, 0.0, np.append(x, x[self.sources])) & self.system.is_flow
+        return keeps_sign(self.system.dynamics, 0.0, x) & self.system.is_flow
 
     @contextmanager
     def leg(self, begin: float, end: float) -> Iterator[tuple[Driver, Array]]:
@@ -93,7 +93,7 @@ class OpenRule:
         reach = np.repeat([max(map(abs, source.extremes)) or 1.0 for source in self.rule.inputs], 2)
         centre = np.concatenate([self.centre, self.centre[self.sources], 0 * reach])
         size = np.concatenate([self.size, self.size[self.sources], reach])
-        signed = np.pad(self._signed, (0, len(reach)))
+        signed = np.pad(self._signed, (0, len(self.sources) + len(reach)))
         with _packed(rule) as packed:
             yield (
                 Driver(packed, centre, size, self.system.is_flow, self.system.circle, signed),
@@ -106,4 +106,4 @@ class OpenRule:
         if not isinstance(rule, Form):
             return None
         scale = np.append(self.size, self.size[self.sources]) + np.abs(y)
-        return fault_ahead(rule, time, y, scale) if self.system.is_flow else fault_at(rule, time, y)
+        return fault_ahead(rule, time, y, scale if self.system.is_flow else None)

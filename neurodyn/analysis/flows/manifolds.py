@@ -8,6 +8,7 @@ import numpy as np
 from neurodyn.core.checks import Array
 from neurodyn.core.systems.real import Flow
 from neurodyn.solvers.batch import BatchSolver
+from neurodyn.solvers.signs import keeps_sign
 
 
 def exits(solver: BatchSolver, saddle: Array, distance: float) -> Array:
@@ -26,3 +27,16 @@ def separatrices(solver: BatchSolver, saddles: Sequence[Array]) -> list[Array]:
     batch = backwards.launch(np.vstack([exits(backwards, saddle, 1e-5) for saddle in saddles]))
     _, paths = backwards.advance(batch, 200 * solver.scales.slow, 1e-10, steps=3000, record=True)
     return list(paths)
+
+
+def invading(solver: BatchSolver, saddle: Array) -> Array:
+    """The states that keep their sign, and are zero at this saddle but grow from there.
+
+    Only runs in which those are exactly zero can end on it. Others pass, however close they come.
+    """
+    one, other = exits(solver, saddle, 1e-4)
+    crossed = (np.sign(one) != np.sign(other)) & (np.abs(one) > 1e-10 * solver.scales.at(saddle))
+    if not (solver.is_flow and crossed.any()):
+        return np.zeros(len(saddle), dtype=bool)
+    inside = one if one[crossed].sum() > 0 else other
+    return np.asarray(crossed & keeps_sign(solver.system.dynamics, 0.0, inside))

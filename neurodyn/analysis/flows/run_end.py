@@ -9,6 +9,7 @@ from scipy.interpolate import CubicSpline
 from scipy.sparse.linalg import spsolve
 
 from neurodyn.analysis.attractors import FIXED_POINT
+from neurodyn.analysis.flows import manifolds
 from neurodyn.analysis.flows.judge.fates import Fates, Question, Subsystem, fates
 from neurodyn.analysis.flows.judge.rounds import Effort
 from neurodyn.analysis.flows.judge.symmetry import lost_a_tie
@@ -39,7 +40,7 @@ def _effort(system: RealSystem) -> Effort:
         steps = 300 if system.inputs else 3000  # a driven system's step is a whole period
         return Effort(steps, cycles=False, aperiodic=False, doublings=1, from_rest=True)
     n, delay = system.size, system.delay > 0
-    steps = max(_WORK // (n * (n + (300 if delay else 30))), 300)
+    steps = max(_WORK // (n * (n + 300) + 1200 if delay else n * (n + 30)), 300)
     return Effort(
         steps,
         cycles=n <= (16 if delay else 100),
@@ -126,9 +127,13 @@ def _pause(run: Trajectory, held: RealSystem) -> int | None:
 def _sits(found: Fates) -> Subsystem | None:
     """The part, if any, whose one start lies on an unstable point."""
     for part in found.parts:
-        points = (s for s in part.survey.sets if (s.kind, s.stability) == (FIXED_POINT, "unstable"))
-        if any(point.holds(part.survey.starts)[0] for point in points):
-            return part
+        survey = part.survey
+        for one in survey.sets:
+            is_saddle = (one.kind, one.stability) == (FIXED_POINT, "unstable")
+            if is_saddle and one.holds(survey.starts)[0]:
+                invading = manifolds.invading(survey.solver, one.states[0])
+                if not survey.starts[0, : len(part.place)][invading[: len(part.place)]].any():
+                    return part
     return None
 
 
@@ -225,7 +230,7 @@ def _with_fate(run: Trajectory, held: RealSystem, scale: Array) -> Trajectory:
     if run.diverged or not (found := _asked(held, run.final, question)):
         return run
     verdict = found.verdict()
-    if not held.network and (verdict == "unstable" or _sits(found)):
+    if not held.network and not held.delay and (verdict == "unstable" or _sits(found)):
         # Late in a run, a loop of saddles looks like one saddle; on the way there it does not.
         earlier = _asked(held, run.all_states[0], question)
         if earlier and earlier.verdict() == "heteroclinic":

@@ -53,9 +53,13 @@ def fault_at(form: Form | None, time: float, x: Array) -> Fault | None:
     return found and _said(form, *found)
 
 
-def fault_ahead(form: Form | None, time: float, x: Array, scale: Array) -> Fault | None:
-    """The same for a flow that a solver could not carry past x, at the edge of a domain or a pole."""
-    if (said := fault_at(form, time, x)) or not (form and form.origins and np.isfinite(x).all()):
+def fault_ahead(form: Form | None, time: float, x: Array, scale: Array | None) -> Fault | None:
+    """The same for a flow that a solver could not carry past x, at the edge of a domain or a pole.
+
+    A map has no way ahead to look along, and is given no `scale`.
+    """
+    said = fault_at(form, time, x)
+    if said or scale is None or not (form and form.origins and np.isfinite(x).all()):
         return said
     with np.errstate(all="ignore"):
         rates, before = form(time, x), form.units(x, form.inputs_at(time))[1]

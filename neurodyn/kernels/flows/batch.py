@@ -1,15 +1,14 @@
 """Follow many starts of a flow or map, refilling each lane as its trajectory ends."""
 
-import math
 from typing import NamedTuple
 
 from neurodyn.kernels.activations import clamp
 from neurodyn.kernels.compiler import Array, inline, kernel, part, widen
 from neurodyn.kernels.flows.bends import FAR
+from neurodyn.kernels.flows.depths import keep_lifted, lift_start, true_state
 from neurodyn.kernels.flows.form import PackedAffine, PackedForm, evaluate
 from neurodyn.kernels.flows.steppers import (
     CENTRE,
-    FLOOR,
     RELATIVE,
     SIZE,
     Work,
@@ -23,7 +22,6 @@ from neurodyn.kernels.simd import (
     LANES,
     Lanes,
     call_rule,
-    copy_sign,
     if_less,
     lane_sum,
     load,
@@ -84,6 +82,7 @@ def _first_rates(system: PackedForm, runs: Runs, work: Work, first: int) -> None
     for lane in range(min(LANES, len(runs.status) - first)):
         for i in range(n):
             work.v[i, lane] = runs.states[first + lane, i]
+        lift_start(work, work.v, work.spare_depths, lane)
     evaluate(system, work.v, work.stages, work.drives, 7)
 
 
@@ -104,6 +103,7 @@ def _refill(
     for i in range(n):
         work.x[i, lane] = work.measures[i, CENTRE] if idle else runs.states[start, i]
         work.stages[i, lane] = 0.0 if idle else work.stages[7 * n + i, start % LANES]
+    lift_start(work, work.x, work.depths, lane)
     for k in range(m):
         work.drives[k, lane] = work.drives[7 * m + k, start % LANES]
     control[OWNER, lane] = -1 if idle else start
@@ -163,12 +163,7 @@ def _accept(system: PackedForm, work: Work, error: Lanes, method: int) -> Lanes:
         store(work.drives, k, if_less(error, 1.0, last, first))
     distance = spread(0.0)
     for i in range(n):
-        x, floor = if_less(error, 1.0, load(work.v, i), load(work.x, i)), work.measures[i, FLOOR]
-        if floor < math.inf and method != ITERATE:  # it waits there, on its own side of zero
-            before = load(work.x, i)
-            x = if_less(
-                magnitude(x), floor, if_less(0.0, magnitude(before), copy_sign(floor, before), x), x
-            )
+        x = if_less(error, 1.0, load(work.v, i), load(work.x, i))
         store(work.x, i, x)
         first, last = load(work.stages, i), load(work.stages, 6 * n + i)
         store(work.stages, i, if_less(error, 1.0, last, first))
@@ -268,6 +263,7 @@ def step_lanes(system: PackedForm, work: Work, control: Array, limits: Limits, m
         call_rule(work.unrolled, work.x, control, 0)
     else:
         attempt(system, work, control, limits, method)
+    keep_lifted(work)
 
 
 @kernel
@@ -301,10 +297,10 @@ def follow(
                 row = int(control[TAKEN, lane])
                 runs.record[start, row, 0] = control[LEFT, lane]
                 for i in range(n):
-                    runs.record[start, row, i + 1] = work.x[i, lane]
+                    runs.record[start, row, i + 1] = true_state(work, i, lane)
             if control[STATUS, lane] != RUNNING:
                 for i in range(n):
-                    runs.states[start, i] = work.x[i, lane]
+                    runs.states[start, i] = true_state(work, i, lane)
                 runs.left[start] = control[LEFT, lane]
                 runs.step[start] = control[STEP, lane]
                 runs.taken[start] = control[TAKEN, lane]

@@ -23,9 +23,10 @@ from neurodyn.kernels.flows.batch import (
     attempt,
     evaluate_here,
 )
+from neurodyn.kernels.flows.depths import depth_of, keep_lifted, lift_start, lifted_past, true_state
 from neurodyn.kernels.flows.form import PackedForm
 from neurodyn.kernels.flows.steppers import NODES, SIZE, Work
-from neurodyn.kernels.simd import store
+from neurodyn.kernels.simd import LANES, store
 
 
 def _with_roots(factor: float, first: float, second: float) -> Array:
@@ -52,6 +53,7 @@ class Past(NamedTuple):
 
     knots: Array
     pieces: Array  # [piece, state, power]
+    depths: Array  # [piece, state]
     filled: Array  # of the pieces so far, as its one entry
     sources: Array
     delays: Array
@@ -75,6 +77,7 @@ def _read_taps(past: Past, work: Work, time: float, h: float, tolerance: float) 
             share, value = (moment - knots[k]) / (knots[k + 1] - knots[k]), 0.0
             for power in range(4, -1, -1):
                 value = value * share + past.pieces[k, source, power]
+            value = lifted_past(work, source, 0, value, past.depths[k, source])
             store(work.past, stage * q + tap, value)
             low, high = min(low, value), max(high, value)
         margin = 0.25 * (high - low) + 10 * tolerance * work.measures[source, SIZE]
@@ -93,6 +96,8 @@ def follow_delayed(
     for tap in range(len(past.delays)):
         shortest = min(shortest, past.delays[tap])
     time = past.knots[past.filled[0]]
+    for lane in range(LANES):
+        lift_start(work, work.x, work.depths, lane)
     _read_taps(past, work, time, 0.0, limits.tolerance)
     evaluate_here(system, work)
     while status == RUNNING and past.filled[0] < len(past.pieces):
@@ -101,9 +106,11 @@ def follow_delayed(
         while allowed < h:
             h, allowed = allowed, _read_taps(past, work, time, allowed, limits.tolerance)
         if time + h == time:
-            return FAILED
+            status = FAILED
+            break
         for i in range(n):
             past.pieces[k, i, 0], past.pieces[k, i, 1] = work.x[i, 0], work.stages[i, 0]
+            past.depths[k, i] = depth_of(work, i, 0)
         store(control, STEP, h)
         store(control, LEFT, end - time)
         attempt(system, work, control, limits, widen(EXPLICIT))
@@ -119,4 +126,7 @@ def follow_delayed(
             time = end if status == ARRIVED else time + h
             status = ARRIVED if status == RUNNING and time >= end else status
             past.knots[k + 1], past.filled[0] = time, k + 1
+            keep_lifted(work)
+    for i in range(n):
+        work.x[i, 0] = true_state(work, i, 0)
     return status

@@ -26,6 +26,7 @@ from neurodyn.kernels.flows.batch import (
     evaluate_here,
     step_lanes,
 )
+from neurodyn.kernels.flows.depths import lift_start, lifted_past, true_state
 from neurodyn.kernels.flows.form import PackedForm
 from neurodyn.kernels.flows.steppers import NODES, Work
 from neurodyn.kernels.operations import log, sine
@@ -139,7 +140,9 @@ def _read_taps(grid: Grid, trials: Trials, work: Work, control: Array) -> None:
                 early = trials.past[trial, k % slots, grid.sources[tap]]
                 late = trials.past[trial, min(k + 1, index) % slots, grid.sources[tap]]
                 share = (moment - times[k]) / (times[k + 1] - times[k])
-                work.past[stage * q + tap, lane] = early + share * (late - early)
+                work.past[stage * q + tap, lane] = lifted_past(
+                    work, grid.sources[tap], lane, early + share * (late - early), 0.0
+                )
 
 
 @inline
@@ -229,6 +232,7 @@ def _refill(grid: Grid, trials: Trials, work: Work, control: Array, lane: int, t
     idle = trial >= len(trials.status)
     for i in range(len(work.x)):
         work.x[i, lane] = math.nan if idle else trials.states[trial, i]
+    lift_start(work, work.x, work.depths, lane)
     for row in range(CONTROL_ROWS):
         control[row, lane] = 0.0
     _begin_step(grid, control, lane, grid.first)
@@ -247,9 +251,9 @@ def _after_step(grid: Grid, trials: Trials, work: Work, control: Array, lane: in
             trials.time[trial] = grid.times[index] - share * control[_SPAN, lane]
             return CAUGHT + int(control[_NEAREST, lane])
     for i in range(trials.past.shape[2]):
-        trials.past[trial, index % trials.past.shape[1], i] = work.x[i, lane]
+        trials.past[trial, index % trials.past.shape[1], i] = true_state(work, i, lane)
     for i in range(trials.record.shape[2] if grid.marks[index] >= 0 else 0):
-        trials.record[trial, grid.marks[index], i] = work.x[i, lane]
+        trials.record[trial, grid.marks[index], i] = true_state(work, i, lane)
     if index == grid.last:
         return ARRIVED
     _begin_step(grid, control, lane, index)
@@ -318,7 +322,7 @@ def follow_noisy(
                 )
             if trial >= 0 and status != RUNNING:
                 for i in range(len(work.x)):
-                    trials.states[trial, i] = work.x[i, lane]
+                    trials.states[trial, i] = true_state(work, i, lane)
                 trials.status[trial], refilled = status, True
                 waiting = _refill(grid, trials, work, control, lane, waiting)
                 busy -= control[OWNER, lane] < 0

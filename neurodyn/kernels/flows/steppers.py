@@ -107,7 +107,7 @@ _RODAS_BULGES = _on_stage_states(np.cumsum(_RODAS_DENSE, axis=0), _RODAS_STAGES)
 
 # The columns of `Work.measures`. RELATIVE is 0 for an angle, which is never far from its centre, and
 # else 1. TURN is what a map takes off an angle to wrap it. A state that keeps its sign is followed
-# in proportion to itself down to its FLOOR, which is infinite for the others.
+# in proportion to itself, and has a FLOOR under its error. That of the others is infinite.
 CENTRE, SIZE, RELATIVE, TURN, FLOOR = range(5)
 _OWN_SHARE = 30.0  # times a state that keeps its sign, which its error is measured against
 NODES = _STAGES.sum(axis=1)  # the shares of a step at which the explicit stages are taken
@@ -125,6 +125,9 @@ class Work(NamedTuple):
     past: Array  # 7q rows: the q states from `first_tap` on at each stage, which are delayed ones
     reached: Array  # n + m flags
     measures: Array  # a row for each state
+    depths: Array  # 3n rows of LANES columns if some state keeps its sign, else none
+    spare_depths: Array  # for the starts that wait for a lane
+    levels: Array  # 2 rows of n columns
     first_tap: int
     unrolled: int  # the address of `attempt` as compiled for this system and its limits, or 0
     has_kinks: bool  # or jumps

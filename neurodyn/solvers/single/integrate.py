@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -18,8 +19,9 @@ from neurodyn.core.signals import Clock, Signal, Sine, breakpoints_between
 from neurodyn.core.systems.real import PYTHON_READINGS, Flow, RealSystem
 from neurodyn.core.systems.scales import bend_scales
 from neurodyn.core.systems.state_text import outside_domain
-from neurodyn.solvers.signs import TINY, dying_out, keeps_sign
+from neurodyn.solvers.signs import TINY, keeps_sign
 from neurodyn.solvers.single.bends import BendWatch, needs_watching
+from neurodyn.solvers.single.floors import Floors
 from neurodyn.solvers.single.pace import Pace
 
 TOLERANCE = 1e-10  # per step, which keeps a thousand oscillations within about 1e-6
@@ -34,15 +36,6 @@ class Runaway(SolverError):
     """The state passes every bound, so the run ends there."""
 
 
-def _floored(x: Array, floors: Array | None) -> Array:
-    """A state that keeps its sign waits at its floor, if the solver's last digits take it past."""
-    if floors is None:
-        return x
-    return np.where(
-        np.abs(x) < 1e6 * np.abs(floors), np.where(x / (floors + (floors == 0)) < 1, floors, x), x
-    )
-
-
 @dataclass(frozen=True)
 class SolverStep:
     """The solver after one step.
@@ -55,7 +48,7 @@ class SolverStep:
     begin: float
     end: float
     origin: Array
-    floors: Array | None = None  # of the states that keep their sign, with that sign; else zero
+    floors: Floors | None = None
 
     @property
     def time(self) -> float:
@@ -64,14 +57,15 @@ class SolverStep:
 
     @property
     def state(self) -> Array:
-        return _floored(self.solver.y + self.origin, self.floors)
+        return self._states(self.solver.y)
+
+    def _states(self, y: Array) -> Array:
+        return self.floors.states(y + self.origin) if self.floors else y + self.origin
 
     def path(self) -> Callable[[Array], Array]:
         """The states at times within this step, as rows. It stays valid as the solver moves on."""
         curve, span = self.solver.dense_output(), self.end - self.begin
-        return lambda times: _floored(
-            curve((times - self.begin) / span).T + self.origin, self.floors
-        )
+        return lambda times: self._states(curve((times - self.begin) / span).T)
 
 
 def longest_step(inputs: Sequence[Signal], begin: float, end: float) -> float:
@@ -97,7 +91,7 @@ class _Interval:
     end: float
     origin: Array
     size: Array
-    floors: Array | None
+    floors: Floors | None
     tolerance: float
     longest: float
 
@@ -110,10 +104,12 @@ class _Interval:
         self, method: type[OdeSolver], share: float, y: Array, stop: float = 1.0
     ) -> OdeSolver:
         flow, origin, size, span = self.flow, self.origin, self.size, self.end - self.begin
-        floors = self.floors
+        signed = ~np.isnan(self.floors.floors) if self.floors else np.zeros(len(y), dtype=bool)
+        rule = partial(self.floors.rates, flow) if self.floors else flow
+        slopes = partial(self.floors.jacobian, flow) if self.floors else flow.jacobian
 
         def jacobian(s: float, y: Array) -> Matrix:
-            return span * flow.jacobian(self.clock(s), _floored(y + origin, floors), size)
+            return span * slopes(self.clock(s), y + origin, size)
 
         # Radau is more accurate than it estimates, and large systems cannot afford the last digits.
         rtol = self.tolerance
@@ -122,14 +118,16 @@ class _Interval:
         rounding = (1e-3 if method is LSODA else 1.0) * np.abs(origin)
         with np.errstate(all="ignore"):
             fastest = abs(jacobian(share, y)).sum(axis=1).max()
+            if self.floors and not share:  # such a state may be fed far quicker than it decays
+                own = rule(self.clock(0), y + origin) / (np.abs(y) + TINY * size)
+                fastest = max(fastest, 1e3 * span * np.abs(own[signed]).max())
             return method(
-                lambda s, y: span * flow(self.clock(s), _floored(y + origin, floors)),
+                lambda s, y: span * rule(self.clock(s), y + origin),
                 share,
                 y,
                 stop,
                 rtol=rtol,
-                atol=rtol
-                * np.where(False if floors is None else floors != 0, TINY * size, size + rounding),
+                atol=rtol * np.where(signed, TINY * size, size + rounding),
                 jac=jacobian if flow.form else None,
                 max_step=self.longest / span,
                 first_step=min(1e-3 / max(fastest, 1), stop - share, self.longest / span),
@@ -196,17 +194,6 @@ def _check_start(interval: _Interval, x: Array) -> None:
             raise outside_domain(flow, fault, f"t = {interval.begin:g}", x)
 
 
-def _without_the_dead(
-    interval: _Interval, solver: OdeSolver, step: SolverStep
-) -> tuple[_Interval, OdeSolver]:
-    assert interval.floors is not None
-    dead = dying_out(interval.flow.dynamics, step.time, step.state, interval.floors)
-    if not dead.any():
-        return interval, solver
-    interval = replace(interval, floors=interval.floors * ~dead)
-    return interval, interval.launch(LSODA, solver.t, solver.y * ~dead)
-
-
 def steps(
     flow: Flow,
     x: Array,
@@ -227,21 +214,23 @@ def steps(
     """
     signed = np.zeros(len(x), bool) if watch else _signed(flow, x, begin, end)
     origin = np.where((np.abs(x) > 100 * size) & ~signed, x, 0.0)
+    floors = Floors(np.where(signed, np.where(x < 0, -TINY, TINY) * size, np.nan))
     interval = _Interval(
         flow,
         begin,
         end,
         origin=origin,
         size=size,
-        floors=signed * np.where(x < 0, -TINY, TINY) * size if signed.any() else None,
+        floors=floors if signed.any() else None,
         tolerance=tolerance,
         longest=min(longest, longest_step(flow.inputs, begin, end), _within_a_turn(flow, begin, x)),
     )
     if watch is None and flow.form and needs_watching(flow.form):
         watch = BendWatch(flow.form, tolerance * size)
     _check_start(interval, x)
-    solver = interval.launch(BDF if flow.dynamics.is_sparse else LSODA, 0.0, x - origin)
-    taken, checked = 0, (0.0, x - origin)
+    first = floors.coordinates(x) - origin
+    solver = interval.launch(BDF if flow.dynamics.is_sparse else LSODA, 0.0, first)
+    taken, checked = 0, (0.0, first)
     if watch:
         watch.start(begin, end, x)
     while solver.t < 1:
@@ -255,7 +244,7 @@ def steps(
             solver = interval.launch(type(solver), share, state, (stop - begin) / (end - begin))
             continue
         taken += 1
-        if failed and interval.floors is not None and not flow.form:
+        if failed and interval.floors and not flow.form:
             # A Python rule may begin to feed such a state at any time, and with a jump.
             interval = replace(interval, floors=None)
             solver = interval.launch(LSODA, share, state)
@@ -272,8 +261,6 @@ def steps(
         yield step
         if crawling and isinstance(solver, LSODA) and solver.t < 1:
             solver = interval.launch(Radau, solver.t, solver.y)
-        if interval.floors is not None and solver.t < 1:
-            interval, solver = _without_the_dead(interval, solver, step)
 
 
 def run_breakpoints(flow: RealSystem, until: float) -> Array:

@@ -15,10 +15,10 @@ from neurodyn.analysis.flows.judge.survey import Survey
 from neurodyn.analysis.flows.limit_sets import fixed_points
 from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet, distance_to_path
 from neurodyn.core.checks import Array
-from neurodyn.core.systems.real import Flow, RealSystem
+from neurodyn.core.systems.real import RealSystem
 from neurodyn.solvers import newton, stability
 from neurodyn.solvers.batch import BatchSolver
-from neurodyn.solvers.signs import TINY, keeps_sign
+from neurodyn.solvers.signs import TINY
 
 _THIN = 1e-4  # a share of the starts that any true boundary may catch
 _NUDGE = 1e-3  # in scales
@@ -72,6 +72,9 @@ def _loop_through(
         if not (link := _connection(solver, saddles[-1], x)):
             continue
         path, point = link
+        present = np.abs(x) > 1e-6 * _EXIT * solver.scales.at(x)
+        if np.any(present & manifolds.invading(solver, point)):
+            continue
         again = [k for k, saddle in enumerate(saddles) if saddle.holds(point[None])[0]]
         if again and _attracts(solver, members := saddles[again[0] :]):
             states = np.vstack([*paths[again[0] :], path])
@@ -168,13 +171,9 @@ def _relabel(survey: Survey, unstable: InvariantSet, own: Array) -> None:
         labels = _ending_on_singular(survey, unstable, own)
     elif unstable.kind == FIXED_POINT:
         exits = manifolds.exits(survey.solver, point, _EXIT)
-        crossed = np.sign(exits[0]) != np.sign(exits[1])
         if (loop := _loop_with(survey, unstable)) is not None:
             labels[:] = loop
-        elif isinstance(system, Flow) and np.any(
-            crossed & keeps_sign(system.dynamics, 0.0, exits[0])
-        ):
-            # The side is that of a state which cannot change sign, so no error picks it.
+        elif manifolds.invading(survey.solver, point).any():  # so no error picks the side
             effort = replace(survey.effort, stops_at_saddles=False)
             labels = survey.again(survey.starts[own], effort=effort).labels
         elif len(ends := set(survey.again(exits).labels.tolist())) == 1:

@@ -9,7 +9,7 @@ from neurodyn.analysis.flows.judge.ledger import Ledger
 from neurodyn.analysis.flows.judge.searches import STILL
 from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet, on_jumps
 from neurodyn.core.checks import Array
-from neurodyn.core.forms.domain import Fault, fault_ahead, fault_at
+from neurodyn.core.forms.domain import Fault, fault_ahead
 from neurodyn.core.systems.state_text import named_state, state_text
 from neurodyn.core.wording import measured
 from neurodyn.solvers.batch import BatchSolver
@@ -62,10 +62,7 @@ def why_open(ledger: Ledger) -> Counter[str]:
 
 
 def _fault(solver: BatchSolver, x: Array) -> Fault | None:
-    form = solver.system.form
-    return (
-        fault_ahead(form, 0.0, x, solver.scales.at(x)) if solver.is_flow else fault_at(form, 0.0, x)
-    )
+    return fault_ahead(solver.system.form, 0.0, x, solver.scales.at(x) if solver.is_flow else None)
 
 
 def blown_up(solver: BatchSolver, states: Array, failed: Array) -> Array:

@@ -249,6 +249,7 @@ class Survey(Ledger):
             growth[on] * self._elapsed[self.open] > _ROUNDING_GROWN
         )
         if self.solver.is_flow:
+            done &= self.effort.stops_at_saddles
             for index in np.unique(on[on >= 0]):
                 done |= (on == index) & self._came_from_afar(self.sets[index])
         else:

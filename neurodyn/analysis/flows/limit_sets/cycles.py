@@ -65,6 +65,13 @@ def _crossings(times: Array, e: Array) -> tuple[Array, Array, Array]:
     return before, at, curve(at)
 
 
+def _once_moving(times: Array, e: Array) -> int:
+    """The first step to show a phase, as one in a long wait beside a saddle does not."""
+    moves = np.linalg.norm(np.diff(e, axis=0), axis=1)
+    speeds = moves / np.diff(times) * times[-1]
+    return 0 if speeds[0] > 1e-3 * moves.sum() else int(np.argmax(speeds >= moves.sum()))
+
+
 def near_return(solver: BatchSolver, times: Array, states: Array) -> Return | None:
     """The earliest return of a recorded trajectory that is about as close as its closest."""
     times, states = _distinct(times, states)
@@ -72,7 +79,8 @@ def near_return(solver: BatchSolver, times: Array, states: Array) -> Return | No
         return None
     scale = np.where(solver.passive, np.inf, solver.scales.at(states).max(axis=0))
     e = solver.system.circle.charted(states, scale)
-    e = e - e[0]
+    first = _once_moving(times, e) if solver.is_flow else 0
+    times, states, e = times[first:] - times[first], states[first:], e[first:] - e[first]
     reach = np.maximum.accumulate(np.linalg.norm(e, axis=1))
     if reach[-1] < 10 * ON_SET:
         return None
