@@ -24,7 +24,7 @@ from neurodyn.kernels.flows.batch import (
     RUNNING,
 )
 from neurodyn.solvers.compiled import Driver, stiffness_limit
-from neurodyn.solvers.signs import keeps_sign
+from neurodyn.solvers.smallness import PLAIN, grades_of
 from neurodyn.solvers.stability import finite
 
 __all__ = [
@@ -83,11 +83,16 @@ class BatchSolver:
     escape: float = 1e12  # times the bounds' reach, at which a trajectory has diverged
 
     @cached_property
-    def signed(self) -> Array:
-        """The states of a flow that keep their sign."""
+    def grades(self) -> Array:
+        """How each state is followed where it becomes small."""
         if not self.is_flow:
-            return np.zeros(self.system.size, dtype=bool)
-        return keeps_sign(self.system.dynamics, 0.0, self.scales.middle + 0.37 * self.scales.reach)
+            return np.full(self.system.size, PLAIN)
+        return grades_of(
+            self.system.dynamics,
+            [0.0],
+            self.scales.middle + 0.37 * self.scales.reach,
+            self.scales.size,
+        )
 
     def driver(self, tolerance: float) -> Driver | None:
         """Of the kernels, if they can run this system."""
@@ -95,7 +100,7 @@ class BatchSolver:
             return None
         centre, size = self.scales.centre, self._sizes(tolerance)
         return Driver(
-            form.compiled.packed, centre, size, self.is_flow, self.system.circle, self.signed
+            form.compiled.packed, centre, size, self.is_flow, self.system.circle, self.grades
         )
 
     def limits(

@@ -14,10 +14,11 @@ from neurodyn.kernels import activations, simd
 from neurodyn.kernels.flows import batch as kernel
 from neurodyn.kernels.flows.batch import RUNNING, STIFF, Limits, Runs
 from neurodyn.kernels.flows.form import PackedForm
-from neurodyn.kernels.flows.steppers import CENTRE, FLOOR, RELATIVE, SIZE, TURN, Work
+from neurodyn.kernels.flows.steppers import CENTRE, FLOOR, RELATIVE, SINKS, SIZE, TURN, Work
 from neurodyn.kernels.unrolling import Unrolled, unrolled
+from neurodyn.solvers.smallness import FLOORS, PLAIN
 
-_LEAST_ERROR = 1e-220  # of its size, in a state that keeps its sign; none is left so small
+_LEAST_ERROR = 1e-220  # of its size, in a state that is followed in proportion to itself
 _DEAR = 32  # states, from which an implicit step costs many explicit ones
 MOST_IMPLICIT = 256  # states; stiff trajectories of larger systems go to SciPy
 
@@ -50,7 +51,7 @@ class Driver:
     size: Array
     is_flow: bool = True
     angles: Angles = NO_ANGLES
-    signed: Array | bool = False  # the states that keep their sign
+    grades: Array | int = PLAIN
 
     @property
     def quick_method(self) -> int:
@@ -65,15 +66,16 @@ class Driver:
             set(self.form.codes.tolist()),
             method == kernel.IMPLICIT,
         )
-        m, measures = len(self.form.codes), np.zeros((n, 5))
+        m, measures = len(self.form.codes), np.zeros((n, 6))
         measures[:, CENTRE], measures[:, SIZE], measures[:, RELATIVE] = self.centre, self.size, 1
         measures[np.flatnonzero(self.angles.moved), RELATIVE] = 0
         measures[self.angles.places, TURN] = 2 * np.pi
-        measures[:, FLOOR] = np.where(self.signed, _LEAST_ERROR * self.size, np.inf)
+        measures[:, FLOOR] = np.where(self.grades == PLAIN, np.inf, _LEAST_ERROR * self.size)
+        measures[:, SINKS] = np.nan_to_num(FLOORS[self.grades])
         heights = (n, n + m, 8 * n, 8 * m, 2 * m, n * n * implicit, 7 * len(taps))
         block, ends = simd.rows(sum(heights)), np.cumsum([0, *heights]).tolist()
         x, v, stages, drives, slopes, matrix, past = (block[a:b] for a, b in pairwise(ends))
-        depths = simd.rows(6 * n * bool(np.any(self.signed)))
+        depths = simd.rows(6 * n * bool(measures[:, SINKS].any()))
         return Work(
             x,
             v,

@@ -157,6 +157,16 @@ class Passage(Rule):
             states = self.across(states, begin, end)
         return states.reshape(x.shape)
 
+    def visited(self, x: Array) -> Array:
+        """The states on the way from x, as rows."""
+        path = [x[None]]
+        for begin, end in pairwise(self._breakpoints):
+            solver, extra = self.leg(begin, end)
+            batch = solver.launch(np.append(path[-1][-1], extra)[None])
+            steps = solver.advance(batch, end - begin, 1e-11, steps=20_000, record=True, task="")[1]
+            path.append(steps[0, :, : self.size])
+        return np.vstack(path)
+
 
 @dataclass(frozen=True, eq=False)
 class Iterates(Rule):

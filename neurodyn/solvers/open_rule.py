@@ -19,8 +19,9 @@ from neurodyn.kernels.flows.form import PackedForm
 from neurodyn.kernels.simd import LANES
 from neurodyn.solvers.compiled import Driver
 from neurodyn.solvers.driven import Legs
-from neurodyn.solvers.signs import keeps_sign
+from neurodyn.solvers.smallness import grades_of
 
+_ANY_TIMES = (0.377, 7.13, 113.9)
 _RULE_IN_C = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 
 
@@ -82,9 +83,9 @@ class OpenRule:
         return Legs(self.rule)
 
     @cached_property
-    def _signed(self) -> Array:
+    def _grades(self) -> Array:
         x = np.where(self.x == 0, 0.37 * self.size, self.x)
-        return keeps_sign(self.system.dynamics, 0.0, x) & self.system.is_flow
+        return grades_of(self.system.dynamics, _ANY_TIMES, x, self.size) * self.system.is_flow
 
     @contextmanager
     def leg(self, begin: float, end: float) -> Iterator[tuple[Driver, Array]]:
@@ -93,10 +94,10 @@ class OpenRule:
         reach = np.repeat([max(map(abs, source.extremes)) or 1.0 for source in self.rule.inputs], 2)
         centre = np.concatenate([self.centre, self.centre[self.sources], 0 * reach])
         size = np.concatenate([self.size, self.size[self.sources], reach])
-        signed = np.pad(self._signed, (0, len(self.sources) + len(reach)))
+        grades = np.pad(self._grades, (0, len(self.sources) + len(reach)))
         with _packed(rule) as packed:
             yield (
-                Driver(packed, centre, size, self.system.is_flow, self.system.circle, signed),
+                Driver(packed, centre, size, self.system.is_flow, self.system.circle, grades),
                 generators,
             )
 

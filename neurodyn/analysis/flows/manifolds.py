@@ -8,7 +8,7 @@ import numpy as np
 from neurodyn.core.checks import Array
 from neurodyn.core.systems.real import Flow
 from neurodyn.solvers.batch import BatchSolver
-from neurodyn.solvers.signs import keeps_sign
+from neurodyn.solvers.smallness import PLAIN, grades_of
 
 
 def exits(solver: BatchSolver, saddle: Array, distance: float) -> Array:
@@ -39,4 +39,6 @@ def invading(solver: BatchSolver, saddle: Array) -> Array:
     if not (solver.is_flow and crossed.any()):
         return np.zeros(len(saddle), dtype=bool)
     inside = one if one[crossed].sum() > 0 else other
-    return np.asarray(crossed & keeps_sign(solver.system.dynamics, 0.0, inside))
+    return np.asarray(
+        crossed & (grades_of(solver.system.dynamics, [0.0], inside, solver.scales.size) != PLAIN)
+    )

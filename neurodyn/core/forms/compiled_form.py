@@ -133,6 +133,19 @@ class Compiled:
         table = self._filled_in(x, u, n, n + 2 * m)
         return table[..., n + m :], table[..., :m]
 
+    def _chained(self, rows: Array) -> Array:
+        (n, m), out = self._counts, np.empty((len(rows), self.n, self.n))
+        space, reached = self._space(2 * m + n * n), np.zeros(n + m, bool)
+        values.differentiate(self.packed, rows, space, reached, out)
+        return out
+
+    def jacobians(self, x: Array, u: Array, scale: Array) -> Array:
+        """At each row of x."""
+        found = self._chained(self._rows(x, u))
+        for row in np.flatnonzero(np.isnan(found).any(axis=(1, 2))) if self.divides else ():
+            found[row] = self.jacobian(x[row], u, scale)
+        return found
+
     def jacobian(self, x: Array, u: Array, scale: Array) -> Array:
         """Close to a 0/0 the chain rule cancels to noise, so it is taken a little to either side."""
         (n, m), rows = self._counts, self._rows(x, u)
@@ -140,9 +153,7 @@ class Compiled:
             nudge = np.append(_WIDER_NUDGE * scale * _direction(self.n), np.zeros(n - self.n))
             rows = rows + np.outer([0, 1, -1], nudge)
             outputs = self.tabulated(rows, n, m).T
-        space = self._space(2 * m + n * n)
-        values.differentiate(self.packed, rows, space, np.zeros(n + m, bool))
-        found = space[2 * n + 4 * m :].reshape(n, n, LANES)[: self.n, : self.n]
+        found = self._chained(rows)
         if self.divides:
             below = np.abs(outputs[self.packed.partners[self.quotients] - n])
             here, ahead, behind = outputs[self.quotients].T
@@ -152,8 +163,8 @@ class Compiled:
                 vanishes
                 & (np.isnan(here) | (level & (np.abs(here - ahead) <= 0.1 * np.abs(ahead))))
             ):
-                return np.asarray(found[:, :, 1:3].mean(axis=2))
-        return np.array(found[:, :, 0])
+                return np.asarray(found[1:].mean(axis=0))
+        return np.asarray(found[0])
 
     def iterate(self, table: Array, turns: Array) -> int:
         return values.iterate(self.packed, table, turns, self._space())

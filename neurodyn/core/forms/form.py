@@ -226,6 +226,9 @@ class Form(Rule):
             differenced = super().jacobian(time, x, scale)
         return to_sparse(differenced) if self.is_sparse else differenced
 
+    def jacobians(self, time: float, x: Array, scale: Array) -> Array:
+        return self.compiled.jacobians(x, self.inputs_at(time), scale)
+
     def _chained(self, x: Array, u: Array) -> Matrix:
         a, b, c, d = self._matrices
         z, outputs = self.units(x, u)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from neurodyn.core.checks import Array, Matrix
 from neurodyn.core.errors import InputError
+from neurodyn.core.forms.blocks import to_dense
 from neurodyn.core.signals import Signal, Times
 
 
@@ -43,8 +44,13 @@ class Rule(ABC):
     def jacobian(self, time: float, x: Array, scale: Array) -> Matrix:
         """At one state, by central differences at a share of `scale`."""
         nudge = 1e-6 * scale + 1e-9 * np.abs(x)
-        ahead, behind = self(time, x + np.diag(nudge)), self(time, x - np.diag(nudge))
-        return differences(ahead, self(time, x), behind).T / nudge
+        values = self(time, np.vstack([x, x + np.diag(nudge), x - np.diag(nudge)]))
+        ahead, behind = np.split(values[1:], 2)
+        return differences(ahead, values[0], behind).T / nudge
+
+    def jacobians(self, time: float, x: Array, scale: Array) -> Array:
+        """At each row of x."""
+        return np.array([to_dense(self.jacobian(time, row, scale)) for row in x])
 
     def read(self, time: Times, x: Array) -> Array:
         """The system's signals."""

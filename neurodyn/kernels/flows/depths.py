@@ -7,10 +7,10 @@ ratios. So the rule is shown larger ones, and each one's depth is the log of how
 import math
 
 from neurodyn.kernels.compiler import Array, inline, kernel, part
-from neurodyn.kernels.flows.steppers import FLOOR, SIZE, Work
+from neurodyn.kernels.flows.steppers import SINKS, SIZE, Work
 from neurodyn.kernels.simd import LANES, if_less, lane_sum, load, magnitude, spread
 
-_LEAST = 1e-280  # below this, a number is a code for a state that has none of its own
+_LEAST = 1e-280  # the numbers from here down to its half are codes for all smaller states
 _SMALL = 1e-60  # of its size, below which a state may be lifted or lift others
 _TOP, _BOTTOM = math.log(1e-80), math.log(1e-200)  # of the levels to which states are lifted
 _GAP = math.log(1e20)  # between levels, beyond which the lower state does not act on the higher
@@ -20,13 +20,14 @@ _DRIFT = 1e4  # by which a small state changes before all are lifted anew
 @kernel
 def level_of(x: float) -> float:
     """log |x|, or what the code x stands for."""
-    return math.log(abs(x)) if abs(x) >= _LEAST else math.log(_LEAST) + 1 - _LEAST / abs(x)
+    share = 2 * abs(x) / _LEAST - 1
+    return math.log(_LEAST) + 1 - 1 / share if 0 < share < 1 else math.log(abs(x))
 
 
 @kernel
 def value_at(level: float) -> float:
     below = math.log(_LEAST) - level
-    return math.exp(level) if below <= 0 else _LEAST / (1 + below)
+    return math.exp(level) if below <= 0 else _LEAST / 2 * (1 + 1 / (1 + min(below, 1e12)))
 
 
 @kernel
@@ -46,26 +47,38 @@ def lift(levels: Array, lifted: Array) -> None:
             lifted[i] = raised if levels[i] == level else lifted[i]
 
 
+@inline
+def _small(work: Work, i: int) -> float:
+    """Below this, state i may be lifted."""
+    floor: float = work.measures[i, SINKS]
+    small: float = (_SMALL if 0 < floor < _SMALL else 1e3 * floor) * work.measures[i, SIZE]
+    return small
+
+
 @part
 def _lift_lane(work: Work, x: Array, depths: Array, lane: int) -> None:
     """`depths` has n rows of depths, and then n each of the least and most that a state may become."""
-    n, own, any_small = len(work.x), work.measures, False
+    n, own, any_deep = len(work.x), work.measures, False
     levels, lifted = work.levels[0], work.levels[1]
     for i in range(n):
-        small = abs(x[i, lane]) < _SMALL * own[i, SIZE] or depths[i, lane] > 0
         levels[i] = -math.inf
-        if small and own[i, FLOOR] < math.inf:
+        if abs(x[i, lane]) >= _small(work, i):
+            depths[i, lane] = 0.0  # if it was lifted, something has fed it
+        elif own[i, SINKS] < _SMALL:
             levels[i] = level_of(x[i, lane]) - math.log(own[i, SIZE]) - depths[i, lane]
-            any_small = True
-    if any_small:
+            any_deep = True
+    if any_deep:
         lift(levels, lifted)
     for i in range(n):
-        least, most = _SMALL * own[i, SIZE] * (own[i, FLOOR] < math.inf), math.inf
+        least, most, drift = _small(work, i), math.inf, _DRIFT
+        if own[i, SINKS] > _SMALL and 0 < abs(x[i, lane]) < least:  # just clear of its rounding
+            levels[i] = level_of(x[i, lane]) - math.log(own[i, SIZE]) - depths[i, lane]
+            lifted[i], drift = max(levels[i], math.log(own[i, SINKS])), 2.0
         if levels[i] > -math.inf:
             depths[i, lane] = max(lifted[i] - levels[i], 0.0)
             x[i, lane] = math.copysign(own[i, SIZE] * math.exp(lifted[i]), x[i, lane])
         if abs(x[i, lane]) < least:
-            least, most = abs(x[i, lane]) / _DRIFT, abs(x[i, lane]) * _DRIFT
+            least, most = abs(x[i, lane]) / drift, abs(x[i, lane]) * drift
         depths[n + i, lane], depths[2 * n + i, lane] = least, most
 
 
@@ -114,7 +127,7 @@ def depth_of(work: Work, i: int, lane: int) -> float:
 
 @kernel
 def lowered(x: float, depth: float) -> float:
-    return math.copysign(value_at(level_of(x) - depth), x) if depth else x
+    return math.copysign(value_at(level_of(x) - depth), x) if depth and x else x
 
 
 @inline
@@ -128,5 +141,5 @@ def lifted_past(work: Work, i: int, lane: int, x: float, depth: float) -> float:
     now = depth_of(work, i, lane)
     if now == depth:
         return x
-    most = max(math.log(_SMALL * work.measures[i, SIZE]), level_of(x) - depth)
+    most = max(math.log(_small(work, i) / 100), level_of(x) - depth)
     return math.copysign(math.exp(min(level_of(x) - depth + now, most)), x)

@@ -106,9 +106,10 @@ _RODAS_BULGES = _on_stage_states(np.cumsum(_RODAS_DENSE, axis=0), _RODAS_STAGES)
 
 
 # The columns of `Work.measures`. RELATIVE is 0 for an angle, which is never far from its centre, and
-# else 1. TURN is what a map takes off an angle to wrap it. A state that keeps its sign is followed
-# in proportion to itself, and has a FLOOR under its error. That of the others is infinite.
-CENTRE, SIZE, RELATIVE, TURN, FLOOR = range(5)
+# else 1. TURN is what a map takes off an angle to wrap it. A state that is followed in proportion
+# to itself has a FLOOR under its error, and that of the others is infinite. One is lifted once it
+# SINKS to that share of its size, unless that is 0.
+CENTRE, SIZE, RELATIVE, TURN, FLOOR, SINKS = range(6)
 _OWN_SHARE = 30.0  # times a state that keeps its sign, which its error is measured against
 NODES = _STAGES.sum(axis=1)  # the shares of a step at which the explicit stages are taken
 
@@ -125,7 +126,7 @@ class Work(NamedTuple):
     past: Array  # 7q rows: the q states from `first_tap` on at each stage, which are delayed ones
     reached: Array  # n + m flags
     measures: Array  # a row for each state
-    depths: Array  # 3n rows of LANES columns if some state keeps its sign, else none
+    depths: Array  # 3n rows of LANES columns if some state sinks, else none
     spare_depths: Array  # for the starts that wait for a lane
     levels: Array  # 2 rows of n columns
     first_tap: int

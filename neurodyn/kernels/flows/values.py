@@ -5,7 +5,7 @@
 
 import math
 
-from neurodyn.kernels.compiler import Array, inline, kernel
+from neurodyn.kernels.compiler import Array, inline, kernel, part
 from neurodyn.kernels.flows.form import PackedForm, evaluate, jacobian, store_slopes
 from neurodyn.kernels.simd import LANES, load
 
@@ -32,8 +32,8 @@ def tabulate(system: PackedForm, states: Array, space: Array, first: int, out: A
                 out[row + lane, i] = space[first + i, lane]
 
 
-@kernel
-def differentiate(system: PackedForm, states: Array, space: Array, reached: Array) -> None:
+@part
+def _differentiate(system: PackedForm, states: Array, space: Array, reached: Array) -> None:
     """Write the Jacobians at up to LANES states by rows, after the first 2n + 4m rows of `space`."""
     n, m = len(system.rate.offset), len(system.codes)
     v, _, drives = _evaluated(system, states, space)
@@ -41,6 +41,20 @@ def differentiate(system: PackedForm, states: Array, space: Array, reached: Arra
     for k in range(m):
         store_slopes(system, v, k, load(drives, k), slopes)
     jacobian(system, slopes, v, reached, space[2 * n + 4 * m :])
+
+
+@kernel
+def differentiate(
+    system: PackedForm, states: Array, space: Array, reached: Array, out: Array
+) -> None:
+    """Write the Jacobian at each state to `out`, as many of its rows and columns as fit."""
+    n, m = len(system.rate.offset), len(system.codes)
+    for row in range(0, len(states), LANES):
+        _differentiate(system, states[row:], space, reached)
+        for lane in range(min(LANES, len(states) - row)):
+            for i in range(out.shape[1]):
+                for j in range(out.shape[2]):
+                    out[row + lane, i, j] = space[2 * n + 4 * m + i * n + j, lane]
 
 
 @kernel

@@ -21,11 +21,13 @@ from neurodyn.solvers.single.integrate import (
     MOST_STEPS,
     TOLERANCE,
     Runaway,
+    grades_within,
     longest_step,
     run_breakpoints,
     steps,
 )
 from neurodyn.solvers.single.pace import Pace
+from neurodyn.solvers.smallness import RELATIVE
 
 MOST_LAPS = 100_000  # delays in one run
 
@@ -108,7 +110,14 @@ def by_steps(flow: Flow, start: Array, wanted: Array, size: Array) -> Array:
             progress.get()("Integrating", begin / until)
             if end - begin > 1e-13 * end:
                 longest = longest_step(flow.inputs, begin, end)
-                for step in steps(plain, x, begin, end, size, longest=longest, watch=watch):
+                grades = grades_within(plain, x, begin, end, size) * (watch is None)
+                # A state that its own past feeds is small only for as long as that is.
+                grades = np.maximum(
+                    grades, grades_within(flow, x, begin, end, size).clip(max=RELATIVE)
+                )
+                for step in steps(
+                    plain, x, begin, end, size, longest=longest, watch=watch, grades=grades
+                ):
                     pace.step(step.time, step.state)
                     past.ends.append(step.time)
                     past.paths.append(step.path())

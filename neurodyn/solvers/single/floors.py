@@ -4,29 +4,41 @@ Past its floor a state's coordinate goes on as a logarithm, floor·(1 + log(x/fl
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from neurodyn.core.checks import Array, Matrix
-from neurodyn.core.forms.blocks import scale_rows
+from neurodyn.core.forms.blocks import to_dense, to_sparse
 from neurodyn.core.systems.real import Flow
-from neurodyn.solvers.signs import TINY
+from neurodyn.solvers.smallness import FLOORS, LIFTED, PLAIN
 
 _DEEPEST = 1e20  # floors beyond zero, past which a state has changed its sign after all
+_LEAST = 1e-270  # of its size, down to which a state that cannot be lifted is followed
+_NEGLIGIBLE = 1e-12  # of another state, each as a share of its size
 _HEAD_START = 1e-12  # of the others, for a state that begins at zero and is fed by them
 
 
 @dataclass(frozen=True, eq=False)
 class Floors:
-    floors: Array  # with the signs of their states, and NaN for those that keep none
+    grades: Array
+    sizes: Array  # with the signs of their states
+
+    @cached_property
+    def floors(self) -> Array:
+        return np.asarray(FLOORS[self.grades] * self.sizes)
+
+    def yardsticks(self, y: Array, plain: Array) -> Array:
+        """What errors at y are measured against, given that for the plain states."""
+        least = np.nan_to_num(FLOORS[self.grades], nan=_LEAST) * np.abs(self.sizes)
+        return np.where(self.grades == PLAIN, plain, np.abs(y) + least)
 
     def _sunk(self, y: Array) -> Array:
         shares = y / self.floors
         return np.asarray((shares < 1) & (shares > -_DEEPEST))
 
     def coordinates(self, x: Array) -> Array:
-        signed = ~np.isnan(self.floors)
+        signed = self.grades != PLAIN
         if (empty := signed & (x == 0)).any():
             x = np.where(empty, _HEAD_START * np.abs(x[signed & ~empty]).min(initial=1.0), x)
         if not (sunk := self._sunk(x)).any():
@@ -53,8 +65,10 @@ class Floors:
         from neurodyn.kernels.flows.depths import lift
 
         shares, lifted = y / self.floors, np.empty(len(y))
-        lift(np.where(sunk, shares - 1, np.log(np.abs(shares))) + np.log(TINY), lifted)
-        slopes = np.where(sunk, np.exp(lifted) / TINY, 1.0)
+        is_deep, floor = self.grades == LIFTED, np.log(FLOORS[LIFTED])
+        levels = np.where(sunk, shares - 1, np.log(np.abs(shares))) + floor
+        lift(np.where(is_deep, levels, -np.inf), lifted)
+        slopes = np.where(sunk & is_deep, np.exp(lifted - floor), 1.0)
         return np.where(sunk, slopes * self.floors, y), slopes
 
     def rates(self, flow: Flow, time: float, y: Array) -> Array:
@@ -64,9 +78,14 @@ class Floors:
         return np.asarray(flow(time, x) / slopes)
 
     def jacobian(self, flow: Flow, time: float, y: Array, size: Array) -> Matrix:
-        if not (sunk := self._sunk(y)).any():
-            return flow.jacobian(time, y, size)
-        x, slopes = self._lifted(y, sunk)
+        """Without what a tiny state does to far larger ones. As a pivot, that would drown it in their rounding."""
+        x, slopes = self._lifted(y, sunk) if (sunk := self._sunk(y)).any() else (y, np.ones(len(y)))
         jacobian = flow.jacobian(time, x, np.where(sunk, np.abs(x), size))
-        growth = sparse.diags_array(np.where(sunk, flow(time, x) / x, 0.0))
-        return scale_rows(scale_rows(jacobian.T, slopes).T, 1 / slopes) - growth
+        shares = self.yardsticks(y, size) / size
+        if shares.min() > _NEGLIGIBLE and not sunk.any():
+            return jacobian
+        own = (
+            to_dense(jacobian) * (shares > _NEGLIGIBLE * shares[:, None]) * slopes / slopes[:, None]
+        )
+        own[sunk, sunk] -= flow(time, x)[sunk] / x[sunk]
+        return to_sparse(own) if flow.dynamics.is_sparse else own

@@ -19,10 +19,10 @@ from neurodyn.core.signals import Clock, Signal, Sine, breakpoints_between
 from neurodyn.core.systems.real import PYTHON_READINGS, Flow, RealSystem
 from neurodyn.core.systems.scales import bend_scales
 from neurodyn.core.systems.state_text import outside_domain
-from neurodyn.solvers.signs import TINY, keeps_sign
 from neurodyn.solvers.single.bends import BendWatch, needs_watching
 from neurodyn.solvers.single.floors import Floors
 from neurodyn.solvers.single.pace import Pace
+from neurodyn.solvers.smallness import PLAIN, grades_of
 
 TOLERANCE = 1e-10  # per step, which keeps a thousand oscillations within about 1e-6
 MOST_STEPS = 3_000_000
@@ -100,11 +100,13 @@ class _Interval:
         margin = min(4 * np.spacing(self.end), span / 2)  # read the inputs on this side of each end
         return float(min(max(self.begin + share * span, self.begin + margin), self.end - margin))
 
+    def yardsticks(self, y: Array, plain: Array) -> Array:
+        return self.floors.yardsticks(y, plain) if self.floors else plain
+
     def launch(
         self, method: type[OdeSolver], share: float, y: Array, stop: float = 1.0
     ) -> OdeSolver:
         flow, origin, size, span = self.flow, self.origin, self.size, self.end - self.begin
-        signed = ~np.isnan(self.floors.floors) if self.floors else np.zeros(len(y), dtype=bool)
         rule = partial(self.floors.rates, flow) if self.floors else flow
         slopes = partial(self.floors.jacobian, flow) if self.floors else flow.jacobian
 
@@ -119,16 +121,16 @@ class _Interval:
         with np.errstate(all="ignore"):
             fastest = abs(jacobian(share, y)).sum(axis=1).max()
             if self.floors and not share:  # such a state may be fed far quicker than it decays
-                own = rule(self.clock(0), y + origin) / (np.abs(y) + TINY * size)
-                fastest = max(fastest, 1e3 * span * np.abs(own[signed]).max())
+                own = rule(self.clock(0), y + origin) / self.yardsticks(y, size + np.inf)
+                fastest = max(fastest, 1e3 * span * np.abs(own).max())
             return method(
                 lambda s, y: span * rule(self.clock(s), y + origin),
                 share,
                 y,
                 stop,
                 rtol=rtol,
-                atol=rtol * np.where(signed, TINY * size, size + rounding),
-                jac=jacobian if flow.form else None,
+                atol=rtol * self.yardsticks(0 * y, size + rounding),
+                jac=jacobian if flow.form or self.floors else None,
                 max_step=self.longest / span,
                 first_step=min(1e-3 / max(fastest, 1), stop - share, self.longest / span),
             )
@@ -141,7 +143,7 @@ class _Interval:
                 f"The state chatters across a jump of sign or step at t = {self.clock(solver.t):g}; "
                 "use tanh or unipolar with a high gain instead."
             )
-        scale = self.size + np.abs(solver.y + self.origin)
+        scale = self.yardsticks(solver.y, self.size + np.abs(solver.y + self.origin))
         moved, last = (np.abs((solver.y - y) / scale).max() for y in (checked[1], before))
         idle = moved <= 1e-5 or _WINDOW * last / 2 < moved < 0.1  # no move, or a straight line
         return bool(solver.t == checked[0] or (to_go > 10 * _WINDOW and idle))
@@ -177,13 +179,9 @@ def _fails(solver: OdeSolver) -> bool:
     return bool(solver.status == "failed" or not np.abs(solver.y).max() < 1e200)
 
 
-def _signed(flow: Flow, x: Array, begin: float, end: float) -> Array:
-    """The states that keep their sign, as far as a few times in the interval show."""
-    signed = keeps_sign(flow.dynamics, begin + 1e-9 * (end - begin), x)
-    for share in (0.9999, 0.5, 0.31, 0.77) if flow.inputs or not flow.form else ():
-        if signed.any():
-            signed &= keeps_sign(flow.dynamics, begin + share * (end - begin), x)
-    return signed
+def grades_within(flow: Flow, x: Array, begin: float, end: float, size: Array) -> Array:
+    shares = (1e-9, 0.9999, 0.53, 0.31, 0.77) if flow.inputs or not flow.form else (0.0,)
+    return grades_of(flow.dynamics, (begin + share * (end - begin) for share in shares), x, size)
 
 
 def _check_start(interval: _Interval, x: Array) -> None:
@@ -204,6 +202,7 @@ def steps(
     tolerance: float = TOLERANCE,
     longest: float = np.inf,
     watch: BendWatch | None = None,
+    grades: Array | None = None,
 ) -> Iterator[SolverStep]:
     """Step across an interval in which the inputs are smooth.
 
@@ -212,16 +211,16 @@ def steps(
     that passes over a unit's bend is taken again, to end where the bend shows. A form is watched
     for that unless another `watch` is given.
     """
-    signed = np.zeros(len(x), bool) if watch else _signed(flow, x, begin, end)
-    origin = np.where((np.abs(x) > 100 * size) & ~signed, x, 0.0)
-    floors = Floors(np.where(signed, np.where(x < 0, -TINY, TINY) * size, np.nan))
+    grades = grades_within(flow, x, begin, end, size) if grades is None else grades
+    origin = np.where((np.abs(x) > 100 * size) & (grades == PLAIN), x, 0.0)
+    floors = Floors(grades, np.where(x < 0, -1, 1) * size.clip(1e-30))
     interval = _Interval(
         flow,
         begin,
         end,
         origin=origin,
         size=size,
-        floors=floors if signed.any() else None,
+        floors=floors if grades.any() else None,
         tolerance=tolerance,
         longest=min(longest, longest_step(flow.inputs, begin, end), _within_a_turn(flow, begin, x)),
     )

@@ -57,8 +57,8 @@ def test_a_delayed_ratio_of_two_dying_populations_stays_true():
 @pytest.mark.slow
 def test_a_start_far_below_the_floor_takes_its_time():
     model = nd.Equations("x' = x*(1 - x)", bounds=[0, 1])
-    half = 200 * np.log(10)
-    assert nd.simulate(model, [1e-200], times=[half])["x"] == pytest.approx(0.5, abs=1e-5)
+    half = 300 * np.log(10)
+    assert nd.simulate(model, [1e-300], times=[half])["x"] == pytest.approx(0.5, abs=1e-5)
 
 
 def test_depth_is_kept_across_the_edges_of_an_input():
@@ -119,3 +119,49 @@ def test_a_cycle_that_waits_beside_a_saddle_is_no_loop_of_saddles():
     rises = run.times[1:][(run["x"][:-1] < 1) & (run["x"][1:] >= 1)]
     assert run.verdict == "cycle"
     assert run.period == pytest.approx(np.diff(rises).mean(), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("text", "start", "time", "expected"),
+    [
+        (
+            "x' = -0.1*x*log(x) - 30*(t < 50)*x",
+            1,
+            100,
+            np.exp(-300 * (1 - np.exp(-5)) * np.exp(-5)),
+        ),
+        ("x' = -3*sin(pi*t/100)*min(x, 2)", 0.5, 200, 0.5),
+        ("x' = -3*sin(pi*t/100)*(1 - exp(-x))", 0.5, 200, 0.5),
+        (
+            "x' = (t - 12)*x + 1e-30",
+            1e-30,
+            24,
+            1e-30 * np.exp(0) + 1e-30 * np.exp(72) * np.sqrt(2 * np.pi),
+        ),
+    ],
+)
+def test_rates_that_are_not_quite_in_proportion(text, start, time, expected):
+    model = nd.Equations(text, bounds=[0, 1])
+    assert states(model, [start], np.array([0.0, time]))[-1] == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_batch_follows_a_state_that_its_formula_rounds_away():
+    model = nd.Equations("x' = m*(1 - exp(-x))\nm' = 1", bounds={"x": [0, 1], "m": [-20, 20]})
+    solver = prepare(model.system()).solver
+    assert solver.ends(np.array([[0.5, -20.0]]), 40, 1e-8)[0, 0] == pytest.approx(0.5, rel=1e-4)
+
+
+def test_an_oscillation_returns_as_late_as_it_died_early():
+    model = nd.Equations("x' = m*x - y\ny' = m*y + x\nm' = 0.04")
+    end = states(model, [0.1, 0, -2], np.array([0.0, 100]))[-1]
+    assert np.hypot(*end[:2]) == pytest.approx(0.1, rel=1e-5)
+
+
+def test_a_closed_epidemic_stays_bounded():
+    model = nd.Equations(
+        "S = 1 - E - I - R\nE' = 400*S*I - 45.02*E\nI' = 45*E - 73.02*I\nR' = 73*I - 0.02*R",
+        bounds=[0, 0.3],
+    )
+    [endemic] = nd.basins(model, samples=20).attractors
+    assert endemic.fraction == 1
+    assert 1 - endemic.states.sum() == pytest.approx(45.02 * 73.02 / (400 * 45))

@@ -18,7 +18,7 @@ from neurodyn.core.checks import Array
 from neurodyn.core.systems.real import RealSystem
 from neurodyn.solvers import newton, stability
 from neurodyn.solvers.batch import BatchSolver
-from neurodyn.solvers.signs import TINY
+from neurodyn.solvers.smallness import FLOORS, LIFTED
 
 _THIN = 1e-4  # a share of the starts that any true boundary may catch
 _NUDGE = 1e-3  # in scales
@@ -139,7 +139,7 @@ def _ending_on_singular(survey: Survey, singular: InvariantSet, own: Array) -> A
     """Such a point attracts the runs that stay on it, for as long as their states can be told from zero."""
     solver, states = survey.solver, survey.starts[own]
     stay, going = np.ones(len(own), dtype=bool), np.arange(len(own))
-    least = np.where(states == 0, -1, 1e6 * TINY * solver.scales.size)
+    least = np.where(states == 0, -1, 1e6 * FLOORS[LIFTED] * solver.scales.size)
     for look in range(_LOOKS):
         states = solver.ends(states, _STAY * solver.scales.slow, 1e-6)
         if look * _STAY >= _APPROACH:
