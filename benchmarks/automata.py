@@ -1,4 +1,4 @@
-"""Exhaustive landscapes beside BoolNet."""
+"""Exhaustive landscapes, and the short attractors of large networks, beside BoolNet."""
 
 import shutil
 import subprocess
@@ -13,21 +13,30 @@ import numpy as np
 
 import neurodyn as nd
 from benchmarks.harness import Missing, Timed, race, timed
+from neurodyn.analysis.automata.listing import Listing
 from neurodyn.core.checks import Array
 from neurodyn.core.resources import thread_count
 
-# Each row of the file is a gene: its five inputs, then its truth table.
+# Each row of the file is a gene: its inputs, then its truth table.
 BOOLNET = """
 suppressMessages(library(BoolNet))
 rows <- as.matrix(read.table(commandArgs(TRUE)[1]))
+k <- as.integer(commandArgs(TRUE)[2])
 genes <- paste0("g", seq_len(nrow(rows)))
-gene <- function(i) list(input = as.integer(rows[i, 1:5]), func = as.integer(rows[i, -(1:5)]),
+gene <- function(i) list(input = as.integer(rows[i, 1:k]), func = as.integer(rows[i, -(1:k)]),
                          expression = "")
 net <- structure(class = "BooleanNetwork", list(
   interactions = setNames(lapply(seq_along(genes), gene), genes),
   genes = genes, fixed = setNames(rep(-1, length(genes)), genes)))
+"""
+EXHAUSTIVE = """
 seconds <- system.time(found <- getAttractors(net, returnTable = FALSE))[["elapsed"]]
 cat(seconds, sapply(found$attractors, function(a) a$basinSize))
+"""
+SAT_SEARCH = """
+search <- function() getAttractors(net, method = "sat.restricted", maxAttractorLength = 4)
+seconds <- system.time(found <- tryCatch(search(), error = function(e) NULL))[["elapsed"]]
+cat(seconds, unlist(sapply(found$attractors, function(a) ncol(a$involvedStates))))
 """
 
 
@@ -38,16 +47,16 @@ def five_inputs(n: int) -> Array:
     return weights
 
 
-def boolnet(weights: Array) -> Timed:
-    inputs = np.array(list(product((-1, 1), repeat=5)))
+def boolnet(weights: Array, job: str = EXHAUSTIVE) -> Timed:
+    inputs = np.array(list(product((-1, 1), repeat=np.count_nonzero(weights[0]))))
     rows = [[*(np.flatnonzero(row) + 1), *(inputs @ row[row != 0] > 0)] for row in weights]
     with tempfile.TemporaryDirectory() as folder:
         np.savetxt(table := Path(folder, "genes.txt"), rows, "%d")
-        (script := Path(folder, "job.R")).write_text(BOOLNET)
-        command = ["Rscript", script, table]
+        (script := Path(folder, "job.R")).write_text(BOOLNET + job)
+        command = ["Rscript", script, table, str(inputs.shape[1])]
         done = shutil.which("Rscript") and subprocess.run(command, capture_output=True, text=True)
     if not done or done.returncode:
-        raise Missing("BoolNet; put the Rscript of conda-forge's r-boolnet on PATH")
+        raise Missing("BoolNet; install Debian's r-cran-boolnet or conda-forge's r-boolnet")
     seconds, *sizes = done.stdout.split()
     return Timed(float(seconds), sorted(map(int, sizes), reverse=True))
 
@@ -66,6 +75,37 @@ def landscape(n: int) -> None:
         partial(boolnet, weights),
         compare,
         target=50,
+        rounds=3,
+    )
+
+
+def three_inputs(n: int, seed: int) -> Array:
+    """Weights of ±1, as in a gene network. An odd number of them leaves no tie."""
+    rng, weights = np.random.default_rng([n, seed]), np.zeros((n, n))
+    for row in weights:
+        row[rng.choice(n, 3, replace=False)] = rng.choice([-1, 1], 3)
+    return weights
+
+
+def short_attractors(n: int) -> None:
+    """Five networks in turn."""
+    nets = [three_inputs(n, seed) for seed in range(5)]
+
+    def peer() -> Timed:
+        each = [boolnet(weights, SAT_SEARCH) for weights in nets]
+        return Timed(sum(one.seconds for one in each), [one.answer[::-1] for one in each])
+
+    def compare(ours: list[Listing], periods: list[list[int]]) -> str:
+        assert [found.periods.tolist() for found in ours] == periods
+        return f"the periods of {sum(map(len, periods))} attractors equal"
+
+    race(
+        f"Attractors up to period 4, five nets of {n} neurons",
+        lambda: [nd.attractors(nd.Automaton(weights)) for weights in nets],
+        "BoolNet",
+        peer,
+        compare,
+        target=2,
         rounds=3,
     )
 
@@ -102,6 +142,7 @@ def dense_landscape(n: int, biased: bool) -> None:
 
 
 JOBS = {
+    **{f"attractors{n}": partial(short_attractors, n) for n in (50, 100, 200)},
     "landscape24": partial(landscape, 24),
     "landscape26": partial(landscape, 26),
     "landscape28": partial(dense_landscape, 28, False),

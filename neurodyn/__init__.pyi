@@ -1,5 +1,6 @@
 from .analysis.attractors import Attractor as Attractor
 from .analysis.attractors import Outcome as Outcome
+from .analysis.automata.listing import attractors as attractors
 from .analysis.automata.truth_table import truth_table as truth_table
 from .analysis.basin_result import Basins as Basins
 from .analysis.basins import basins as basins

@@ -157,6 +157,7 @@ ANALYSES = {
     "response": ({"frequencies": np.array([1.0, 100.0])}, ["resistor_network", "circuit"]),
     "codes": ({"source": "V1", "bits": ["out"], "values": np.array([0.0, 1.0])}, ["circuit"]),
     "basins": ({"samples": 6}, AUTOMATA + REAL),
+    "attractors": ({}, AUTOMATA),
     "equilibria": ({"samples": 5}, STEADY),
     "lyapunov": ({"until": 20}, REAL),
     "poincare": ({"until": 20}, REAL),
@@ -171,7 +172,7 @@ ANALYSES = {
         {"parts": {"R*": "5%"}, "trials": 20, "require": [{"oscillation": False}]},
         CIRCUITS,
     ),
-    "bifurcation": ({"points": 2}, [name for name in VARIED if name in STEADY]),
+    "bifurcation": ({"points": 2}, [name for name in VARIED if name in REAL]),
     "sweep": ({"measure": nd.simulate}, list(VARIED)),
 }
 

@@ -15,6 +15,15 @@ from neurodyn.core.wording import counted
 
 KINDS = ("fixed_point", "cycle", "closed_set", "torus", "chaotic", "continuum", "heteroclinic")
 FIXED_POINT, CYCLE, CLOSED_SET, TORUS, CHAOTIC, CONTINUUM, HETEROCLINIC = range(len(KINDS))
+NOUNS = (
+    ("fixed point", "fixed points"),
+    ("cycle", "cycles"),
+    ("closed set", "closed sets"),
+    ("torus", "tori"),
+    ("chaotic attractor", "chaotic attractors"),
+    ("continuum of equilibria", "continua of equilibria"),
+    ("heteroclinic loop", "heteroclinic loops"),
+)
 
 
 class Outcome(IntEnum):

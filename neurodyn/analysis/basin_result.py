@@ -1,14 +1,21 @@
 """The result of a basin analysis."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.special import entr
 
-from neurodyn.analysis.attractors import CYCLE, KINDS, Attractors, Outcome, confidence_interval
+from neurodyn.analysis.attractors import (
+    CYCLE,
+    KINDS,
+    NOUNS,
+    Attractors,
+    Outcome,
+    confidence_interval,
+)
 from neurodyn.core.checks import Array
 from neurodyn.core.model import System
 from neurodyn.core.results import LONGEST_LIST, Columns, Deferred, Result, Summary
@@ -17,17 +24,6 @@ from neurodyn.core.systems.state_text import state_text, state_texts
 from neurodyn.core.wording import counted, duration, listed, measured, percent
 from neurodyn.solvers.automata.markov import Chain
 from neurodyn.solvers.batch import BatchSolver
-
-_NOUNS = (
-    ("fixed point", "fixed points"),
-    ("cycle", "cycles"),
-    ("closed set", "closed sets"),
-    ("torus", "tori"),
-    ("chaotic attractor", "chaotic attractors"),
-    ("continuum of equilibria", "continua of equilibria"),
-    ("heteroclinic loop", "heteroclinic loops"),
-)
-
 
 _TABLE_ROWS = 10
 
@@ -76,6 +72,9 @@ class Basins(Result):
     reasons: Counter[str] = field(default_factory=Counter)  # why starts are undecided
     beyond: list[Beyond] | None = None  # if the bounds are a guess
     sensitive: float = 0.0  # the share of starts whose label depends on their last digits
+    unreached: Array | None = None  # all the fixed points that no sampled start ended on, if known
+    unreached_names: Sequence[str] = ()  # of the first of those, if the model has names for them
+    free: "Basins | None" = None  # of the neurons that are not held, whose states `labels` count
 
     def finish(self) -> None:
         super().finish()
@@ -122,7 +121,7 @@ class Basins(Result):
             "grid": counted(self.attractors.total, "start") + " on a grid",
             "starts": counted(self.attractors.total, "given start"),
         }[self.method]
-        tally = zip(self._tally, _NOUNS, strict=True)
+        tally = zip(self._tally, NOUNS, strict=True)
         kinds = listed(counted(n, *nouns) for n, nouns in tally if n)
         return f"{starts} led to {kinds or 'no attractor'}."
 
@@ -136,7 +135,7 @@ class Basins(Result):
             return f"A{index + 1}: cycle, period {period}"
         if found.kind == "fixed_point":
             return f"A{index + 1}: {self._label(index)}"
-        return f"A{index + 1}: {_NOUNS[KINDS.index(found.kind)][0]}"
+        return f"A{index + 1}: {NOUNS[KINDS.index(found.kind)][0]}"
 
     @property
     def _scale(self) -> Array | float:
@@ -165,7 +164,7 @@ class Basins(Result):
         for found in self.beyond or ():
             fate = "diverges" if found.outcome == "diverged" else "is undecided"
             if found.state is not None:
-                noun = _NOUNS[KINDS.index(found.outcome)][0]
+                noun = NOUNS[KINDS.index(found.outcome)][0]
                 fate = f"reaches another {noun}, at {state_text(self.system, found.state)}"
             start = state_text(self.system, found.start, digits=2)
             said.append(f"Beyond them, a start from about {start} {fate}.")
@@ -195,11 +194,22 @@ class Basins(Result):
     def _text(self, state: Array) -> str:
         return state_text(self.system, state, self._scale)
 
+    def _of_unreached(self) -> list[str]:
+        if self.unreached is None or not len(self.unreached):
+            return (
+                []
+                if self.unreached is None
+                else ["It is proven that there is no other fixed point."]
+            )
+        names = self.unreached_names or state_texts(self.system, self.unreached[:3])
+        some = "such as " * (len(self.unreached) > 3) + listed(names[:3])
+        return [f"No start reached {counted(len(self.unreached), 'further fixed point')}: {some}."]
+
     def findings(self) -> list[str]:
         said, unit = [self._opening()], self.system.time_unit
         if len(self.attractors):
             first = self.attractors[0]
-            what = f"the {_NOUNS[KINDS.index(first.kind)][0]} "
+            what = f"the {NOUNS[KINDS.index(first.kind)][0]} "
             what += f"of period {measured(first.period, unit, 6)} " if first.period else ""
             what += ("" if len(first.states) == 1 else "through ") + self._label(0)
             said.append(f"{percent(first.fraction)} of the starts end in {what}.")
@@ -225,6 +235,7 @@ class Basins(Result):
         if self.attractors.sampled and len(self.attractors):
             missed = confidence_interval(0, self.attractors.total)[1]
             said.append(f"A basin smaller than about {percent(missed)} may have been missed.")
+        said += self._of_unreached()
         if self.boundary:
             said.append(
                 f"{counted(self.boundary, 'start')} ended on an unstable set between basins."
@@ -268,6 +279,8 @@ class Basins(Result):
             "bounds": None if self.bounds is None else self.bounds[:shown],
             "transients": self.transients,
             "no_predecessor": self.unreachable,
+            "unreached_count": None if self.unreached is None else len(self.unreached),
+            "unreached": None if self.unreached is None else self.unreached[:LONGEST_LIST],
             "expected_settling_time": self.expected_settling_time,
             "beyond": None if self.beyond is None else [vars(found) for found in self.beyond],
             "sensitive": self.sensitive if self.solver else None,

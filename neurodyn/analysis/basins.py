@@ -109,4 +109,8 @@ def _named(model: Model, found: Basins) -> Basins:
         states, details = plain(index)
         return states, {**details, **model.identify(states)}
 
-    return replace(found, attractors=replace(found.attractors, describe=describe))
+    unreached = () if found.unreached is None else found.unreached[:3]
+    names = list(filter(None, (model.identify(state[None]).get("name") for state in unreached)))
+    return replace(
+        found, attractors=replace(found.attractors, describe=describe), unreached_names=names
+    )

@@ -155,6 +155,7 @@ def attractor_states(found: Basins, ax: Axes) -> Axes:
 
 
 def views(found: Basins) -> dict[str, View]:
+    found = found.free or found
     automaton, settled = isinstance(found.system, Automaton), len(found.attractors) > 0
     mapped = found.labels is not None and (not automaton or found.method == "exhaustive")
     offers = {

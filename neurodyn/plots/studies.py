@@ -2,20 +2,17 @@
 
 import re
 from functools import partial
-from itertools import groupby
-from operator import itemgetter
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.patches import Patch
-from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
+from matplotlib.ticker import NullLocator
 
-from neurodyn.analysis.continuation.bifurcation import Bifurcations
 from neurodyn.core.checks import Array
 from neurodyn.core.wording import percent
 from neurodyn.plots import style
-from neurodyn.plots.style import INK, PALETTE, Look, View
+from neurodyn.plots.style import PALETTE, Look, View
 from neurodyn.studies.sweep.result import Sweep
 from neurodyn.studies.tolerance.yields import Yield
 
@@ -160,121 +157,6 @@ def sweep_views(result: Sweep) -> dict[str, View]:
         found[f"{key}_{len(found)}" if key in found else key] = View(
             f"{name} over the sweep.", partial(number, result, name)
         )
-    return found
-
-
-def _frame(result: Bifurcations, ax: Axes) -> int:
-    """Label the axes, and choose the state that shows most."""
-    system = result.parametrised.middle.system
-    states = np.vstack([np.zeros(system.size), *(b.states for b in result.branches)])[
-        1:, : len(system.given_names)
-    ]
-    swing = np.ptp(states, axis=0) if len(states) else np.zeros(1)
-    shown = 0
-    if swing.max() > 1e-6 * result.parametrised.scale.min():
-        shown = int(np.argmax(swing >= 0.9 * swing.max()))
-    elif result.cycles:
-        shown = int(np.argmax(result.cycles[0]["amplitude"]))
-    ax.set(
-        xlabel=style.literal(result.parameter),
-        ylabel=style.state_label(system, shown),
-    )
-    if result.parametrised.logarithmic and result.parametrised.low > 0:
-        ax.set_xscale("log")
-        if result.parametrised.high < 200 * result.parametrised.low:
-            # The usual labels would run together.
-            ax.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
-            ax.xaxis.set_minor_formatter(NullFormatter())
-    return shown
-
-
-def diagram(result: Bifurcations, ax: Axes) -> Axes:
-    shown, named = _frame(result, ax), set[str]()
-
-    def once(label: str) -> str | None:
-        fresh = label not in named
-        named.add(label)
-        return label if fresh else None
-
-    for branch in result.branches:
-        for stable, run in groupby(enumerate(branch.stable), itemgetter(1)):
-            rows = [row for row, _ in run]
-            part = slice(rows[0], rows[-1] + 2)
-            ax.plot(
-                branch.values[part],
-                result.parametrised.middle.system.circle.broken(branch.states[part])[:, shown],
-                "-" if stable else "--",
-                color=INK,
-                linewidth=1.8 if stable else 1,
-                label=once("stable" if stable else "unstable"),
-            )
-    for cycle in result.cycles:
-        ax.plot(
-            [cycle["value"]] * 2,
-            [cycle["low"][shown], cycle["high"][shown]],
-            "o",
-            color=PALETTE[0],
-            markersize=4,
-            label=once("cycle's extremes"),
-        )
-    for event in result.events:
-        k = ("fold", "hopf", "branch", "flip", "border").index(event.kind)
-        ax.plot(
-            event.value,
-            event.state[shown],
-            "sD^vX"[k],
-            color=PALETTE[k + 1],
-            markeredgecolor=INK,
-            markersize=8,
-            label=once(event.kind),
-        )
-    ax.set_title("Bifurcation diagram")
-    style.legend(ax)
-    return ax
-
-
-def hysteresis(result: Bifurcations, ax: Axes) -> Axes:
-    shown = _frame(result, ax)
-    for (way, sets), marker, colour in zip(result.passes.items(), "><", PALETTE, strict=False):
-        ax.plot(
-            result.values,
-            [one.states[:, shown].max() if one else np.nan for one in sets],
-            marker + "-",
-            color=colour,
-            label=way,
-        )
-    ax.set_title("Up and down with no reset")
-    style.legend(ax)
-    return ax
-
-
-def cycle_periods(result: Bifurcations, ax: Axes) -> Axes:
-    _frame(result, ax)
-    ax.plot(
-        *np.transpose([(c["value"], c["period"]) for c in result.cycles]),
-        "o",
-        color=PALETTE[0],
-        label="cycle",
-    )
-    if onsets := [(event.value, event.period) for event in result.events if event.period]:
-        ax.plot(*np.transpose(onsets), "D", color=PALETTE[2], markeredgecolor=INK, label="at onset")
-    ax.set(ylabel=style.time_label(result.parametrised.middle.system, "period"), title="Period")
-    style.legend(ax)
-    return ax
-
-
-def bifurcation_views(result: Bifurcations) -> dict[str, View]:
-    found = {
-        "diagram": View(
-            "Equilibria, and the cycles that the network was seen on.", partial(diagram, result)
-        )
-    }
-    if len(result.hysteresis):
-        found["hysteresis"] = View(
-            "Where the network stays as the parameter moves.", partial(hysteresis, result)
-        )
-    if result.cycles:
-        found["periods"] = View("The period of the cycles.", partial(cycle_periods, result))
     return found
 
 

@@ -31,7 +31,7 @@ _LISTS = {
     "poincare": "dynamics:section_views",
     "escape": "dynamics:escape_views",
     "sweep": "studies:sweep_views",
-    "bifurcation": "studies:bifurcation_views",
+    "bifurcation": "bifurcations:views",
     "tolerance": "studies:yield_views",
     "hardware": "hardware:views",
 }

@@ -62,6 +62,7 @@ TABLES = {
     "response": Table("circuit.response:response", data=("frequency", "step"), on="circuit"),
     "codes": Table("circuit.codes:codes", data=("table",), on="circuit"),
     "basins": Table("analysis.basins:basins", data=("attractors", "starts")),
+    "attractors": Table("analysis.automata.listing:attractors", data=("states",)),
     "equilibria": Table("analysis.flows.equilibria:equilibria", data=("points", "slow_points")),
     "lyapunov": Table("analysis.flows.lyapunov:lyapunov", data=("running",)),
     "poincare": Table("analysis.flows.poincare:poincare", data=("points",)),
@@ -77,7 +78,9 @@ TABLES = {
         repeats_run=True,
         stores=True,
     ),
-    "bifurcation": Table("scenario.studies:bifurcation", data=("branches",), takes_scenario=True),
+    "bifurcation": Table(
+        "scenario.studies:bifurcation", data=("branches", "cycles", "curves"), takes_scenario=True
+    ),
     "sweep": Table(
         "scenario.studies:sweep",
         data=("points",),

@@ -11,8 +11,9 @@ from typing import cast
 
 import numpy as np
 
-from neurodyn.analysis.continuation.bifurcation import Bifurcations
 from neurodyn.analysis.continuation.bifurcation import bifurcation as follow
+from neurodyn.analysis.continuation.bifurcation import second_axis
+from neurodyn.analysis.continuation.result import Bifurcations
 from neurodyn.core.errors import InputError
 from neurodyn.core.model import Model
 from neurodyn.core.tables.reading import record_file
@@ -118,20 +119,31 @@ def bifurcation(
     *,
     parameter: str,
     range: object,
+    second: Mapping[str, object] | None = None,
     points: int = 25,
+    cycles: bool = True,
     seed: int = 0,
 ) -> Bifurcations:
-    """Continue the equilibria along one key of the model, and locate their bifurcations."""
+    """Continue the equilibria and cycles along one or two keys of the model, and locate their bifurcations."""
     execute, scenario, _ = context
-    if str(parameter).split(".")[0] not in ("model", "hardware"):
-        raise InputError(
-            "parameter", f"= {parameter!r} must be a key of the model, like 'model.gain'."
-        )
-    scenario.with_value(parameter, 1.0).check()
+    keys = {"parameter": str(parameter)}
+    if other := second_axis(second):
+        keys["second.parameter"] = other.name
+    for key, name in keys.items():
+        if name.split(".")[0] not in ("model", "hardware"):
+            raise InputError(key, f"= {name!r} must be a key of the model, like 'model.gain'.")
+        scenario.with_value(name, 1.0).check()
+
+    def build(value: float, other: float | None = None) -> Model:
+        values = zip(keys.values(), [value] if other is None else [value, other], strict=False)
+        return _target(execute, scenario, "bifurcation", dict(values))
+
     return follow(
-        lambda value: _target(execute, scenario, "bifurcation", {parameter: value}),
+        build,
         parameter=parameter,
         range=range,
+        second=second,
         points=points,
+        cycles=cycles,
         seed=seed,
     )

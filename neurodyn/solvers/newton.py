@@ -16,6 +16,7 @@ from scipy.sparse.linalg import spsolve
 from neurodyn.core.checks import Array, Matrix
 from neurodyn.core.forms.blocks import scale_rows
 from neurodyn.core.systems.real import RealSystem
+from neurodyn.core.systems.scales import Scales
 
 Linearised: TypeAlias = tuple[Array, Matrix]
 """The residual, and its derivative by the unknowns in units of their scales."""
@@ -148,3 +149,13 @@ def polish(
     with np.errstate(all="ignore"):
         own = point if system.network else inside(point)[0]
     return own if np.all(np.abs(own - point) <= _LAST_STEP * scale) else None
+
+
+def root_near(
+    system: RealSystem, x: Array, scales: Scales, longest: float = 1.0, criteria: Criteria = AT_REST
+) -> Array | None:
+    """The same from any distance. On the scale of a state far out, anything nearer looks like a root."""
+    point = polish(system, x, scales.at(x), longest, criteria=criteria)
+    while point is not None and np.any(scales.at(x) > 10 * scales.at(point)):
+        x, point = point, polish(system, point, scales.at(point), criteria=criteria)
+    return point

@@ -77,7 +77,7 @@ def test_a_diagram_is_solid_where_stable_and_dashed_where_not():
         value, u = line.get_xydata().T
         assert value == pytest.approx(u - np.tanh(2 * u), abs=1e-8)
         styles.append(line.get_linestyle())
-        assert set(np.cosh(2 * u[:-1]) ** 2 > 2) == {styles[-1] == "-"}
+        assert set(np.cosh(2 * u[1:-1]) ** 2 > 2) == {styles[-1] == "-"}
     assert styles == ["-", "--", "-"]
     assert abs(lines(ax)["fold"][0, 1]) == pytest.approx(np.arccosh(2**0.5) / 2, abs=1e-6)
 

@@ -1,1 +1,1 @@
-"""Branches of equilibria along a parameter, and their bifurcations."""
+"""Branches of equilibria and cycles along a parameter, and their bifurcations."""

@@ -1,241 +1,259 @@
-"""Where, along one parameter, a network's behaviour changes."""
+"""Where, along one or two parameters, a network's behaviour changes."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from neurodyn.analysis.continuation.parametrised import ParametrisedSystem
-from neurodyn.analysis.continuation.passes import Cycle, Passes, up_and_down
-from neurodyn.analysis.continuation.tracer import MOST_BRANCHES, Tracer
-from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet
+from neurodyn.analysis.attractors import CHAOTIC, CYCLE, FIXED_POINT, TORUS
+from neurodyn.analysis.continuation import cycles as cycle_branches
+from neurodyn.analysis.continuation import diagram, proof
+from neurodyn.analysis.continuation.branches import (
+    Branches,
+    has_guessed_bounds,
+    search,
+    with_far_equilibria,
+)
+from neurodyn.analysis.continuation.chart import chart_of
+from neurodyn.analysis.continuation.cycles import Cycles
+from neurodyn.analysis.continuation.family import MOST_STATES, Axis, Family
+from neurodyn.analysis.continuation.orbit_diagram import orbit_diagram
+from neurodyn.analysis.continuation.passes import Passes, up_and_down
+from neurodyn.analysis.continuation.result import Bifurcations
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Values
+from neurodyn.core.errors import InputError
 from neurodyn.core.model import Model
 from neurodyn.core.parameters import assigned
 from neurodyn.core.resources import one_blas_thread
-from neurodyn.core.results import Columns, Result, Summary
+from neurodyn.core.results import Deferred
 from neurodyn.core.systems.real import model_of
-from neurodyn.core.systems.state_text import state_text
-from neurodyn.core.wording import counted, listed, measured
+from neurodyn.solvers.delay_line import most_sections
+
+_VALUES, _VALUES_IN_PYTHON, _VALUES_ON_A_LINE = 35, 9, 5  # at which equilibria are sought
+_TURN = 2.0  # radians in a section of a delay line, which it then gets right to about 1e-6
 
 
-@dataclass(frozen=True, eq=False)
-class Event:
-    """`kind` is fold, hopf, branch or border, or flip for a map.
-
-    A Hopf point has the period at its onset. At a border collision the equilibrium meets a kink,
-    and its eigenvalues jump.
-    """
-
-    kind: str
-    value: float
-    state: Array
-    period: float | None = None
+def _equilibria(
+    family: Family, values: int, seed: int, work: float = proof.WORK
+) -> tuple[Branches, bool]:
+    """The branches, and whether they are proven to be all."""
+    found, plain = Branches(family), family.without_delays
+    provable = proof.supports(plain) and not has_guessed_bounds(plain.middle)
+    if provable and proof.prove(found, plain, work):
+        return found, True
+    search(found, plain, values, seed)
+    return found, False
 
 
-class Branch(NamedTuple):
-    values: Array
-    states: Array
-    stable: Array
+def _sections_for(found: Branches) -> int:
+    """Of a delay line that resolves the quickest turning of any mode that grows."""
+    family, turns = found.family, [0.0]
+    longest = [family.delay_at(s) for s in (0.0, 1.0)]
+    for point in (point for branch in found.traced for point in branch.points):
+        growing = point.spectrum[point.tests > -0.05]
+        delay = max(longest) if point.y[-1] > 0 else longest[0]
+        turns.append(np.abs(growing.imag).max(initial=0) / family.time * delay)
+    return int(np.ceil(max(turns) / _TURN))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Bifurcations(Result):
-    """Branches of equilibria and their events. `passes` and `cycles` come from running the network."""
-
-    key = "bifurcation"
-
-    parametrised: ParametrisedSystem
-    parameter: str
-    events: list[Event]
-    branches: list[Branch]
-    complete: bool
-    runs: Passes
-
-    @property
-    def values(self) -> Array:
-        return self.runs.values
-
-    @property
-    def passes(self) -> dict[str, list[InvariantSet | None]]:
-        """The attractor at each of `values`, going "up" and then "down" with no reset."""
-        return self.runs.attractors
-
-    @property
-    def cycles(self) -> list[Cycle]:
-        return self.runs.cycles
-
-    @property
-    def hysteresis(self) -> Array:
-        """The values at which the two passes end on different attractors."""
-        pairs = zip(self.passes["up"], self.passes["down"], strict=True)
-        return np.compress(
-            [bool(up and down and up is not down) for up, down in pairs], self.values
-        )
-
-    def _stretches(self, chosen: Sequence[float] | Array) -> str:
-        """Some of `values`, as their runs of neighbours."""
-        places = np.unique(np.abs(np.subtract.outer(chosen, self.values)).argmin(axis=1))
-        runs = np.split(self.values[places], np.flatnonzero(np.diff(places) > 1) + 1)
-        return listed(
-            (
-                f"from {run[0]:.4g} to {run[-1]:.4g}" if len(run) > 1 else f"at {run[0]:.4g}"
-                for run in runs
-            ),
-            4,
-        )
-
-    def findings(self) -> list[str]:
-        names = {
-            "fold": "a fold",
-            "hopf": "a Hopf point",
-            "branch": "a branch point",
-            "flip": "a flip",
-            "border": "a border collision",
-        }
-        events = listed((f"{names[event.kind]} at {event.value:.7g}" for event in self.events), 8)
-        said = [
-            f"Along {self.parameter}, the equilibria form "
-            f"{counted(len(self.branches), 'branch', 'branches')} with "
-            f"{events or 'no bifurcation'}."
-        ]
-        if not self.complete:
-            said.append("Some branches could not be followed to their ends, so there may be more.")
-        said.append(
-            "Branches were sought at five values and followed in steps of 1.5% of the range, so a "
-            "closed branch, or two changes that undo each other, could lie between those."
-        )
-        if self.cycles:
-            periods, unit = (
-                [cycle["period"] for cycle in self.cycles],
-                self.parametrised.middle.system.time_unit,
-            )
-            span = " to ".join(
-                dict.fromkeys(measured(p, unit) for p in (min(periods), max(periods)))
-            )
-            where = self._stretches([cycle["value"] for cycle in self.cycles])
-            said.append(f"Of the values tried, it oscillates {where}, with periods of {span}.")
-        if len(self.runs.runaways):
-            said.append(f"The run diverges {self._stretches(self.runs.runaways)}.")
-        if len(split := self.hysteresis):
+def _resolved(family: Family, seed: int) -> tuple[Branches, bool, list[str]]:
+    """The equilibria on a delay line that is long enough, whether they are all, and what to say of that."""
+    values = _VALUES if family.series else _VALUES_IN_PYTHON
+    found, complete = _equilibria(family, values, seed)
+    said = []
+    while family.stated.delay and (needed := _sections_for(found)) > family.sections:
+        if (most := most_sections(family.stated, MOST_STATES)) <= family.sections:
+            error = 1e-6 * (needed / family.sections) ** 10
             said.append(
-                f"There is hysteresis: going up and coming down differ {self._stretches(split)}."
+                f"So many states leave room for only a short history of the delay, so Hopf points may be "
+                f"out by {f'about {error:.0e} of their value' if error < 0.01 else 'any amount'}."
             )
-        return [*said, *self.parametrised.middle.system.notes]
-
-    def table(self) -> list[list[str]]:
-        system = self.parametrised.middle.system
-        rows = [
-            [
-                e.kind,
-                f"{e.value:.8g}",
-                state_text(system, e.state, 1e4 * self.parametrised.scale.min()),
-                measured(e.period, system.time_unit) if e.period else "",
-            ]
-            for e in self.events[:20]
-        ]
-        return [["event", self.parameter, "state", "period at onset"], *rows] if rows else []
-
-    def summary(self) -> Summary:
-        given = len(self.parametrised.middle.system.given_names)
-        events = [{**vars(event), "state": event.state[:given]} for event in self.events]
-        return {
-            "parameter": self.parameter,
-            "events": events,
-            "branches": len(self.branches),
-            "complete": self.complete,
-            "cycles": self.cycles,
-            "hysteresis": self.hysteresis,
-        }
-
-    def data(self) -> dict[str, Columns]:
-        if not self.branches:
-            return {}
-        numbers = np.concatenate(
-            [np.full(len(b.values), k) for k, b in enumerate(self.branches, 1)]
+            break
+        family = replace(family, sections=min(max(needed, family.sections + 2), most))
+        found, complete = _equilibria(family, values, seed)
+    if complete:
+        return (
+            found,
+            True,
+            ["It is proven that every equilibrium within the bounds is on these branches.", *said],
         )
-        values, states, stable = map(np.concatenate, zip(*self.branches, strict=True))
-        columns = zip(self.parametrised.middle.system.given_names, states.T, strict=False)
-        return {
-            "branches": [
-                ("branch", numbers),
-                (self.parameter, values),
-                ("stable", stable),
-                *columns,
-            ]
-        }
-
-
-def _first_state(parametrised: ParametrisedSystem, branches: list[Branch]) -> Array:
-    """A stable point at the lowest value, if there is one."""
-    lowest = parametrised.value(1e-9)
-    stable = (
-        b.states[k] for b in branches for k in (0, -1) if b.stable[k] and b.values[k] <= lowest
+    said.append(
+        f"Branches were sought at {values} values and where others split off, with no proof that there "
+        "are no more. A closed branch could lie between those values."
     )
-    return next(stable, parametrised.middle.scales.middle)
+    if found.not_isolated:
+        said.append(
+            "Some equilibria form whole lines at one value, as under a conserved sum, and are left out."
+        )
+    return found, False, said
+
+
+def _first_state(found: Branches) -> Array:
+    """A stable point at the lowest value, if there is one."""
+    ends = (branch.points[k] for branch in found.traced for k in (0, -1))
+    stable = (found.family.states(p.y[:-1]) for p in ends if not p.unstable and p.y[-1] < 1e-9)
+    return next(stable, found.family.solver(0.0).scales.middle)
+
+
+def _runs(found: Branches, points: int, seed: int) -> Passes:
+    """The equilibria that runs end on are accounted for too."""
+    onsets = [change.point.y[:-1] for change in found.changes if change.kind in ("hopf", "border")]
+    hints = [found.family.states(u) for u in onsets[:8]]
+    runs = up_and_down(found.family, points, _first_state(found), hints, seed)
+    for s, own in zip(runs.shares, runs.found, strict=True):
+        found.add_states((one.states[0] for one in own if one.kind == FIXED_POINT), s)
+    return runs
+
+
+def _cycles(found: Branches, runs: Passes) -> Cycles:
+    """First those that may be stable, so that it is the others which are left if the work runs out."""
+    cycles = Cycles(found)
+    cycles.from_equilibria(found.changes)
+    cycles.follow_waiting(stable_only=True)
+    seen = [(one, s) for s, own in zip(runs.shares, runs.found, strict=True) for one in own]
+    for one, s in sorted(seen, key=lambda pair: pair[0].period):
+        if one.kind == CYCLE:
+            cycles.add_attractor(one, float(s))
+    cycles.follow_waiting(stable_only=False)
+    return cycles
+
+
+def _telling_state(result: Bifurcations, scale: Array) -> int:
+    """The first of the states that best show the cycles, and part the branches at their events."""
+    given = len(result.system.given_names)
+    swings = [np.ptp([b.low, b.high], axis=0).max(axis=0) for b in result.cycle_branches]
+    swings += [cycle["amplitude"] for cycle in result.cycles]
+    states = [b.states[~b.stable, :given] for b in result.branches if not b.stable.all()]
+    states = states or [b.states[:, :given] for b in result.branches]
+    states += [b.states[:, :given] for b in result.branches] * (
+        not result.events or len(result.branches) > 1
+    )
+    spread = np.ptp(np.vstack(states), axis=0) if states else np.zeros(given)
+    score = (np.max([0 * spread, *swings], axis=0) + spread) / scale[:given]
+    score[result.system.circle.places] /= 10
+    return int(np.argmax(score >= 0.4 * score.max()))
+
+
+def _diagram(family: Family, points: int, with_cycles: bool, seed: int) -> Bifurcations:
+    found, complete, said = _resolved(with_far_equilibria(family, seed), seed)
+    family, runs = found.family, _runs(found, points, seed)
+    is_small = family.system.size <= cycle_branches.MOST_STATES
+    cycles = _cycles(found, runs) if with_cycles and is_small else Cycles(found)
+    if not found.is_finished and not found.not_isolated:
+        said.append("Some branches of equilibria could not be followed to their ends.")
+    if with_cycles and not is_small:
+        said.append(
+            f"Cycles are followed only in systems of up to {cycle_branches.MOST_STATES} states."
+        )
+    if not cycles.is_finished:
+        said.append("Some branches of cycles were not followed to their ends.")
+    (branches, events), (laps, lap_events) = diagram.of_equilibria(found), diagram.of_cycles(cycles)
+    system = family.stated.replace(
+        notes=family.system.notes[: -1 if family.stated.is_driven else None]
+    )
+    result = Bifurcations(
+        system,
+        family.axes[0],
+        family.bounds,
+        events,
+        branches,
+        lap_events,
+        laps,
+        complete and found.is_finished,
+        said,
+        runs,
+        0,
+    )
+    shown, orbits = _telling_state(result, family.scale), None
+    is_cascade = any(
+        change.kind in ("period_doubling", "torus") and not change.unstable
+        for change in cycles.changes
+    )
+    if is_cascade or len(runs.having(CHAOTIC)) or len(runs.having(TORUS)):
+        periods = [np.median(b.periods) for b in laps[:1]] or [10 * family.time]
+        orbits = Deferred(partial(orbit_diagram, family, _first_state(found), shown, periods[0]))
+    return replace(result, shown=shown, orbits=orbits)
+
+
+def _axis(key: str, name: object, span: Values) -> Axis:
+    [(low, high)] = checks.bounds(key, span, 1).tolist()
+    return Axis(str(name), low, high)
+
+
+def second_axis(second: object) -> Axis | None:
+    if second is None:
+        return None
+    if not isinstance(second, Mapping) or set(second) != {"parameter", "range"}:
+        raise InputError(
+            "second", 'must be a table like {parameter = "model.gain", range = [1, 3]}.'
+        )
+    return _axis("second.range", second["parameter"], second["range"])
+
+
+def _changed(model: Model, axes: tuple[Axis, ...], *values: float) -> Model:
+    for axis, value in zip(axes, values, strict=False):
+        model = assigned(model, axis.name.removeprefix("model."), value)
+    return model
+
+
+def _with_default(build: Callable[..., Model], other: Axis | None) -> Callable[..., Model]:
+    """A function of two values, whose second is the middle of its range unless it has a default."""
+    if other and len(keys := list(inspect.signature(build).parameters.values())) < 2:
+        raise InputError(
+            "second", "needs a function of two values, one for each parameter; add one."
+        )
+    if not other or keys[1].default is not inspect.Parameter.empty:
+        return build
+    middle = other.value(0.5)
+    return lambda first, second=middle: build(first, second)
 
 
 def bifurcation(
-    model: Model | Callable[[float], Model],
+    model: Model | Callable[..., Model],
     *,
     parameter: str,
     range: Values,
+    second: Mapping[str, object] | None = None,
     points: int = 25,
+    cycles: bool = True,
     seed: int = 0,
 ) -> Bifurcations:
-    """Continue all equilibria as `parameter` covers `range`, and locate folds, Hopf and branch points.
+    """Continue all equilibria and `cycles` as `parameter` covers `range`, and locate their bifurcations.
 
-    `model` may also be a function from the parameter's value to a model. The network is also run at
-    `points` values, up and then down, for its cycles and its hysteresis; 0 leaves that out.
+    The network is also run at `points` values, up and then down, for further cycles, for chaos and for
+    its hysteresis; 0 leaves that out. With a `second` parameter and range, as a table of those two
+    keys, the events are followed through the plane of both.
+
+    `model` may also be a function from the parameter's value to a model. With `second` it takes both
+    values, and the diagram along the first is drawn at the second's default, or else half way.
 
     >>> from neurodyn import Continuous
     >>> found = bifurcation(Continuous([[1]]), parameter="gain", range=[0.5, 2], points=0)
     >>> [(event.kind, round(event.value, 6)) for event in found.events]
     [('branch', 1.0)]
     """
-    [(low, high)] = checks.bounds("range", range, 1).tolist()
-    key = str(parameter).removeprefix("model.")
+    first, other = _axis("range", parameter, range), second_axis(second)
+    axes = (first, other) if other else (first,)
     points, seed = checks.count("points", points, 0, 10_000), checks.count("seed", seed, 0)
-    build: Callable[[float], Model]
+    if other and other.name.removeprefix("model.") == first.name.removeprefix("model."):
+        raise InputError("second", f"names {first.name} again; choose another parameter.")
+    build: Callable[..., Model]
     if isinstance(model, Model) or not callable(model):
-        build = partial(assigned, model_of(model), key)
+        build = partial(_changed, model_of(model), axes)
     else:
-        build = model
+        build = _with_default(model, other)
     with one_blas_thread(), np.errstate(all="ignore"):
-        tracer = Tracer(parametrised := ParametrisedSystem(build, low, high))
-        tracer.run(seed)
-    wrapped = parametrised.middle.system.circle.wrapped
-
-    def event(kind: str, y: Array, eigenvalue: complex) -> Event:
-        turning = abs(np.angle(eigenvalue) if tracer.is_map else eigenvalue.imag)
-        return Event(
-            kind,
-            float(parametrised.value(y[-1])),
-            wrapped(y[:-1] * parametrised.scale),
-            2 * np.pi / turning if kind == "hopf" else None,
+        plane = Family(build, axes)
+        if other:
+            plane.bounds  # noqa: B018  (a fault in the second parameter shows before any work)
+        result = _diagram(Family(build, (first,)), points, checks.flag("cycles", cycles), seed)
+        if not other:
+            return result
+        lines = partial(_equilibria, values=_VALUES_ON_A_LINE, seed=seed, work=proof.WORK / 10)
+        chart = chart_of(
+            with_far_equilibria(plane, seed), lambda line: lines(line)[0], cycles, seed
         )
-
-    events = sorted(
-        (event(kind, point.y, point.eigenvalues[0]) for kind, point in tracer.events),
-        key=lambda e: e.value,
-    )
-    paths = [
-        (np.array([p.y for p in branch]), np.array([p.unstable == 0 for p in branch]))
-        for branch in tracer.branches
-    ]
-    branches = [
-        Branch(parametrised.value(y[:, -1]), wrapped(y[:, :-1] * parametrised.scale), stable)
-        for y, stable in paths
-    ]
-    onsets = [event.state for event in events if event.kind in ("hopf", "border")]
-    return Bifurcations(
-        parametrised,
-        str(parameter),
-        events,
-        branches,
-        complete=not tracer.unfinished and len(branches) < MOST_BRANCHES,
-        runs=up_and_down(parametrised, points, _first_state(parametrised, branches), onsets[:8]),
-    )
+        return replace(result, chart=chart)

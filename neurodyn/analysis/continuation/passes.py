@@ -1,17 +1,23 @@
-"""Run a network up and down along its parameter with no reset, for its cycles and its hysteresis."""
+"""Run a network up and down along its parameter with no reset, for its attractors and its hysteresis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypedDict
 
 import numpy as np
 
 from neurodyn.analysis.attractors import CYCLE, Outcome
-from neurodyn.analysis.continuation.parametrised import ParametrisedSystem
+from neurodyn.analysis.continuation.family import Family
 from neurodyn.analysis.flows.judge import boundaries
+from neurodyn.analysis.flows.judge.rounds import Effort
 from neurodyn.analysis.flows.judge.survey import Survey
 from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet
 from neurodyn.core.checks import Array
 from neurodyn.core.resources import progress
+from neurodyn.core.systems.bounds import random_starts
+from neurodyn.solvers.batch import BatchSolver
+
+_EFFORTS = (Effort(steps=30_000, rounds=3), Effort(steps=200_000, rounds=5))
+_RANDOM = 6  # starts at each value, beside the one that is carried along
 
 
 class Cycle(TypedDict):
@@ -24,51 +30,78 @@ class Cycle(TypedDict):
 
 @dataclass(frozen=True, eq=False)
 class Passes:
+    shares: Array
     values: Array
     attractors: dict[str, list[InvariantSet | None]]  # at each value, going "up" and "down"
-    cycles: list[Cycle]
-    runaways: Array  # the values at which a run diverged
+    found: list[list[InvariantSet]]  # all the attractors that any run reached, at each value
+    runaways: Array  # the values at which the carried run diverged
+
+    def having(self, kind: int) -> Array:
+        """The values with an attractor of that kind."""
+        return np.compress([any(s.kind == kind for s in own) for own in self.found], self.values)
+
+    def cycles(self, given: int) -> list[Cycle]:
+        """With the extremes of the first `given` states."""
+        return [
+            Cycle(value=value, period=one.period, low=low, high=high, amplitude=(high - low) / 2)
+            for value, own in zip(self.values.tolist(), self.found, strict=True)
+            for one in own
+            if one.kind == CYCLE
+            for low, high in [(one.states.min(axis=0)[:given], one.states.max(axis=0)[:given])]
+        ]
 
 
-def _cycle(value: float, one: InvariantSet, given: int) -> Cycle:
-    low, high = one.states.min(axis=0)[:given], one.states.max(axis=0)[:given]
-    return Cycle(value=value, period=one.period, low=low, high=high, amplitude=(high - low) / 2)
+def jolted(solver: BatchSolver, states: Array, generator: np.random.Generator) -> Array:
+    """A small jolt stands for the noise that takes a real network off an unstable point."""
+    scales = solver.scales
+    jolts = 1e-3 * scales.reach * generator.standard_normal(states.shape)
+    if not solver.system.network:  # whose bounds may be the edge of what makes sense
+        outside = np.abs(states + jolts - scales.middle) > scales.reach
+        jolts = np.where(outside, np.copysign(jolts, scales.middle - states), jolts)
+    return np.asarray(states + jolts)
 
 
-def up_and_down(
-    parametrised: ParametrisedSystem, points: int, state: Array, hints: list[Array]
-) -> Passes:
-    """From `state` at the lowest value. On the way up, runs also start from `hints` to find cycles."""
-    grid, generator = np.linspace(0, 1, points), np.random.default_rng(0)
+def scattered(
+    family: Family, s: tuple[float, ...], count: int, generator: np.random.Generator
+) -> Array:
+    """Random starts within the bounds there."""
+    solver = family.solver(*s)
+    given = solver.scales.bounds[: len(solver.system.given_names)]
+    return solver.system.completed(random_starts(given, count, generator))
+
+
+def surveyed(solver: BatchSolver, starts: Array, known: list[InvariantSet]) -> Survey:
+    """Briefly, unless no start at all is then decided."""
+    for effort in _EFFORTS:
+        survey = Survey(replace(solver, step_limit=effort.steps), starts, 1e-6, known, effort)
+        survey.run(3000 * solver.scales.slow)
+        boundaries.check(survey)
+        if np.any(survey.labels != Outcome.UNDECIDED):
+            break
+        starts = starts[:1]
+    return survey
+
+
+def up_and_down(family: Family, points: int, state: Array, hints: list[Array], seed: int) -> Passes:
+    """From `state` at the lowest value. On the way up, runs also start from `hints` and at random."""
+    grid, generator = np.linspace(0, 1, points), np.random.default_rng(seed)
     reached: dict[str, list[InvariantSet | None]] = {"up": [], "down": []}
     sets: dict[float, list[InvariantSet]] = {}
     runaways = []
-    for done, s in enumerate([*grid, *grid[::-1]]):
+    for done, s in enumerate([*grid.tolist(), *grid[::-1].tolist()]):
         progress.get()("Sweeping up and down", done / (2 * points))
-        way, solver = "up" if done < points else "down", parametrised.solver_at(s)
-        starts = np.array([state, *(hints if way == "up" else ())])
-        # A small jolt stands for the noise that takes a real network off an unstable point.
-        jolts = 1e-3 * parametrised.scale * generator.standard_normal(starts.shape)
-        if not solver.system.network:  # whose bounds may be the edge of what makes sense
-            outside = np.abs(starts + jolts - solver.scales.middle) > solver.scales.reach
-            jolts = np.where(outside, np.copysign(jolts, solver.scales.middle - starts), jolts)
-        starts = starts + jolts
-        survey = Survey(solver, starts, 1e-6, sets.setdefault(s, []))
-        survey.run(3000 * solver.scales.slow)
-        boundaries.check(survey)
+        way, solver = "up" if done < points else "down", family.solver(s)
+        starts = jolted(solver, np.array([state, *(hints if way == "up" else ())]), generator)
+        if way == "up":
+            count = _RANDOM if solver.system.dynamics.takes_rows else 1
+            starts = np.vstack([starts, scattered(family, (s,), count, generator)])
+        survey = surveyed(solver, starts, sets.setdefault(s, []))
         if survey.labels[0] == Outcome.DIVERGED:
             runaways.append(s)
         found = survey.sets[survey.labels[0]] if survey.labels[0] >= 0 else None
         reached[way].append(found)
         state = found.states[0] if found else state
     reached["down"].reverse()
-    given = len(parametrised.middle.system.given_names)
-    cycles = [
-        _cycle(parametrised.value(s), one, given)
-        for s, known in sets.items()
-        for one in known
-        if one.kind == CYCLE and one.stability == "stable"
-    ]
-    return Passes(
-        parametrised.value(grid), reached, cycles, parametrised.value(np.unique(runaways))
-    )
+    stable = [[one for one in own if one.stability == "stable"] for own in sets.values()]
+    [axis] = family.axes
+    return Passes(grid, axis.values(grid), reached, stable, axis.values(np.unique(runaways)))

@@ -1,261 +1,397 @@
-"""Follow branches of equilibria by Keller's pseudo-arclength method, and locate changes of stability.
+"""Follow any `Curve` by Keller's pseudo-arclength method, and locate the zeros of its test functions.
 
-A point is y = (state / scale, s), with s the parameter from 0 to 1.
+A point is a vector y, scaled so that plain distances mean something. Its last entries are the
+parameters, which run from 0 to 1.
 """
 
-from dataclasses import dataclass, replace
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
+from scipy.optimize import brentq
 
-from neurodyn.analysis.continuation.parametrised import ParametrisedSystem
-from neurodyn.analysis.flows.limit_sets.invariant_sets import distance_to_path
-from neurodyn.analysis.flows.root_search import locate, widened
+from neurodyn.analysis.continuation.family import Family
 from neurodyn.core.checks import Array
-from neurodyn.core.forms.blocks import to_dense
-from neurodyn.core.resources import progress
-from neurodyn.solvers import newton, stability
-from neurodyn.solvers.stability import finite
 
-_LONGEST = 0.015
-_MOST_STEPS, MOST_BRANCHES = 3000, 100
-# Growth per slowest time constant. It is far below `stability.MARGINAL`, as events are bisected on it.
-_UNSTABLE = 1e-11
-_PROBE = 1e-5  # along a branch: wider than the differences that give a Python rule's Jacobian
+_MOST_STEPS = 3000
+_ITERATIONS = 10
+_SINGULAR = 1e-9  # the least singular value that counts
+_BESIDE = 1e-4  # an event, where the curve is looked at to name it
 
-_CORRECTOR = newton.Criteria(iterations=25, residual=1e-9, exact=1e-15)
+# The ways in which a path ends, besides those that its curve names.
+AT_EDGE, CLOSED, DROPPED, STUCK, OUT_OF_WORK = "edge", "closed", "dropped", "stuck", "out of work"
+
+
+class Linearised(NamedTuple):
+    """A curve's equations near a point."""
+
+    missed: float  # the largest residual
+    solve: Callable[[Array], tuple[Array, Array]]  # Newton's step across a normal, and the tangent
+    inspect: Callable[[], tuple[Array, Array]]  # the test functions, and the spectrum behind them
+
+
+C = TypeVar("C", bound="Curve")
+C_co = TypeVar("C_co", bound="Curve", covariant=True)
 
 
 @dataclass(frozen=True, eq=False)
-class Point:
+class Point(Generic[C_co]):
+    """A curve may change its mesh as it goes, so each point has the curve that gives y its meaning."""
+
+    curve: C_co
     y: Array
     tangent: Array
-    eigenvalues: Array
-    unstable: int
+    tests: Array
+    spectrum: Array
+
+    @property
+    def unstable(self) -> int:
+        """On a branch, where the tests are rates of growth."""
+        return int(np.count_nonzero(self.tests > self.curve.noise))
+
+    def reversed(self) -> Self:
+        return replace(self, tangent=-self.tangent)
 
 
-class Tracer:
-    def __init__(self, parametrised: ParametrisedSystem) -> None:
-        self.parametrised, self.is_map = parametrised, not parametrised.middle.is_flow
-        self.branches: list[list[Point]] = []
-        self.events: list[tuple[str, Point]] = []
-        self.unfinished = 0  # branches that could not be followed to an end
-        # A stride that clears a kink. Differences blur one, where they give the Jacobian.
-        self._corner = max(1e-7, 1e3 * parametrised.middle.system.dynamics.jacobian_error)
+class Crossing(NamedTuple, Generic[C]):
+    """Test function `index` changes its sign at `point`. The other two lie just beside that."""
 
-    def _near(self, y: Array, other: Array) -> Array:
-        """The same point as y, with its angles as near to the other's as can be."""
-        scale, circle = self.parametrised.scale, self.parametrised.middle.system.circle
-        return np.append(circle.near(y[:-1] * scale, other[:-1] * scale) / scale, y[-1])
+    index: int  # type: ignore[assignment]
+    before: Point[C]
+    point: Point[C]
+    after: Point[C]
 
-    def _apart(self, y: Array, other: Array) -> float:
-        return float(np.linalg.norm(self._near(y, other) - other))
+    @property
+    def turns(self) -> bool:
+        """Whether the parameter turns back there."""
+        return bool(self.before.tangent[-1] * self.after.tangent[-1] < 0)
 
-    def _charted(self, rows: Array) -> Array:
-        scale, circle = self.parametrised.scale, self.parametrised.middle.system.circle
-        return np.column_stack([circle.charted(rows[:, :-1] * scale, scale), rows[:, -1]])
 
-    def _jacobian(self, y: Array) -> Array:
-        scale = self.parametrised.scale
-        system = self.parametrised.at(float(y[-1]))
-        return finite(to_dense(system.jacobian(0.0, y[:-1] * scale, scale)))
+class Curve(ABC):
+    """One equation fewer than unknowns, and test functions whose zeros are events."""
 
-    def _equations(self, y: Array) -> tuple[Array, Array]:
-        """The residual and its derivative by y, with each row brought to a common size."""
-        scale, s = self.parametrised.scale, float(y[-1])
-        nudge = 1e-7 if s < 0.5 else -1e-7
-        here, near = (self.parametrised.at(at).motion(y[:-1] * scale) for at in (s, s + nudge))
-        by_state = (
-            self._jacobian(y) - self.parametrised.middle.system.neutral * np.eye(len(scale))
-        ) * scale
-        sizes = np.abs(by_state).sum(axis=1) + scale / self.parametrised.middle.scales.slow
-        return here / sizes, np.column_stack([by_state, (near - here) / nudge]) / sizes[:, None]
+    family: Family
 
-    def corrected(self, guess: Array, normal: Array) -> Point | None:
-        """The point of a branch on the plane through `guess`, with its tangent on `normal`'s side."""
-        matrix = np.empty(0)
+    longest: ClassVar[float] = 0.03  # step
+    straight: ClassVar[float] = 0.99  # the least cosine between one tangent and the next
+    same: ClassVar[float] = 1e-3  # the distance between places that are taken for one
 
-        def equations(y: Array) -> newton.Linearised | None:
-            nonlocal matrix
-            if not -0.02 < y[-1] < 1.02 or not np.abs(y).max() < 1e6:
-                return None
-            residual, matrix = self._equations(y)
-            return np.append(residual, 0), np.vstack([matrix, normal])
+    @abstractmethod
+    def linearised(self, y: Array) -> Linearised | None:
+        """None where the equations have no value."""
 
-        y = newton.solve(equations, guess, 1.0, _CORRECTOR)
-        return self._point(y, matrix, normal) if np.isfinite(y).all() else None
+    @abstractmethod
+    def place(self, y: Array) -> Array:
+        """A short vector that is the same for all ways of writing that point."""
 
-    def _point(self, y: Array, matrix: Array, side: Array) -> Point:
-        tangent = np.linalg.svd(matrix)[2][-1]
-        eigenvalues = np.linalg.eigvals(self._jacobian(y)).astype(complex)
-        growth = self.parametrised.middle.system.growth_rates(eigenvalues)
-        unstable = int(np.sum(growth > _UNSTABLE / self.parametrised.middle.scales.slow))
-        return Point(
-            y,
-            tangent * (np.sign(tangent @ side) or 1),
-            eigenvalues[np.argsort(np.abs(growth))],
-            unstable,
-        )
+    @property
+    def noise(self) -> float:
+        """Of a test function."""
+        return 0.0
 
-    def _past_a_corner(self, point: Point) -> Point | None:
-        """At a kink the branch turns sharply. It goes on along the tangent of the far side."""
-        beyond = point.y + self._corner * point.tangent
-        turned = np.linalg.svd(self._equations(beyond)[1])[2][-1]
-        for direction in sorted((turned, -turned), key=lambda d: -d @ point.tangent):
-            found = self.corrected(point.y + self._corner * direction, direction)
-            if (
-                found
-                and abs(found.tangent @ turned) > 1 - 1e-6
-                and found.tangent @ point.tangent > -1 + 1e-9
-            ):
-                return found
+    @property
+    def tolerance(self) -> float:
+        """The step at which Newton's method has converged."""
+        return max(1e-9, 30 * self.family.accuracy, 100 * self.family.rounding)
+
+    @property
+    def corner(self) -> float:
+        """A stride that clears a kink. Differences blur one, where they give the Jacobian."""
+        return max(1e-7, 1e3 * self.family.accuracy)
+
+    @property
+    def work(self) -> float:
+        """About the seconds that a step takes. It is counted, so that results repeat."""
+        return 1e-3
+
+    def adapted(self, point: Point[Self]) -> Point[Self]:
+        """The same point, in the terms that suit the next step."""
+        return point
+
+    def reach(self, point: Point[Self]) -> float:
+        """The longest step from there."""
+        return self.longest
+
+    def skips(self, here: Point[Self], there: Point[Self]) -> bool:
+        """Whether a step may have passed over a feature without showing it."""
+        return False
+
+    def past_a_corner(self, point: Point[Self]) -> Point[Self] | None:
         return None
 
-    def _jumps(self, a: Point, b: Point, back: Array, on: Array) -> bool:
-        """Whether the eigenvalue that changes stability between two close points leaps, as at a kink.
+    def ending(self, points: Sequence[Point[Self]]) -> str:
+        """Why the path ends with these points, if it does."""
+        return ""
 
-        One that crosses smoothly changes ten times as much over ten times the distance.
-        """
-        middle, rank = self.parametrised.middle, min(a.unstable, b.unstable)
 
-        def growth(y: Array) -> float:
-            eigenvalues = np.linalg.eigvals(self._jacobian(y)).astype(complex)
-            return float(np.sort(middle.system.growth_rates(eigenvalues))[-1 - rank])
+@dataclass(eq=False)
+class Path(Generic[C]):
+    points: list[Point[C]]
+    crossings: list[Crossing[C]] = field(default_factory=list)
+    end: str = ""
 
-        near, far = (
-            abs(growth(b.y + distance * on) - growth(a.y + distance * back))
-            for distance in (_PROBE, 10 * _PROBE)
-        )
-        return near > 0.7 * far and near * middle.scales.slow > stability.MARGINAL
 
-    def _kind(self, eigenvalue: complex, turns: bool) -> str:
-        """Of the event at which this eigenvalue has just crossed, and the branch `turns` back or not."""
-        real_within = 1e-5
-        if not self.is_map:
-            real_within = 1e-5 / self.parametrised.middle.scales.slow + 1e-3 * abs(eigenvalue.real)
-        if abs(eigenvalue.imag) > real_within:
-            return "hopf"
-        if self.is_map and eigenvalue.real < 0:
-            return "flip"
-        return "fold" if turns else "branch"
+@dataclass
+class Allowance:
+    """Of `Curve.work`."""
 
-    def _locate(self, before: Point, after: Point) -> None:
-        """Bisect down to each change in the number of unstable eigenvalues, and name it."""
-        pending = [(before, after)]
-        while pending:
-            a, b = pending.pop()
-            length = np.linalg.norm(b.y - a.y)
-            middle = (
-                self.corrected((a.y + b.y) / 2, (b.y - a.y) / length) if length > 1e-9 else None
-            )
-            if middle and np.linalg.norm(middle.y - (a.y + b.y) / 2) < length / 2:
-                pending += [
-                    (p, q) for p, q in ((a, middle), (middle, b)) if p.unstable != q.unstable
-                ]
-                continue
-            crossing = max((a, b), key=lambda point: point.unstable)
-            growth = self.parametrised.middle.system.growth_rates(crossing.eigenvalues)
-            value = crossing.eigenvalues[np.argmax(growth > 0)]
-            sizes = np.linalg.svd(self._equations(a.y)[1], compute_uv=False)
-            turns = before.tangent[-1] * after.tangent[-1] < 0 and sizes[-1] > 1e-5
-            kind = self._kind(value, turns)
-            if self._jumps(a, b, -before.tangent, after.tangent):
-                kind = "fold" if turns else "border"
-            if -1e-9 <= a.y[-1] <= 1 + 1e-9 and all(
-                self._apart(a.y, known.y) > 1e-4 for _, known in self.events
-            ):
-                self.events.append(
-                    (kind, Point(a.y, before.tangent, np.array([value]), a.unstable))
-                )
+    left: float
 
-    def _one_way(self, start: Point) -> tuple[list[Point], bool]:
-        """The points from `start` along its tangent, and whether they close into a loop."""
-        points, step = [start], _LONGEST / 8
-        for _ in range(_MOST_STEPS):
-            here = points[-1]
-            end = float(here.tangent[-1] > 0)
-            if abs(here.y[-1] - end) < 1e-12 or np.abs(here.y).max() > 300:
-                return points, False
-            reach = (end - here.y[-1]) / here.tangent[-1] if here.tangent[-1] else np.inf
-            guess = here.y + min(step, reach) * here.tangent
-            found = self.corrected(
-                guess, here.tangent if reach > step else np.eye(len(guess))[-1] * (2 * end - 1)
-            )
-            smooth = (
-                found
-                and found.tangent @ here.tangent > 0.99
-                and np.linalg.norm(found.y - guess) < 0.2 * step
-            )
-            if not smooth and step > self._corner / 100:
-                step /= 3
-                continue
-            if not (found := found if smooth else self._past_a_corner(here)):
-                break
-            if found.unstable != here.unstable:
-                self._locate(here, found)
-            if (
-                len(points) > 10
-                and self._apart(found.y, start.y) < step
-                and found.tangent @ start.tangent > 0.9
-            ):
-                return [*points, replace(start, y=self._near(start.y, found.y))], True
-            points.append(found)
-            step = min(max(2 * step, 1e-5), _LONGEST * max(1, np.abs(found.y[:-1]).max()))
-        self.unfinished += 1
-        return points, False
 
-    def trace(self, seed: Point | None) -> None:
-        if (
-            seed is None
-            or len(self.branches) >= MOST_BRANCHES
-            or not -1e-13 <= seed.y[-1] <= 1 + 1e-13
-        ):
-            return
-        for branch in self.branches:
-            path = self._charted(np.array([point.y for point in branch]))
-            gap = distance_to_path(np.vstack([path, path[-2:0:-1]]), 1.0, True)
-            if gap(self._charted(seed.y[None]), 1e-3)[0] < 1e-3:
-                return
-        progress.get()("Following branches", len(self.branches) / (len(self.branches) + 3))
-        ahead, closed = self._one_way(seed)
-        behind = (
-            []
-            if closed
-            else self._one_way(Point(seed.y, -seed.tangent, seed.eigenvalues, seed.unstable))[0]
-        )
-        self.branches.append([*behind[:0:-1], *ahead])
+def by_matrix(
+    residual: Array, matrix: Array
+) -> tuple[float, Callable[[Array], tuple[Array, Array]]]:
+    """The first two parts of `Linearised`, from the derivative as one matrix."""
+    sizes = np.abs(matrix).sum(axis=1) + 1e-3
+    matrix, sides = matrix / sizes[:, None], np.zeros((len(residual) + 1, 3))
+    sides[:-1, 0], sides[-1, 1], sides[:-1, 2] = (
+        -residual / sizes,
+        1.0,
+        np.cos(np.arange(len(sizes)) ** 2),
+    )
 
-    def _switch(self, point: Point) -> None:
-        """Set out along the other branches that cross here."""
-        _, sizes, rows = np.linalg.svd(self._equations(point.y)[1])
-        null = rows[-max(2, 1 + int(np.sum(sizes < 1e-4))) :]
-        mixtures = np.vstack(
-            [
-                np.eye(len(null)),
-                np.random.default_rng(0).standard_normal(
-                    (4 * (len(null) - 2) * len(null), len(null))
-                ),
-            ]
-        )
-        for direction in mixtures @ null:
-            direction = direction - (direction @ point.tangent) * point.tangent
-            if (length := np.linalg.norm(direction)) > 0.3:
-                for side in (1, -1):
-                    self.trace(
-                        self.corrected(
-                            point.y + 0.01 * side * direction / length, side * direction / length
-                        )
-                    )
+    def solve(normal: Array) -> tuple[Array, Array]:
+        bordered = np.vstack([matrix, normal])
+        with suppress(np.linalg.LinAlgError):
+            step, tangent, probe = np.linalg.solve(bordered, sides).T
+            if np.abs(probe).max() < 0.1 / _SINGULAR:
+                return step, tangent
+        # Where branches meet, the curve keeps its way in the directions that the equations leave open.
+        sides[:, 1] -= bordered @ normal
+        step, turn, _ = np.linalg.lstsq(bordered, sides, _SINGULAR)[0].T
+        if np.abs(matrix @ (normal + turn)).max() > 1e3 * _SINGULAR:
+            raise np.linalg.LinAlgError("the curve runs within the plane")
+        return step, normal + turn
 
-    def run(self, seed: int) -> None:
-        """Start from every equilibrium at several values, which also finds closed loops."""
-        along, switched = np.eye(len(self.parametrised.scale) + 1)[-1], 0
-        for s in (0.0, 1.0, 0.4871, 0.2377, 0.7529):
-            solver = self.parametrised.solver_at(s)
-            free = solver.system.network and not solver.system.dynamics.is_bounded
-            for state in locate(widened(solver) if free else solver, 60, seed)[0]:
-                self.trace(self.corrected(np.append(state / self.parametrised.scale, s), along))
-                while switched < len(self.events):
-                    kind, point = self.events[switched]
-                    switched += 1
-                    if kind in ("branch", "border"):
-                        self._switch(point)
+    return float(np.abs(sides[:, 0]).max()), solve
+
+
+def corrected(curve: C, guess: Array, normal: Array, tolerance: float = 0.0) -> Point[C] | None:
+    """The curve's point on the plane through `guess`, with its tangent on the side of `normal`."""
+    y, last, count = guess, np.inf, len(curve.family.axes)
+    for iteration in range(_ITERATIONS):
+        if not np.abs(y[-count:] - 0.5).max() < 0.52 or not (here := curve.linearised(y)):
+            return None
+        try:
+            step, tangent = here.solve(normal)
+        except np.linalg.LinAlgError:
+            return None
+        length = float(np.sqrt(step @ step))
+        # Beside a branch point, rounding in the residual asks for steps that mend nothing.
+        exact = here.missed < 3 * curve.family.rounding
+        if exact or length < (tolerance or curve.tolerance):
+            if not 0 < (size := np.sqrt(tangent @ tangent)) < np.inf:
+                return None
+            return Point(curve, y if exact else y + step, tangent / size, *here.inspect())
+        if not length < (last if iteration > 1 else 1.0):
+            return None
+        y, last = y + step, length
+    return None
+
+
+def between(a: Point[C], b: Point[C], shares: Array) -> Array:
+    """Hermite's cubic from one point to the next, as rows."""
+    t, chord = shares[:, None], b.y - a.y
+    length = np.sqrt(chord @ chord)
+    bulge = (1 - t) * (length * a.tangent - chord) - t * (length * b.tangent - chord)
+    return np.asarray(a.y + t * chord + t * (1 - t) * bulge)
+
+
+class _Jumped(Exception):
+    """The two ends of a step lie on different curves, which pass close to each other."""
+
+
+def _crossing(a: Point[C], b: Point[C], index: int) -> Crossing[C]:
+    chord = b.y - a.y
+    length, seen = float(np.linalg.norm(chord)), {0.0: a, 1.0: b}
+    if length < 10 * a.curve.corner:
+        return Crossing(index, a, a, b)
+
+    def at(share: float) -> Point[C]:
+        if share not in seen:
+            [guess] = between(a, b, np.array([share]))
+            found = corrected(a.curve, guess, chord / length, a.curve.tolerance / 10)
+            found = found or corrected(a.curve, guess, chord / length, 100 * a.curve.tolerance)
+            if not found or np.linalg.norm(found.y - guess) > length / 4:
+                raise _Jumped
+            seen[share] = found
+        return seen[share]
+
+    def test(share: float) -> float:
+        if np.isnan(value := float(at(share).tests[index])):
+            raise _Jumped
+        return 0.0 if abs(value) < a.curve.noise / 100 else value
+
+    root = float(abs(b.tests[index]) < abs(a.tests[index]))
+    if test(0.0) * test(1.0) < 0:
+        root = brentq(test, 0, 1, xtol=a.curve.tolerance / length / 10, disp=False)
+    beside = max(_BESIDE, 1e3 * a.curve.tolerance) / length
+    before, after = at(max(root - beside, 0.0)), at(min(root + beside, 1.0))
+    if np.linalg.norm(after.y - before.y) > 4 * beside * length:
+        raise _Jumped
+    # Close to a branch point the tangent itself is lost in rounding.
+    tangent = (after.y - before.y) / np.linalg.norm(after.y - before.y)
+    return Crossing(index, before, replace(at(root), tangent=tangent), after)
+
+
+def relocated(near: Point[C], index: int) -> Point[C] | None:
+    """The zero of a test that lies close to a point, by the secant method."""
+
+    def at(way: float) -> Point[C] | None:
+        return corrected(near.curve, near.y + way * near.tangent, near.tangent)
+
+    ways, points = [0.0, _BESIDE], [at(0.0), at(_BESIDE)]
+    for _ in range(6):
+        if not (points[-2] and points[-1]):
+            return None
+        before, last = points[-2].tests[index], points[-1].tests[index]
+        if not abs(way := ways[-1] - last * (ways[-1] - ways[-2]) / (last - before)) < 0.02:
+            return None
+        ways.append(way)
+        points.append(at(way))
+        if abs(way - ways[-2]) < 30 * near.curve.tolerance:
+            return points[-1]
+    return None
+
+
+def _signs(point: Point[C]) -> Array:
+    """Of the tests, with 0 for one that is lost in noise."""
+    return np.sign(
+        point.tests,
+        where=np.abs(point.tests) > point.curve.noise,
+        out=0 * np.nan_to_num(point.tests),
+    )
+
+
+def _crossings(a: Point[C], b: Point[C], signs: Array) -> list[Crossing[C]]:
+    """Where the tests leave the `signs` that they last had, in the order of the path.
+
+    Two tests that are equal, as a complex pair's are, count once.
+    """
+    found: list[Crossing[C]] = []
+    changed = (signs * _signs(b) < 0) & np.isfinite(a.tests)
+    for index in np.flatnonzero(changed).tolist():
+        tests = [one.point.tests[[one.index, index]] for one in found]
+        if all(one != other for one, other in tests):
+            found.append(_crossing(a, b, index))
+    return sorted(found, key=lambda one: float(one.point.y @ a.tangent))
+
+
+def _to_edge(point: Point[C]) -> tuple[float, Array]:
+    """How far the tangent goes before a parameter ends, and the normal of that edge."""
+    count = len(point.curve.family.axes)
+    s, way = point.y[-count:], point.tangent[-count:]
+    lengths = np.where(way != 0, ((way > 0) - s) / np.where(way != 0, way, 1), np.inf)
+    lengths[(np.abs((way > 0) - s) < 1e-12) & (np.abs(way) > 1e-9)] = 0.0
+    lengths[np.abs(way) <= 1e-9] = np.inf
+    normal, k = np.zeros(len(point.y)), int(np.argmin(lengths))
+    normal[k - count] = np.sign(way[k])
+    return float(lengths[k]), normal
+
+
+def _stepped(here: Point[C], step: float) -> Point[C] | None:
+    curve, (room, edge) = here.curve, _to_edge(here)
+    guess = here.y + min(step, room) * here.tangent
+    found = corrected(curve, guess, here.tangent if room > step else edge)
+    if (
+        not found
+        or found.tangent @ here.tangent < curve.straight
+        or np.linalg.norm(found.y - guess) > 0.25 * step + 100 * curve.tolerance
+        or curve.skips(here, found)
+    ):
+        return None
+    return found
+
+
+def _before_a_zero(here: Point[C], found: Point[C]) -> float:
+    """A step that just passes the next zero of a test function, so that two do not cancel in it."""
+    falling = (np.abs(found.tests) < np.abs(here.tests)) & (found.tests * here.tests > 0)
+    falling &= np.abs(found.tests) > 10 * found.curve.noise
+    ahead = found.tests[falling] / (here.tests - found.tests)[falling]
+    step = 1.3 * ahead.min(initial=np.inf) * float(np.linalg.norm(found.y - here.y))
+    return max(step, found.curve.longest / 10)
+
+
+def distance_to_line(places: Array, place: Array) -> float:
+    """To the line through rows of places."""
+    chords, offsets = np.diff(places, axis=0, append=places[-1:]), place - places
+    along = (np.sum(offsets * chords, axis=1) / (np.sum(chords**2, axis=1) + 1e-300)).clip(0, 1)
+    return float(np.linalg.norm(offsets - along[:, None] * chords, axis=1).min())
+
+
+def _closes(first: Array, heading: Array, last: Array, latest: Array) -> bool:
+    """Whether the step between the last two places passes the first, in the way that it was left."""
+    chord = latest - last
+    length = np.linalg.norm(chord)
+    if not 0 < (first - last) @ chord <= length**2:
+        return False
+    is_near = distance_to_line(np.array([last, latest]), first) < 0.05 * length
+    return bool(is_near and chord @ heading > 0.8 * length * np.linalg.norm(heading))
+
+
+def follow(start: Point[C], allowance: Allowance, most: float = np.inf) -> Path[C]:
+    """From `start` along its tangent, while its first test stays below `most`.
+
+    The points at which a test is zero are among those of the path.
+    """
+    path, step, places = Path([start]), start.curve.longest / 4, [start.curve.place(start.y)]
+    here, signs = start, _signs(start)
+    for _ in range(_MOST_STEPS):
+        curve = here.curve
+        allowance.left -= curve.work
+        if allowance.left < 0 or _to_edge(here)[0] <= 0:
+            path.end = OUT_OF_WORK if allowance.left < 0 else AT_EDGE
+            return path
+        step, crossings = min(step, curve.reach(here)), None
+        found = _stepped(here, step)
+        if not found and step < curve.corner / 100 and not (found := curve.past_a_corner(here)):
+            break
+        with suppress(_Jumped):
+            crossings = _crossings(here, found, signs) if found else None
+        if not found or crossings is None:
+            step /= 3
+            continue
+        path.crossings += crossings
+        path.points += [*(one.point for one in crossings), found]
+        signs = np.where(_signs(found) == 0, signs * np.isfinite(found.tests), _signs(found))
+        places.append(curve.place(found.y))
+        if len(places) > 8 and _closes(places[0], places[1] - places[0], *places[-2:]):
+            path.end = CLOSED
+        if np.any(found.tests[:1] > most):
+            path.end = DROPPED
+        if end := path.end or curve.ending(path.points):
+            path.end = end
+            return path
+        bend = (1 - found.tangent @ here.tangent) / (1 - curve.straight)
+        step = max(step * min(2.0, 0.7 / np.sqrt(abs(bend) + 1e-9)), 100 * curve.corner)
+        step, here = min(step, _before_a_zero(here, found)), found
+        here = found.curve.adapted(found) if _to_edge(found)[0] > 0 else found
+    path.end = STUCK
+    return path
+
+
+@dataclass(eq=False)
+class Traced(Generic[C]):
+    """A whole curve, with the ways in which it ends at its first point and at its last."""
+
+    points: list[Point[C]]
+    crossings: list[Crossing[C]]
+    ends: tuple[str, str]
+
+    @property
+    def is_finished(self) -> bool:
+        return not {STUCK, OUT_OF_WORK} & set(self.ends)
+
+
+def both_ways(seed: Point[C], allowance: Allowance, most: float = np.inf) -> Traced[C]:
+    ahead = follow(seed, allowance, most)
+    behind = (
+        Path([seed], end=CLOSED)
+        if ahead.end == CLOSED
+        else follow(seed.reversed(), allowance, most)
+    )
+    points = [*(point.reversed() for point in behind.points[:0:-1]), *ahead.points]
+    return Traced(points, behind.crossings + ahead.crossings, (behind.end, ahead.end))

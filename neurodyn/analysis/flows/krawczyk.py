@@ -97,7 +97,7 @@ def _meet(x: Interval, y: Interval) -> Interval:
     return ((low + high) / 2)[kept], (np.abs(high - low) / 2 + slip)[kept]
 
 
-def _chosen(x: Interval, rows: Array | slice) -> Interval:
+def chosen(x: Interval, rows: Array | slice) -> Interval:
     return x[0][rows], x[1][rows]
 
 
@@ -120,10 +120,10 @@ def _contracted(equations: IntervalForm, x: Interval) -> Interval:
         middle, radius = ball((low, high))
         x = _meet(x, (np.where(leaks, middle, x[0]), np.where(leaks, radius, np.inf)))
     low, high = equations.rates(over := _over(equations, x))
-    return _chosen(x, ~(np.any((low > 0) | (high < 0), axis=1) | over.outside))
+    return chosen(x, ~(np.any((low > 0) | (high < 0), axis=1) | over.outside))
 
 
-def _bisected(x: Interval, blame: Array) -> Interval:
+def bisected(x: Interval, blame: Array) -> Interval:
     """Each box as two, which overlap by their rounding, across the state that is most to blame."""
     middle, radius = x
     half = radius / 2 * (np.argmax(blame, axis=1)[:, None] == np.arange(middle.shape[1]))
@@ -149,16 +149,16 @@ def subdivide(form: Form, neutral: float, box: Array, size: Array) -> tuple[Arra
         progress.get()("Subdividing", seen / most)
         x = stack.pop()
         if len(x[0]) > at_once:
-            stack.append(_chosen(x, slice(at_once, None)))
-            x = _chosen(x, slice(at_once))
+            stack.append(chosen(x, slice(at_once, None)))
+            x = chosen(x, slice(at_once))
         seen += len(x[0])
         x = _contracted(equations, x)
         # A root on the face between two boxes is interior to neither, so the test is on a wider one.
         wide = x[0], 1.2 * x[1] + 1e-10 * scale
         k = _krawczyk(equations, wide)
         proven = np.all(np.abs(k[0] - wide[0]) + k[1] < 0.95 * wide[1], axis=1)
-        roots.append(_chosen(k, proven))
-        x = _meet(_chosen(x, ~proven), _chosen(k, ~proven))
+        roots.append(chosen(k, proven))
+        x = _meet(chosen(x, ~proven), chosen(k, ~proven))
         over = _over(equations, x)
         unknown = over.at_edge | ~np.isfinite(over.a[1] - over.a[0]).all(axis=1)
         splits = x[1] >= np.where(unknown, _FINEST_UNKNOWN, _FINEST)[:, None] * scale
@@ -167,7 +167,7 @@ def subdivide(form: Form, neutral: float, box: Array, size: Array) -> tuple[Arra
         singular |= bool(np.any(tiny & unknown))
         if not tiny.all():
             stack.append(
-                _bisected(_chosen(x, ~tiny), (_blame(equations, x, over, reach) * splits)[~tiny])
+                bisected(chosen(x, ~tiny), (_blame(equations, x, over, reach) * splits)[~tiny])
             )
     x = np.vstack([root[0] for root in roots]), np.vstack([root[1] for root in roots])
     for _ in range(60):

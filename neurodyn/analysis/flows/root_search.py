@@ -101,9 +101,7 @@ class _Search:
         for done, guess in enumerate(guesses[np.isfinite(guesses).all(axis=1)]):
             progress.get()("Searching for equilibria", done / len(guesses))
             scale, idle = scales.at(guess), idle + 1
-            point = newton.polish(system, guess, scale, float((scales.reach / scale).max()))
-            if point is not None and np.any(scale > 10 * scales.at(point)):
-                point = newton.polish(system, point, scales.at(point))  # it was judged too coarsely
+            point = newton.root_near(system, guess, scales, float((scales.reach / scale).max()))
             if point is not None:
                 point = system.circle.near(point, scales.middle)
                 gaps = np.linalg.norm(

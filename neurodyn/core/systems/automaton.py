@@ -1,6 +1,6 @@
 """Threshold networks. They are stepped in whole numbers, by `core/systems/integer_core.py`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -10,10 +10,12 @@ import numpy as np
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Names, Values, Weights
 from neurodyn.core.errors import InputError
+from neurodyn.core.forms.blocks import to_dense
 from neurodyn.core.model import System
 from neurodyn.core.systems.integer_core import IntegerCore
 from neurodyn.core.tables.labelled import by_name, names_along, order_of, per_neuron
 from neurodyn.core.tables.weights import weights_and_names
+from neurodyn.core.wording import listed
 
 if TYPE_CHECKING:
     from neurodyn.kernels.automata.workspace import IntegerRule
@@ -38,6 +40,8 @@ class Automaton(System):
     through `blocks` is a step, and the neurons of a block change together) or "random" (one
     uniformly chosen neuron is a step). `input` has a row per step, and its last row holds.
 
+    `hold` pins the neurons that it names at the given states, whatever the start, as in a knock-out.
+
     >>> latch = Automaton([[0, 1], [1, 0]], update="sequential")
     """
 
@@ -51,6 +55,7 @@ class Automaton(System):
     input: Values = None
     names: Names = ()
     input_names: Names = ()
+    hold: Mapping[str, float] | None = None
 
     def __post_init__(self) -> None:
         weights, names = weights_and_names("weights", self.weights, self.names)
@@ -68,6 +73,27 @@ class Automaton(System):
             raise InputError("blocks", 'and update = "block" go together; give both or neither.')
         if self.blocks is not None:
             self._keep(blocks=self._checked_blocks(self.blocks))
+        if self.hold is not None:
+            self._keep(hold=self._checked_hold(self.hold))
+
+    def _checked_hold(self, hold: object) -> dict[str, float]:
+        if not isinstance(hold, Mapping):
+            raise InputError("hold", f"must be a table like {{x1 = 1}}, got {checks.shown(hold)}.")
+        checked = {
+            self.names[checks.position("hold", name, self.names)]: checks.number(
+                f"hold.{name}", state
+            )
+            for name, state in hold.items()
+        }
+        for name, state in checked.items():
+            if state not in (self.low, 1):
+                raise InputError(
+                    f"hold.{name}",
+                    f"is {state:g}, but {self.states} neurons are {self.low} or 1; correct it.",
+                )
+        if len(checked) == self.size:
+            raise InputError("hold", "pins every neuron, which leaves nothing to study; free one.")
+        return checked
 
     def _check_inputs(self, n: int) -> None:
         if self.input_weights is None:
@@ -140,12 +166,64 @@ class Automaton(System):
         changes = np.flatnonzero(np.any(self.input != self.input[-1], axis=1))
         return int(changes[-1]) + 1 if len(changes) else 0
 
-    def bias(self, step: int = -1) -> Array:
-        """The part of net that does not depend on the state, at a step or else in the end."""
+    @cached_property
+    def held(self) -> tuple[Array, Array]:
+        """The places of the neurons that are pinned, and their states."""
+        hold = self.hold or {}
+        return np.array(list(map(self.names.index, hold)), dtype=int), np.array(list(hold.values()))
+
+    @property
+    def notes(self) -> Sequence[str]:
+        pins = listed(f"{name} at {state:g}" for name, state in (self.hold or {}).items())
+        return [f"It holds {pins} throughout, whatever the start."] if pins else []
+
+    def completed(self, starts: Array) -> Array:
+        """With the pinned neurons at their states."""
+        if not self.hold:
+            return starts
+        starts = np.array(starts)
+        starts[..., self.held[0]] = self.held[1]
+        return starts
+
+    def without_held(self) -> "Automaton":
+        """Of the free neurons alone. The pinned ones become inputs, so that every tie stays a tie."""
+        (places, states), names = self.held, np.array(self.names)
+        free = np.setdiff1d(np.arange(self.size), places)
+        fan_in, given = to_dense(self.weights[free][:, places]), states
+        if self.input is not None:
+            fan_in, given = (
+                np.hstack([fan_in, self.input_weights[free]]),
+                np.append(given, self.input[-1]),
+            )
+        blocks = self.blocks and [names[np.intersect1d(own, free)].tolist() for own in self.blocks]
+        return self.replace(
+            weights=self.weights[free][:, free],
+            thresholds=self.thresholds[free],
+            blocks=blocks and list(filter(None, blocks)),
+            input_weights=fan_in,
+            input=given,
+            names=names[free].tolist(),
+            input_names=(),
+            hold=None,
+        )
+
+    def _own_bias(self, step: int = -1) -> Array:
         if self.input is None:
             return np.asarray(-self.thresholds)
         row = self.input[min(step, len(self.input) - 1)]
         return np.asarray(self.input_weights @ row - self.thresholds)
+
+    def bias(self, step: int = -1) -> Array:
+        """The part of net that does not depend on the state, at a step or else in the end.
+
+        That of a pinned neuron outweighs all of its inputs.
+        """
+        bias, (places, states) = self._own_bias(step), self.held
+        if len(places):
+            totals = self._totals[places]
+            push = np.where(totals > 0, totals, 1 / self.integers.factors[places])
+            bias[places] = np.where(states == 1, 2, -2) * push
+        return bias
 
     @cached_property
     def symmetric(self) -> bool:
@@ -158,13 +236,13 @@ class Automaton(System):
         diagonal is zero or, for bipolar states, not negative.
         """
         x = np.asarray(states, dtype=float)
-        return np.asarray(-0.5 * np.sum(x * (self.weights @ x.T).T, axis=-1) - x @ self.bias())
+        return np.asarray(-0.5 * np.sum(x * (self.weights @ x.T).T, axis=-1) - x @ self._own_bias())
 
     def energy_of(self, states: Array) -> Array | None:
         return self.energy(states) if self.symmetric else None
 
     def usual_start(self) -> Array:
-        return np.full(self.size, float(self.low))
+        return self.completed(np.full(self.size, float(self.low)))
 
     def to_bits(self, key: str, states: Array) -> Array:
         if len(wrong := states[(states != 1) & (states != self.low)]):
@@ -173,7 +251,7 @@ class Automaton(System):
                 f"holds {wrong[0]:g}, but {self.states} neurons are {self.low} or 1; "
                 "correct it, or change the model's `states`.",
             )
-        return np.ascontiguousarray(states == 1, dtype=np.uint8)
+        return np.ascontiguousarray(self.completed(states) == 1, dtype=np.uint8)
 
     def from_bits(self, bits: Array) -> Array:
         return np.where(bits, np.int8(1), np.int8(self.low))
@@ -188,14 +266,19 @@ class Automaton(System):
         return self.size if self.at_random else 1
 
     @cached_property
-    def integers(self) -> IntegerCore:
-        """The network in whole numbers, as every kernel takes it."""
+    def _totals(self) -> Array:
+        """The sums of each row's absolute terms."""
         totals = abs(self.weights).sum(axis=1) + np.abs(self.thresholds)
         if self.input is not None:
             totals = totals + np.abs(self.input_weights) @ np.abs(self.input).max(axis=0)
         if not np.all((totals == 0) | ((totals > 1e-280) & (totals < 1e280))):
             raise InputError("weights", "are beyond 1e±280 in size; scale them towards 1.")
-        return IntegerCore(self.weights, np.asarray(totals), self.low)
+        return np.asarray(totals)
+
+    @cached_property
+    def integers(self) -> IntegerCore:
+        """The network in whole numbers, as every kernel takes it."""
+        return IntegerCore(self.weights, self._totals, self.low)
 
     def _update_order(self) -> tuple[Array, Array]:
         """The neurons in turn, and where each block of them ends. Random update has no blocks."""

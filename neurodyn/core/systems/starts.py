@@ -28,7 +28,7 @@ def start_of(system: System, start: Values) -> Array:
         x = assign("start", start or {}, system.usual_start(), system.names, system.groups)
         if isinstance(system, RealSystem) and system.hidden_start is not None:
             return system.completed(x[: len(system.given_names)])
-        return x
+        return system.completed(x)
     is_whole = system.hidden and isinstance(start, Sized) and len(start) == system.size
     names = system.names if is_whole else system.given_names
     return system.completed(per_neuron("start", start, names))

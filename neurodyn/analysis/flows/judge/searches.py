@@ -83,7 +83,7 @@ def find_points(ledger: Ledger, failures: int) -> None:
         if not waiting[best] <= SLOW:
             return
         start, x = ledger.open[best], ledger.batch.states[best]
-        point, found_stable = newton.polish(solver.system, x, solver.scales.at(x)), False
+        point, found_stable = newton.root_near(solver.system, x, solver.scales), False
         if point is None and waiting[best] < STILL and (found := _continuum_near(ledger, x)):
             ledger.add(found)
             found_stable = True

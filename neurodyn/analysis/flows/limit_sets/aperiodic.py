@@ -47,7 +47,7 @@ def _trace(
 ) -> tuple[Array, Array] | None:
     """Times and states, less the first tenth. None if the run fails or hardly moves."""
     batch = solver.launch(x[None])
-    steps = min(solver.most_steps, 400_000, 2**22 // len(x))
+    steps = min(solver.most_steps * 2 // 3, 400_000, 2**22 // len(x))
     [times], [states] = solver.advance(
         batch, duration, tolerance, steps=steps, record=True, task="Tracing an attractor"
     )

@@ -157,7 +157,7 @@ def _return_map(solver: BatchSolver, x: Array, period: float, monodromy: Array) 
     return None
 
 
-def _one_lap(solver: BatchSolver, x: Array, period: float) -> tuple[Array, Array] | None:
+def one_lap(solver: BatchSolver, x: Array, period: float) -> tuple[Array, Array] | None:
     for steps in (4096, 200_000):
         batch = solver.launch(x[None])
         times, states = solver.advance(batch, period, _PRECISE, steps=steps, record=True)
@@ -223,7 +223,7 @@ def _closed_orbit(solver: BatchSolver, guess: Return) -> _Orbit | None:
         size[turning] = np.minimum(size[turning], 1.0)  # however many turns a lap has
         box = np.column_stack([x - size, x + size])
         local = replace(solver, scales=replace(solver.scales, bounds=box, size=size, origin=x))
-        if not (shot := _shoot(local, x, period)) or not (lap := _one_lap(local, *shot[:2])):
+        if not (shot := _shoot(local, x, period)) or not (lap := one_lap(local, *shot[:2])):
             return None
         (x, period, monodromy), (times, states) = shot, lap
         extent, least = np.ptp(states, axis=0), _least_period(local, times, states)

@@ -1,0 +1,303 @@
+"""A system as a function of one or two parameters.
+
+Curves see the parameters as shares s of their ranges, the states as u = (x − centre)/scale, and a
+flow's time in units of its slowest time constant.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from neurodyn.analysis.continuation.series import ANYWHERE, Rough, Series, series_of
+from neurodyn.analysis.flows.preparation import Prepared, prepare
+from neurodyn.core.checks import Array
+from neurodyn.core.errors import InputError
+from neurodyn.core.model import Model
+from neurodyn.core.systems.bounds import random_starts
+from neurodyn.core.systems.real import Flow, RealSystem, real_system_of
+from neurodyn.solvers.batch import BatchSolver
+from neurodyn.solvers.delay_line import DelayLine
+from neurodyn.solvers.driven import stroboscopic
+
+MOST_STATES = 300
+_NO_INPUTS = np.zeros(0)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A parameter and its range."""
+
+    name: str
+    low: float
+    high: float
+
+    @property
+    def logarithmic(self) -> bool:
+        return self.low * self.high > 0 and max(self.high / self.low, self.low / self.high) > 5
+
+    def values(self, s: Array) -> Array:
+        if self.logarithmic:
+            return np.where(s == 1, self.high, self.low * (self.high / self.low) ** s)
+        return np.asarray(self.low + s * (self.high - self.low))
+
+    def value(self, s: float) -> float:
+        return float(self.values(np.array(s)))
+
+    def located(self, s: float) -> float:
+        """The value of an event, which is zero if it cannot be told from that."""
+        value = self.value(s)
+        return (
+            0.0
+            if self.low <= 0 <= self.high and abs(value) < 1e-8 * (self.high - self.low)
+            else value
+        )
+
+
+class Slopes(NamedTuple):
+    """The rule at rows of scaled states."""
+
+    values: Array  # [row, rate]
+    by_state: Array  # [row, rate, state]
+    by_parameter: Array  # [row, rate, parameter]
+
+
+def _line_size(system: RealSystem) -> int:
+    line = DelayLine(system, 1)
+    return line.length * len(line.sources) if system.delay else 0
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """`build` takes a value for each axis. A delay has a line of `sections`, or with 0 is left out."""
+
+    build: Callable[..., Model]
+    axes: tuple[Axis, ...]
+    sections: int = 4
+    beyond: Array | None = (
+        None  # equilibria outside bounds that are a guess, which the scale must cover
+    )
+    whole: "tuple[Family, int, float] | None" = None  # of which this is a line, and what is held
+    _prepared: dict[tuple[float, ...], Prepared] = field(default_factory=dict, init=False)
+
+    def line(self, held: int, share: float) -> "Family":
+        """Along one of two parameters."""
+
+        def build(value: float) -> Model:
+            return self.build(*np.insert([value], held, self.axes[held].value(share)).tolist())
+
+        return replace(self, build=build, axes=(self.axes[1 - held],), whole=(self, held, share))
+
+    @cached_property
+    def without_delays(self) -> "Family":
+        """It has the same equilibria, and far fewer states."""
+        if not self.stated.delay or self.stated.is_driven:
+            return self
+        if self.whole:
+            return self.whole[0].without_delays.line(*self.whole[1:])
+        return replace(self, sections=0)
+
+    def delay_at(self, *s: float) -> float:
+        return self._stated(s).delay
+
+    def _stated(self, s: Sequence[float] | Array) -> RealSystem:
+        shares = zip(self.axes, np.clip(s, 0, 1), strict=True)
+        return real_system_of(self.build(*(axis.value(share) for axis, share in shares)))
+
+    @cached_property
+    def stated(self) -> RealSystem:
+        """As the model gives it, with its delays and inputs."""
+        return self._stated([ANYWHERE] * len(self.axes))
+
+    def _model_at(self, s: Array) -> RealSystem:
+        """Just beside a value at which a delay or a drive is zero, as it would vanish there."""
+        system, usual = self._stated(s), self.stated
+        if (_line_size(system), system.is_driven) != (_line_size(usual), usual.is_driven):
+            system = self._stated(s + np.where(s < 1, 1e-6, -1e-6))
+        if isinstance(system, Flow) and system.delay and not self.sections:
+            return system.replace(rule=system.dynamics, delay=0.0, taps=None, reader=None)
+        return system
+
+    def prepared(self, *s: float) -> Prepared:
+        """A rule that runs in Python may read what `build` last set, so it is built for each use."""
+        if s in self._prepared:
+            return self._prepared[s]
+        system = self._model_at(np.array(s))
+        if system.network and system.network.jumps:
+            raise InputError(
+                "", "Continuation needs activations without jumps; use tanh with a high gain."
+            )
+        prepared = prepare(system, sections=self.sections)
+        if system.form:
+            self._prepared[s] = prepared
+        return prepared
+
+    def solver(self, *s: float) -> BatchSolver:
+        return self.prepared(*s).solver
+
+    @cached_property
+    def middle(self) -> BatchSolver:
+        return self.whole[0].middle if self.whole else self.solver(*[ANYWHERE] * len(self.axes))
+
+    @property
+    def system(self) -> RealSystem:
+        """With neither delays nor time in it. It serves for names, angles and the kind of system."""
+        return self.middle.system
+
+    @cached_property
+    def bounds(self) -> Array:
+        """A box around those of the systems at the ends of the ranges and between them."""
+        if self.whole:
+            return self.whole[0].bounds
+        ends = [self.middle, *(self.solver(*s) for s in product((0.0, 1.0), repeat=len(self.axes)))]
+        if len({end.system.size for end in ends}) > 1:
+            raise InputError("range", "changes the number of states; keep it away from 0.")
+        if self.system.size > MOST_STATES:
+            raise InputError(
+                "", f"Continuation takes up to {MOST_STATES} states; sweep the basins instead."
+            )
+        corners = np.vstack([end.scales.bounds.T for end in ends])
+        if self.beyond is not None:
+            corners = np.vstack([corners, self.system.completed(self.beyond)])
+        return np.column_stack([corners.min(axis=0), corners.max(axis=0)])
+
+    @cached_property
+    def centre(self) -> Array:
+        return np.asarray(self.bounds.mean(axis=1))
+
+    @cached_property
+    def scale(self) -> Array:
+        return np.asarray(np.ptp(self.bounds, axis=1) / 2)
+
+    @property
+    def time(self) -> float:
+        return self.middle.scales.slow if self.system.is_flow else 1.0
+
+    @cached_property
+    def accuracy(self) -> float:
+        """Of a Jacobian's entries, as a share of them."""
+        return self.system.dynamics.jacobian_error
+
+    @cached_property
+    def rounding(self) -> float:
+        """Of a scaled state."""
+        return 1e-15 * float(1 + np.abs(self.centre / self.scale).max())
+
+    def values_at(self, shares: Array) -> Array:
+        """Of the parameters, which run along the last axis."""
+        return np.stack([axis.values(shares[..., k]) for k, axis in enumerate(self.axes)], axis=-1)
+
+    def states(self, u: Array) -> Array:
+        return np.asarray(self.centre + u * self.scale)
+
+    def scaled(self, x: Array) -> Array:
+        return np.asarray((self.system.completed(x) - self.centre) / self.scale)
+
+    def gap(self, u: Array, origin: Array) -> Array:
+        """u − origin, the short way round."""
+        return np.asarray(self.system.circle.wrapped((u - origin) * self.scale) / self.scale)
+
+    def charted(self, u: Array) -> Array:
+        """The same for all whole turns of an angle."""
+        return self.system.circle.charted(u * self.scale, self.scale)
+
+    def system_at(self, s: Array) -> RealSystem:
+        """As `solver` has it, but without its scales, which are dear."""
+        system = self._model_at(s).forgiving()
+        if system.delay:
+            system = DelayLine(system, self.sections).system(self.bounds[: system.size])
+        if system.is_driven:
+            scales = replace(self.middle.scales, slow=self._own_times[0], fast=self._own_times[1])
+            return stroboscopic(system, scales, BatchSolver.step_limit)[0]
+        return system.after_inputs()
+
+    def quick_solver(self, s: float) -> BatchSolver:
+        """At any share of the range, on the scales of its middle."""
+        at = np.array([s])
+        if not self.series:
+            return replace(self.middle, system=self.system_at(at))
+        form, system = self.series.with_entries(self.series.entries(at)), self.system
+        own = type(system)(form, names=system.names, angles=system.angles)
+        return replace(self.middle, system=own)
+
+    @cached_property
+    def _own_times(self) -> tuple[float, float]:
+        period = self.prepared(*[ANYWHERE] * len(self.axes)).period
+        return self.middle.scales.slow * period, period / 100
+
+    @cached_property
+    def series(self) -> Series | None:
+        if self.whole:
+            whole, held, share = self.whole
+            return whole.series and whole.series.holding(held, share)
+        if not (form := self.system.form):
+            return None
+        states = random_starts(self.bounds, 5, np.random.default_rng(0))
+        try:
+            return series_of(lambda s: self.system_at(s).form, len(self.axes), states)
+        except Rough:
+            if form.origins or self.stated.delay:  # these may use their parameter in any way
+                return None
+            raise InputError(
+                "parameter",
+                "does not change the system smoothly, as with rounded parts; use [sweep] instead.",
+            ) from None
+
+    def _rule(self, u: Array, s: Array, sloped: bool) -> tuple[Array, Array]:
+        x, jacobians = self.states(u), np.zeros(0)
+        if self.series:
+            compiled = self.series.at(s)
+            values = compiled.rates(x, _NO_INPUTS)
+            jacobians = compiled.jacobians(x, _NO_INPUTS, self.scale) if sloped else jacobians
+        else:
+            rule = self.system_at(s).dynamics
+            values = rule(0.0, x)
+            jacobians = rule.jacobians(0.0, x, self.scale) if sloped else jacobians
+        if sloped:
+            jacobians = jacobians * self._by_scales
+        is_flow = self.system.is_flow
+        return (values * self.time if is_flow else values - self.centre) / self.scale, jacobians
+
+    @cached_property
+    def _by_scales(self) -> Array:
+        return np.asarray(self.time * self.scale / self.scale[:, None])
+
+    def values(self, u: Array, s: Array) -> Array:
+        """The scaled rates or next states, at rows of u."""
+        return self._rule(u, s, False)[0]
+
+    def jacobians(self, u: Array, s: Array) -> Array:
+        return self._rule(u, s, True)[1]
+
+    def slopes(self, u: Array, s: Array) -> Slopes:
+        """Where each value of a parameter needs a model built, its difference is one-sided."""
+        values, by_state = self._rule(u, s, True)
+        by_parameter = np.empty((*u.shape, len(s)))
+        for k, way in enumerate(np.diag(np.where(s < 0.5, 1.0, -1.0))):
+            step = way * (1e-5 if self.series else 1e-6)
+            ahead, behind = (
+                self.values(u, s + step),
+                self.values(u, s - step) if self.series else values,
+            )
+            change = ahead - behind if self.system.is_flow else self.gap(ahead, behind)
+            by_parameter[:, :, k] = change / (step[k] * (2 if self.series else 1))
+        return Slopes(values, by_state, by_parameter)
+
+    def motion(self, u: Array, values: Array) -> Array:
+        """What vanishes at rest."""
+        return values if self.system.is_flow else self.gap(values, u)
+
+    def drives(self, u: Array, s: Array) -> Array:
+        """Of the units that have a bend, at one state."""
+        if not self.series:
+            return np.zeros(0)
+        return np.asarray(self.series.at(s).units(self.states(u), _NO_INPUTS)[0][self._bending])
+
+    @cached_property
+    def _bending(self) -> Array:
+        assert self.series
+        form = self.series.form
+        return form.where(lambda kind: kind.bends and kind.high < np.inf and not kind.periodic)

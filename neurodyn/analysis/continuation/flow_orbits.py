@@ -1,0 +1,287 @@
+"""The curves of a flow's cycles: by collocation, or by multiple shooting where the rule has kinks.
+
+Collocation copes with canards and long waits beside a saddle. At a kink its polynomials are wrong and
+its curve has corners, whereas the integrator steps onto the kink exactly.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from neurodyn.analysis.continuation import collocation
+from neurodyn.analysis.continuation.collocation import DEGREE, STAGES
+from neurodyn.analysis.continuation.family import Family
+from neurodyn.analysis.continuation.orbits import BORN, Orbit
+from neurodyn.analysis.continuation.tracer import STUCK, Point, corrected
+from neurodyn.core.checks import Array
+from neurodyn.solvers import newton
+
+HOMOCLINIC, SNIC, LONG = "homoclinic", "snic", "long"  # further ways in which a branch ends
+_LOG_PERIOD = 0.3  # what a period's growing e times counts as, beside a state's moving by its scale
+_ENDLESS = 1e5  # time constants in a period
+_MOST_EIGENVALUES = 12  # states, up to which the mesh heeds how fast neighbours part
+_SHOTS, _SHOT_NUDGE, _SHOT_TOLERANCE = 8, 1e-6, 1e-11
+
+
+@dataclass(frozen=True, eq=False)
+class FlowOrbit(Orbit):
+    family: Family
+    mesh: Array  # shares of a lap
+    winding: Array  # of the scaled states in a lap, where some are angles
+    folds: Sequence[Array]  # of equilibria, as their points, on which a cycle may end
+
+    extras = 2
+
+    @property
+    def tolerance(self) -> float:
+        return max(1e-6, super().tolerance)
+
+    @property
+    def corner(self) -> float:
+        return 1e-4
+
+    @property
+    @abstractmethod
+    def times(self) -> Array:
+        """Of the nodes, as shares of a lap."""
+
+    def packed(self, nodes: Array, period: float, s: float) -> Array:
+        return np.append(nodes / np.sqrt(self.times.size), [_LOG_PERIOD * np.log(period), s])
+
+    def period(self, y: Array) -> float:
+        return float(np.exp(y[-2] / _LOG_PERIOD))
+
+    def doubled(self, y: Array) -> tuple[Self, Array]:
+        mesh, nodes = np.append(self.mesh, 1 + self.mesh[1:]) / 2, self.nodes(y)
+        twice = replace(self, mesh=mesh, winding=2 * self.winding)
+        return twice, twice.packed(
+            np.vstack([nodes, nodes + self.winding]), 2 * self.period(y), y[-1]
+        )
+
+    def fitted(self, lap: Callable[[Array], Array], period: float, s: float) -> tuple[Self, Array]:
+        """To the states at shares of a lap."""
+        return self, self.packed(lap(self.times), period, s)
+
+    def _slowest(self, y: Array) -> tuple[Array, float]:
+        """Its slowest state, and the speed there as a share of the greatest."""
+        nodes = self.path(y)
+        speeds = np.linalg.norm(self.family.values(nodes, y[-1:]), axis=1)
+        return nodes[np.argmin(speeds)], float(speeds.min() / speeds.max())
+
+    def fold_ahead(self, before: Array, y: Array) -> Array | None:
+        """The fold on which the cycle ends. Its period then grows as the inverse root of the way left."""
+        for fold in self.folds:
+            earlier, left = fold[-1] - before[-1], fold[-1] - y[-1]
+            if not 0 < left / earlier < 1 or abs(left) > 1e-4:
+                continue
+            power = np.log(earlier / left) / (y[-2] - before[-2]) * _LOG_PERIOD
+            gap = self.family.gap(self._slowest(y)[0], fold[:-1])
+            if abs(power - 2) < 0.3 and np.linalg.norm(gap) < 0.02:
+                return fold
+        return None
+
+    def _meets_a_saddle(self, before: Array, y: Array) -> bool:
+        """The parameter settles as the orbit closes in, long before rounding would blur the saddle."""
+        family, moved = self.family, abs(y[-1] - before[-1])
+        if moved > 1e-3 or (slowest := self._slowest(y))[1] > 0.01:
+            return False
+        saddle = newton.polish(family.system_at(y[-1:]), family.states(slowest[0]), family.scale)
+        if saddle is None:
+            return False
+        gap = np.linalg.norm(family.gap(family.scaled(saddle), slowest[0]))
+        gap /= np.linalg.norm(np.ptp(self.nodes(y), axis=0))
+        drift = moved / (y[-2] - before[-2]) * _LOG_PERIOD
+        return bool(gap < 1e-6 or (gap < 1e-3 and drift < 1e-5))
+
+    def ending(self, points: Sequence[Point[Self]]) -> str:
+        before, last = (point.y for point in points[-2:])
+        if (end := super().ending(points)) or last[-2] <= before[-2]:
+            return end
+        if self.fold_ahead(before, last) is not None:
+            return SNIC
+        if self._meets_a_saddle(before, last):
+            return HOMOCLINIC
+        return LONG if self.period(last) > _ENDLESS or np.abs(self.nodes(last)).max() > 300 else ""
+
+
+class Collocated(FlowOrbit):
+    @property
+    def work(self) -> float:
+        size = self.family.system.size
+        each = 5e-5 + 5e-7 * size**2 + 1e-8 * size**3 if self.family.system.form else 1e-3 * size
+        return (3e-3 if self.family.series else 3e-2) + len(self.mesh) * each
+
+    @property
+    def times(self) -> Array:
+        return collocation.node_times(self.mesh).ravel()
+
+    def _orbit(self, y: Array) -> Array:
+        return self.nodes(y).reshape(len(self.mesh) - 1, DEGREE, -1)
+
+    def local(self, y: Array) -> tuple[Array, Array, Array]:
+        orbit, steps = self._orbit(y), np.diff(self.mesh) * self.period(y)
+        rates, by_state, by_parameter = self.family.slopes(
+            orbit.reshape(-1, orbit.shape[2]), y[-1:]
+        )
+        moves = steps[:, None, None] * (STAGES @ rates.reshape(orbit.shape))
+        pushes = steps[:, None, None] * (STAGES @ by_parameter.reshape(orbit.shape))
+        residual = collocation.with_starts(orbit, self.winding)[:, :1] + moves - orbit
+        columns = np.stack([moves / _LOG_PERIOD, pushes, residual], axis=-1)
+        jacobians = by_state.reshape(*orbit.shape, -1)
+        return collocation.eliminated(steps, jacobians, columns), residual, rates
+
+    def _at(self, y: Array, times: Array) -> Array:
+        return collocation.interpolant(self.mesh, self._orbit(y), self.winding)(times)
+
+    def path(self, y: Array) -> Array:
+        marks = np.arange(16 * (len(self.mesh) - 1)) / 16
+        return self._at(y, np.interp(marks, np.arange(len(self.mesh)), self.mesh))
+
+    def size(self, y: Array) -> float:
+        nodes = self.nodes(y)
+        gaps = self.family.gap(self._at(y, (self.times + 0.5) % 1), nodes)
+        return float(np.linalg.norm(gaps) / np.sqrt(len(nodes)) / 2)
+
+    def place(self, y: Array) -> Array:
+        weights = (np.diff(self.mesh)[:, None] * STAGES[-1]).ravel()
+        return np.append(self.moments(self.nodes(y), weights), y[-2:])
+
+    def _needs(self, y: Array) -> Array:
+        orbit, steps = self._orbit(y), np.diff(self.mesh) * self.period(y)
+        errors = collocation.errors(self.mesh, orbit, self.winding)
+        if not 1 < orbit.shape[2] <= _MOST_EIGENVALUES:
+            return collocation.needs_of(errors, np.zeros((len(steps), 2)))
+        jacobians = np.nan_to_num(self.family.jacobians(orbit[:, -1], y[-1:]))
+        leading = np.sort(np.linalg.eigvals(jacobians).real)[:, :-3:-1]
+        return collocation.needs_of(errors, leading * steps[:, None])
+
+    def _remeshed(self, needs: Array) -> Self:
+        return replace(self, mesh=collocation.equidistributed(self.mesh, needs))
+
+    def fitted(self, lap: Callable[[Array], Array], period: float, s: float) -> tuple[Self, Array]:
+        curve = self
+        for _ in range(3):
+            curve = curve._remeshed(curve._needs(curve.packed(lap(curve.times), period, s)))
+        return curve, curve.packed(lap(curve.times), period, s)
+
+    def _moved(self, point: Point[Self], curve: Self) -> Point[Self]:
+        still = replace(self, winding=0 * self.winding)
+        y, tangent = (
+            np.append(own._at(vector, curve.times) / np.sqrt(curve.times.size), vector[-2:])
+            for own, vector in ((self, point.y), (still, point.tangent))
+        )
+        return replace(point, curve=curve, y=y, tangent=tangent / np.linalg.norm(tangent))
+
+    def finer(self, point: Point[Self]) -> Point[Self]:
+        halves = np.interp(
+            np.arange(2 * len(self.mesh) - 1) / 2, np.arange(len(self.mesh)), self.mesh
+        )
+        return self._moved(point, replace(self, mesh=halves))
+
+    def adapted(self, point: Point[Self]) -> Point[Self]:
+        needs = self._needs(point.y)
+        if needs.max() < 1.2 and (needs.mean() > 0.65 or len(needs) <= collocation.FEWEST + 3):
+            return point
+        moved = self._moved(point, self._remeshed(needs))
+        found = corrected(moved.curve, moved.y, moved.tangent, 300 * self.tolerance) or moved
+        return replace(found, tests=point.tests, spectrum=point.spectrum)
+
+    def ending(self, points: Sequence[Point[Self]]) -> str:
+        is_crowded = len(self.mesh) > collocation.MOST and self._needs(points[-1].y).max() > 2
+        return super().ending(points) or STUCK * bool(is_crowded)
+
+
+class Shot(FlowOrbit):
+    """Its nodes are the ends of equal stretches of time, and their slopes are differences."""
+
+    straight = 0.9
+
+    @property
+    def noise(self) -> float:
+        return 1e-4
+
+    @property
+    def tolerance(self) -> float:
+        return 1e-5
+
+    @property
+    def work(self) -> float:
+        return 1e-2 + len(self.mesh) * (1e-3 + 1e-4 * self.family.system.size**2)
+
+    @property
+    def times(self) -> Array:
+        return self.mesh[1:]
+
+    def _starts(self, y: Array) -> Array:
+        nodes = self.nodes(y)
+        return np.vstack([nodes[-1] - self.winding, nodes[:-1]])
+
+    def _ends(self, starts: Array, span: float, s: float) -> Array:
+        family = self.family
+        ends = family.quick_solver(s).ends(
+            family.states(starts), span * family.time, _SHOT_TOLERANCE
+        )
+        return family.scaled(ends)
+
+    def local(self, y: Array) -> tuple[Array, Array, Array]:
+        starts, nodes, s = self._starts(y), self.nodes(y), y[-1]
+        (count, n), span, gap = starts.shape, self.period(y) / len(starts), self.family.gap
+        nudges = _SHOT_NUDGE * np.vstack([np.zeros(n), np.eye(n), -np.eye(n)])
+        ends = self._ends((starts[:, None] + nudges).reshape(-1, n), span, s).reshape(count, -1, n)
+        links = gap(ends[:, 1 : n + 1], ends[:, n + 1 :]).mT / (2 * _SHOT_NUDGE)
+        step = _SHOT_NUDGE if s < 0.5 else -_SHOT_NUDGE
+        pushes = gap(self._ends(starts, span, s + step), ends[:, 0]) / step
+        residual, rates = gap(ends[:, 0], nodes), self.family.values(ends[:, 0], y[-1:])
+        columns = np.stack([rates * span / _LOG_PERIOD, pushes, residual], axis=-1)
+        return np.concatenate([links, columns], axis=2), residual, rates
+
+    def _lap(self, y: Array) -> tuple[Array, Array]:
+        """The solver's own steps, and the share of the lap that each stands for."""
+        family, starts = self.family, self._starts(y)
+        solver, span = family.quick_solver(y[-1]), self.period(y) * family.time / len(starts)
+        batch = solver.launch(family.states(starts))
+        times, states = solver.advance(batch, span, 1e-10, steps=20_000, record=True, task="")
+        gaps = np.diff(times)
+        weights = np.pad(gaps, [(0, 0), (1, 0)]) + np.pad(gaps, [(0, 0), (0, 1)])
+        return family.scaled(states[weights > 0]), weights[weights > 0] / weights.sum()
+
+    def path(self, y: Array) -> Array:
+        return self._lap(y)[0]
+
+    def size(self, y: Array) -> float:
+        nodes = self.nodes(y)
+        gaps = self.family.gap(np.roll(nodes, len(nodes) // 2, axis=0), nodes)
+        return float(np.linalg.norm(gaps) / np.sqrt(len(nodes)) / 2)
+
+    def place(self, y: Array) -> Array:
+        return np.append(self.moments(*self._lap(y)), y[-2:])
+
+
+def _curve(family: Family, mesh: Array, winding: Array, folds: Sequence[Array]) -> FlowOrbit:
+    if family.system.form and not family.system.form.is_smooth:
+        return Shot(family, np.linspace(0, 1, _SHOTS + 1), winding, folds)
+    return Collocated(family, mesh, winding, folds)
+
+
+def small_orbit(
+    family: Family, y: Array, frequency: float, vector: Array, folds: Sequence[Array]
+) -> tuple[FlowOrbit, Array, Array]:
+    """Beside the Hopf point y with that eigenvector: the curve, a guess, and the way in which it grows."""
+    curve = _curve(family, np.linspace(0, 1, collocation.FEWEST + 3), 0 * y[:-1], folds)
+    wave = np.outer(np.exp(2j * np.pi * curve.times), vector).real
+    way = np.append(wave / np.linalg.norm(wave), [0, 0])
+    return curve, curve.packed(y[:-1] + 0 * wave, 2 * np.pi / frequency, y[-1]) + BORN * way, way
+
+
+def recorded_orbit(
+    family: Family, times: Array, path: Array, s: float, folds: Sequence[Array]
+) -> tuple[FlowOrbit, Array]:
+    """From the scaled states that a solver took along one lap, whose steps show where it is quick."""
+    winding, shares = path[-1] - path[0] - family.gap(path[-1], path[0]), times / times[-1]
+    marks = np.linspace(0, len(times) - 1, int(np.clip(len(times) / 8, 20, 100)))
+    curve = _curve(family, np.interp(marks, np.arange(len(times)), shares), winding, folds)
+    return curve.fitted(CubicSpline(shares, path), times[-1], s)
