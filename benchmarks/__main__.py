@@ -6,7 +6,7 @@ import sys
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from benchmarks import automata, circuits, equations, flows, growth, learning, waiting
+from benchmarks import automata, circuits, continuation, equations, flows, growth, learning, waiting
 from benchmarks.harness import Missing
 from neurodyn.core.resources import thread_count
 from neurodyn.kernels.simd import LANES
@@ -15,6 +15,7 @@ JOBS = {
     **automata.JOBS,
     **flows.JOBS,
     **equations.JOBS,
+    **continuation.JOBS,
     **circuits.JOBS,
     **learning.JOBS,
     **waiting.JOBS,

@@ -34,7 +34,7 @@ seconds <- system.time(found <- getAttractors(net, returnTable = FALSE))[["elaps
 cat(seconds, sapply(found$attractors, function(a) a$basinSize))
 """
 SAT_SEARCH = """
-search <- function() getAttractors(net, method = "sat.restricted", maxAttractorLength = 4)
+search <- function() getAttractors(net, method = "sat.restricted", maxAttractorLength = %d)
 seconds <- system.time(found <- tryCatch(search(), error = function(e) NULL))[["elapsed"]]
 cat(seconds, unlist(sapply(found$attractors, function(a) ncol(a$involvedStates))))
 """
@@ -79,20 +79,22 @@ def landscape(n: int) -> None:
     )
 
 
-def three_inputs(n: int, seed: int) -> Array:
-    """Weights of ±1, as in a gene network. An odd number of them leaves no tie."""
+def three_inputs(n: int, seed: int, signs: bool = True) -> Array:
+    """Weights of ±1 leave no tie, and every input counts. With other weights one often decides alone."""
     rng, weights = np.random.default_rng([n, seed]), np.zeros((n, n))
     for row in weights:
-        row[rng.choice(n, 3, replace=False)] = rng.choice([-1, 1], 3)
+        row[rng.choice(n, 3, replace=False)] = (
+            rng.choice([-1, 1], 3) if signs else rng.normal(size=3)
+        )
     return weights
 
 
-def short_attractors(n: int) -> None:
+def short_attractors(n: int, longest: int, signs: bool) -> None:
     """Five networks in turn."""
-    nets = [three_inputs(n, seed) for seed in range(5)]
+    nets = [three_inputs(n, seed, signs) for seed in range(5)]
 
     def peer() -> Timed:
-        each = [boolnet(weights, SAT_SEARCH) for weights in nets]
+        each = [boolnet(weights, SAT_SEARCH % longest) for weights in nets]
         return Timed(sum(one.seconds for one in each), [one.answer[::-1] for one in each])
 
     def compare(ours: list[Listing], periods: list[list[int]]) -> str:
@@ -100,8 +102,8 @@ def short_attractors(n: int) -> None:
         return f"the periods of {sum(map(len, periods))} attractors equal"
 
     race(
-        f"Attractors up to period 4, five nets of {n} neurons",
-        lambda: [nd.attractors(nd.Automaton(weights)) for weights in nets],
+        f"Attractors up to period {longest}, five nets of {n} neurons, {'±1' if signs else 'real'} weights",
+        lambda: [nd.attractors(nd.Automaton(weights), longest=longest) for weights in nets],
         "BoolNet",
         peer,
         compare,
@@ -142,7 +144,9 @@ def dense_landscape(n: int, biased: bool) -> None:
 
 
 JOBS = {
-    **{f"attractors{n}": partial(short_attractors, n) for n in (50, 100, 200)},
+    "attractors50": partial(short_attractors, 50, 4, True),
+    "attractors100": partial(short_attractors, 100, 2, True),
+    "attractors200": partial(short_attractors, 200, 4, False),
     "landscape24": partial(landscape, 24),
     "landscape26": partial(landscape, 26),
     "landscape28": partial(dense_landscape, 28, False),

@@ -18,7 +18,8 @@ from neurodyn.core.systems.automaton import Automaton
 from neurodyn.solvers.automata.clauses import MOST_INPUTS, Gate, TooLarge, gate_of
 from neurodyn.solvers.automata.twins import twins_of
 
-SOLVER = "cadical153"
+# These problems have no structure for CaDiCaL's simplifications to find, and it is quickest without them.
+_OPTIONS = {"stabilizeonly": 1, "elim": 0, "vivify": 0, "subsume": 0, "probe": 0, "walk": 0}
 CONFLICTS = 2000  # between two looks at the clock
 _LONGEST_ORDERED, _ORDERED, _MOST_ORDERING = 10, 6, 300  # steps, neurons, and histories to compare
 _MOST_TWINNED = 3000  # neurons
@@ -154,7 +155,9 @@ def returning(core: Core, period: int, goes_on: Callable[[], bool]) -> Iterator[
     """
     clauses, count = _ring(core, period)
     neurons, variables = list(core.gates), range(1, count + 1)
-    with Solver(SOLVER, clauses + _least_turns(core, period)) as solver:
+    with Solver("cadical195") as solver:
+        solver.configure(_OPTIONS)
+        solver.append_formula(clauses + _least_turns(core, period))
         while True:
             if not goes_on():
                 yield None

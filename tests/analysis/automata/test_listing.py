@@ -72,7 +72,9 @@ def test_a_memory_lists_its_spurious_states(rule, low, monkeypatch):
     memory = nd.Memory(patterns, rule=rule)
     listed = nd.basins(memory.replace(update="synchronous")).attractors
     monkeypatch.setattr(listing, "_by_listing", None)
-    assert as_sets(nd.attractors(memory)) == as_sets(one for one in listed if not one.period)
+    assert as_sets(nd.attractors(memory)) == as_sets(
+        listed[k] for k in np.flatnonzero(listed.periods == 1)
+    )
 
 
 def test_three_long_patterns_have_eight_mixtures():

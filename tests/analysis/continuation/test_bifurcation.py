@@ -96,3 +96,65 @@ def test_kinks_maps_delays_and_part_values():
         ["hopf"],
         pytest.approx([(4 + 15**0.5) * stage / 1e4], rel=1e-6),
     )
+
+
+def test_a_closed_branch_a_thousandth_of_the_range_wide_is_proven():
+    model = nd.Equations(
+        "x' = (3 - x)*((x - 1)^2/100 + (p - 0.3)^2 - 1e-6)", {"p": 0}, bounds=[-4, 4]
+    )
+    found = nd.bifurcation(model, parameter="p", range=[-1, 1], points=0)
+    assert (found.complete, len(found.branches)) == (True, 2)
+    assert [event.value for event in found.events] == pytest.approx([0.299, 0.301], abs=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("net", "span"),
+    [
+        (nd.Continuous([[1, 0], [0.01, 0]], gain=2, input=[0, 5e4]), [-1, 1]),
+        (nd.Continuous([[1]], gain=2, input=[0]), [-1000, 1000]),
+    ],
+)
+def test_folds_are_kept_far_from_zero_and_in_a_wide_range(net, span):
+    assert events(net, "input[0]", span) == (["fold"] * 2, pytest.approx([-FOLD, FOLD], abs=1e-6))
+
+
+@pytest.mark.parametrize("offset", [1e-3, 1e-5, 1e-7])
+def test_a_broken_pitchfork_is_one_fold(offset):
+    kinds, [gain] = events(nd.Continuous([[1]], input=offset), "gain", [0.1, 10])
+    output = np.sqrt(1 - 1 / gain)
+    assert (kinds, output - np.arctanh(output) / gain) == (
+        ["fold"],
+        pytest.approx(offset, rel=1e-4),
+    )
+
+
+@pytest.mark.slow
+def test_a_double_eigenvalue_is_one_branch_point():
+    assert events(nd.Continuous(np.eye(3) - 1), "gain", [0.5, 4]) == (
+        ["branch"],
+        [pytest.approx(1)],
+    )
+
+
+def test_hopf_points_all_along_a_long_delay():
+    expected = (2 * np.pi / 3 + 2 * np.pi * np.arange(6)) / np.sqrt(3)
+    found = events(nd.Continuous([[-2]], delay=1), "delay", [0.5, 20], cycles=False)
+    assert found == (["hopf"] * 6, pytest.approx(expected, rel=3e-6))
+
+
+def test_a_large_rule_has_its_stable_branches_and_claims_no_proof():
+    weights = np.kron(np.eye(2), np.full((20, 20), 1 / 20))
+
+    def pools(gain):
+        return nd.Flow(lambda t, x: -x + np.tanh(gain * weights @ x), size=40, bounds=[-1, 1])
+
+    found = nd.bifurcation(pools, parameter="gain", range=[1.5, 2], points=0)
+    assert (sum(branch.stable.all() for branch in found.branches), found.complete) == (4, False)
+
+
+def test_a_branch_far_beyond_the_guessed_bounds():
+    found = nd.bifurcation(
+        nd.Continuous([[0.99]], "relu"), parameter="input", range=[1, 2], points=0
+    )
+    [branch] = found.branches
+    assert branch.states[:, 0] == pytest.approx(100 * branch.values)
