@@ -8,18 +8,18 @@ from functools import partial
 import numpy as np
 
 from neurodyn.analysis.attractors import CHAOTIC, CYCLE, FIXED_POINT, TORUS
-from neurodyn.analysis.continuation import cycles as cycle_branches
-from neurodyn.analysis.continuation import diagram, proof
-from neurodyn.analysis.continuation.branches import (
-    Branches,
-    has_guessed_bounds,
-    search,
+from neurodyn.analysis.continuation import diagram
+from neurodyn.analysis.continuation.charts.chart import chart_of
+from neurodyn.analysis.continuation.cycles.branches import MOST_IN_CYCLES, Cycles
+from neurodyn.analysis.continuation.diagram import Branch, CycleBranch
+from neurodyn.analysis.continuation.equilibria.branches import Branches
+from neurodyn.analysis.continuation.equilibria.search import (
+    all_branches,
+    sections_for,
     with_far_equilibria,
 )
-from neurodyn.analysis.continuation.chart import chart_of
-from neurodyn.analysis.continuation.cycles import Cycles
-from neurodyn.analysis.continuation.family import MOST_STATES, Axis, Family
-from neurodyn.analysis.continuation.orbit_diagram import orbit_diagram
+from neurodyn.analysis.continuation.family import Axis, Family
+from neurodyn.analysis.continuation.orbit_diagram import OrbitDiagram, orbit_diagram
 from neurodyn.analysis.continuation.passes import Passes, up_and_down
 from neurodyn.analysis.continuation.result import Bifurcations
 from neurodyn.core import checks
@@ -30,65 +30,10 @@ from neurodyn.core.parameters import assigned
 from neurodyn.core.resources import one_blas_thread
 from neurodyn.core.results import Deferred
 from neurodyn.core.systems.real import model_of
-from neurodyn.solvers.delay_line import most_sections
+from neurodyn.solvers.delay_line import DelayLine
 
-_VALUES, _VALUES_IN_PYTHON, _VALUES_ON_A_LINE = 35, 9, 5  # at which equilibria are sought
-_TURN = 2.0  # radians in a section of a delay line, which it then gets right to about 1e-6
-
-
-def _equilibria(
-    family: Family, values: int, seed: int, work: float = proof.WORK
-) -> tuple[Branches, bool]:
-    """The branches, and whether they are proven to be all."""
-    found, plain = Branches(family), family.without_delays
-    provable = proof.supports(plain) and not has_guessed_bounds(plain.middle)
-    if provable and proof.prove(found, plain, work):
-        return found, True
-    search(found, plain, values, seed)
-    return found, False
-
-
-def _sections_for(found: Branches) -> int:
-    """Of a delay line that resolves the quickest turning of any mode that grows."""
-    family, turns = found.family, [0.0]
-    longest = [family.delay_at(s) for s in (0.0, 1.0)]
-    for point in (point for branch in found.traced for point in branch.points):
-        growing = point.spectrum[point.tests > -0.05]
-        delay = max(longest) if point.y[-1] > 0 else longest[0]
-        turns.append(np.abs(growing.imag).max(initial=0) / family.time * delay)
-    return int(np.ceil(max(turns) / _TURN))
-
-
-def _resolved(family: Family, seed: int) -> tuple[Branches, bool, list[str]]:
-    """The equilibria on a delay line that is long enough, whether they are all, and what to say of that."""
-    values = _VALUES if family.series else _VALUES_IN_PYTHON
-    found, complete = _equilibria(family, values, seed)
-    said = []
-    while family.stated.delay and (needed := _sections_for(found)) > family.sections:
-        if (most := most_sections(family.stated, MOST_STATES)) <= family.sections:
-            error = 1e-6 * (needed / family.sections) ** 10
-            said.append(
-                f"So many states leave room for only a short history of the delay, so Hopf points may be "
-                f"out by {f'about {error:.0e} of their value' if error < 0.01 else 'any amount'}."
-            )
-            break
-        family = replace(family, sections=min(max(needed, family.sections + 2), most))
-        found, complete = _equilibria(family, values, seed)
-    if complete:
-        return (
-            found,
-            True,
-            ["It is proven that every equilibrium within the bounds is on these branches.", *said],
-        )
-    said.append(
-        f"Branches were sought at {values} values and where others split off, with no proof that there "
-        "are no more. A closed branch could lie between those values."
-    )
-    if found.not_isolated:
-        said.append(
-            "Some equilibria form whole lines at one value, as under a conserved sum, and are left out."
-        )
-    return found, False, said
+_ROUGH = 0.02  # see `_roughness`; below it, periods are right to about 1e-4
+_MOST_REFINED = 45  # states, up to which a delay line is doubled for the cycles' sake
 
 
 def _first_state(found: Branches) -> Array:
@@ -111,7 +56,7 @@ def _runs(found: Branches, points: int, seed: int) -> Passes:
 def _cycles(found: Branches, runs: Passes) -> Cycles:
     """First those that may be stable, so that it is the others which are left if the work runs out."""
     cycles = Cycles(found)
-    cycles.from_equilibria(found.changes)
+    cycles.from_equilibria()
     cycles.follow_waiting(stable_only=True)
     seen = [(one, s) for s, own in zip(runs.shares, runs.found, strict=True) for one in own]
     for one, s in sorted(seen, key=lambda pair: pair[0].period):
@@ -121,61 +66,108 @@ def _cycles(found: Branches, runs: Passes) -> Cycles:
     return cycles
 
 
-def _telling_state(result: Bifurcations, scale: Array) -> int:
-    """The first of the states that best show the cycles, and part the branches at their events."""
-    given = len(result.system.given_names)
-    swings = [np.ptp([b.low, b.high], axis=0).max(axis=0) for b in result.cycle_branches]
-    swings += [cycle["amplitude"] for cycle in result.cycles]
-    states = [b.states[~b.stable, :given] for b in result.branches if not b.stable.all()]
-    states = states or [b.states[:, :given] for b in result.branches]
-    states += [b.states[:, :given] for b in result.branches] * (
-        not result.events or len(result.branches) > 1
-    )
+def _roughness(cycles: Cycles) -> float:
+    """The share of a stable cycle's swing that its delay line leaves unresolved, at most."""
+    family, worst = cycles.equilibria.family, 0.0
+    line = DelayLine(family.stated, family.sections)
+    for point in (p for branch in cycles.traced for p in branch.points if not p.unstable):
+        if family.stated.delay and family.system.is_flow:
+            states = family.states(point.curve.nodes(point.y))
+            swing = np.ptp(states[:, line.sources], axis=0).max()
+            worst = max(worst, line.unresolved(states).max() / swing)
+    return worst
+
+
+def _followed(family: Family, points: int, with_cycles: bool, seed: int) -> tuple[Cycles, Passes]:
+    """Again on a longer delay line, if the cycles have sharper edges than it can hold."""
+    while True:
+        found = all_branches(family, seed)
+        family, runs = found.family, _runs(found, points, seed)
+        is_small = family.system.size <= MOST_IN_CYCLES
+        cycles = _cycles(found, runs) if with_cycles and is_small else Cycles(found)
+        if _roughness(cycles) < _ROUGH or family.system.size > _MOST_REFINED:
+            return cycles, runs
+        family = replace(family, sections=2 * family.sections)
+
+
+def _telling_state(family: Family, branches: list[Branch], cycles: list[CycleBranch]) -> int:
+    """The first of the states that show the cycles and the differences between equilibria well.
+
+    A lone branch is judged where it is unstable, as a state that only follows the parameter moves most.
+    """
+    given = len(family.system.given_names)
+    states = [branch.states[:, :given] for branch in branches]
+    if len(branches) == 1 and not branches[0].stable.all():
+        states = [states[0][~branches[0].stable]]
     spread = np.ptp(np.vstack(states), axis=0) if states else np.zeros(given)
-    score = (np.max([0 * spread, *swings], axis=0) + spread) / scale[:given]
-    score[result.system.circle.places] /= 10
+    swings = [(branch.high - branch.low).max(axis=0) for branch in cycles]
+    score = (spread + np.max([0 * spread, *swings], axis=0)) / family.scale[:given]
+    score[family.system.circle.places] /= 10
     return int(np.argmax(score >= 0.4 * score.max()))
 
 
+def _what_was_searched(found: Branches, cycles: Cycles, with_cycles: bool) -> list[str]:
+    family = found.family
+    error = 1e-6 * (sections_for(found) / family.sections) ** 10
+    amount = f"about {error:.0e} of their value" if error < 0.01 else "any amount"
+    sentences = {
+        "It is proven that every equilibrium within the bounds is on these branches.": found.is_complete,
+        f"Branches were sought at {found.sought_at} values and where others split off, with no proof "
+        "that there are no more. A closed branch could lie between those values.": found.sought_at,
+        "Some equilibria form whole lines at one value, as under a conserved sum, and are left "
+        "out.": found.not_isolated,
+        "Some branches of equilibria could not be followed to their ends.": not (
+            found.is_finished or found.not_isolated
+        ),
+        "So many states leave room for only a short history of the delay, so Hopf points may be out by "
+        f"{amount}.": error > 1e-6,
+        f"Cycles are followed only in systems of up to {MOST_IN_CYCLES} states.": with_cycles
+        and family.system.size > MOST_IN_CYCLES,
+        "The cycles have sharper edges than the history of the delay can hold, so their periods and "
+        "events are rough; check them with simulate.": _roughness(cycles) >= _ROUGH,
+        "Some branches of cycles were not followed to their ends.": not cycles.is_finished,
+    }
+    return [sentence for sentence, holds in sentences.items() if holds]
+
+
+def _orbits(
+    found: Branches, cycles: Cycles, runs: Passes, shown: int
+) -> Deferred[OrbitDiagram] | None:
+    """Only where the motion becomes more than a simple cycle."""
+    kinds = {change.kind for change in cycles.changes if not change.unstable}
+    if not (
+        kinds & {"period_doubling", "torus"} or runs.having(CHAOTIC).size or runs.having(TORUS).size
+    ):
+        return None
+    firsts = [
+        point.curve.period(point.y) for branch in cycles.traced[:1] for point in branch.points
+    ]
+    period = float(np.median(firsts or 10)) * found.family.time
+    return Deferred(partial(orbit_diagram, found.family, _first_state(found), shown, period))
+
+
 def _diagram(family: Family, points: int, with_cycles: bool, seed: int) -> Bifurcations:
-    found, complete, said = _resolved(with_far_equilibria(family, seed), seed)
-    family, runs = found.family, _runs(found, points, seed)
-    is_small = family.system.size <= cycle_branches.MOST_STATES
-    cycles = _cycles(found, runs) if with_cycles and is_small else Cycles(found)
-    if not found.is_finished and not found.not_isolated:
-        said.append("Some branches of equilibria could not be followed to their ends.")
-    if with_cycles and not is_small:
-        said.append(
-            f"Cycles are followed only in systems of up to {cycle_branches.MOST_STATES} states."
-        )
-    if not cycles.is_finished:
-        said.append("Some branches of cycles were not followed to their ends.")
-    (branches, events), (laps, lap_events) = diagram.of_equilibria(found), diagram.of_cycles(cycles)
-    system = family.stated.replace(
-        notes=family.system.notes[: -1 if family.stated.is_driven else None]
-    )
-    result = Bifurcations(
-        system,
+    cycles, runs = _followed(with_far_equilibria(family, seed), points, with_cycles, seed)
+    found, family = cycles.equilibria, cycles.equilibria.family
+    branches, events = diagram.of_equilibria(found)
+    cycle_branches, cycle_events = diagram.of_cycles(cycles)
+    shown = _telling_state(family, branches, cycle_branches)
+    # A driven system's last note is of its period at one value alone.
+    notes = family.system.notes[: -1 if family.stated.is_driven else None]
+    return Bifurcations(
+        family.stated.replace(notes=notes),
         family.axes[0],
         family.bounds,
-        events,
-        branches,
-        lap_events,
-        laps,
-        complete and found.is_finished,
-        said,
-        runs,
-        0,
+        events=events,
+        branches=branches,
+        cycle_events=cycle_events,
+        cycle_branches=cycle_branches,
+        complete=found.is_complete,
+        searched=_what_was_searched(found, cycles, with_cycles),
+        runs=runs,
+        shown=shown,
+        orbits=_orbits(found, cycles, runs, shown),
     )
-    shown, orbits = _telling_state(result, family.scale), None
-    is_cascade = any(
-        change.kind in ("period_doubling", "torus") and not change.unstable
-        for change in cycles.changes
-    )
-    if is_cascade or len(runs.having(CHAOTIC)) or len(runs.having(TORUS)):
-        periods = [np.median(b.periods) for b in laps[:1]] or [10 * family.time]
-        orbits = Deferred(partial(orbit_diagram, family, _first_state(found), shown, periods[0]))
-    return replace(result, shown=shown, orbits=orbits)
 
 
 def _axis(key: str, name: object, span: Values) -> Axis:
@@ -252,8 +244,4 @@ def bifurcation(
         result = _diagram(Family(build, (first,)), points, checks.flag("cycles", cycles), seed)
         if not other:
             return result
-        lines = partial(_equilibria, values=_VALUES_ON_A_LINE, seed=seed, work=proof.WORK / 10)
-        chart = chart_of(
-            with_far_equilibria(plane, seed), lambda line: lines(line)[0], cycles, seed
-        )
-        return replace(result, chart=chart)
+        return replace(result, chart=chart_of(with_far_equilibria(plane, seed), cycles, seed))

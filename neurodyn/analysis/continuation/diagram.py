@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurodyn.analysis.continuation.branches import Branches, Change
-from neurodyn.analysis.continuation.cycles import CycleChange, Cycles
-from neurodyn.analysis.continuation.equilibria import Equilibria
+from neurodyn.analysis.continuation.cycles.branches import CycleChange, Cycles
+from neurodyn.analysis.continuation.cycles.orbits import Orbit
+from neurodyn.analysis.continuation.equilibria.branches import Branches, Change
+from neurodyn.analysis.continuation.equilibria.curve import Equilibria
+from neurodyn.analysis.continuation.equilibria.normal_forms import criticality
 from neurodyn.analysis.continuation.family import Family
-from neurodyn.analysis.continuation.normal_forms import criticality
-from neurodyn.analysis.continuation.orbits import Orbit
 from neurodyn.analysis.continuation.tracer import Point, Traced
 from neurodyn.core.checks import Array
 from neurodyn.solvers.driven import Passage
@@ -144,8 +144,8 @@ def of_equilibria(found: Branches) -> tuple[list[Branch], list[Event]]:
 def _joined(event: Change | CycleChange, beside: _Lap) -> _Lap:
     """The cycle of no size, or of half the period, that a branch begins or ends with."""
     lap = _lap_at(event.point)
-    if event.kind == "hopf":
-        return lap._replace(period=2 * np.pi / abs(event[2].imag) * lap.period)
+    if isinstance(event, Change) and event.kind == "hopf":
+        return lap._replace(period=2 * np.pi / abs(event.eigenvalue.imag) * lap.period)
     laps = round(beside.period / lap.period)
     return lap._replace(period=laps * lap.period, states=np.tile(lap.states, (laps, 1)))
 
@@ -161,7 +161,9 @@ def of_cycles(found: Cycles) -> tuple[list[CycleBranch], list[CycleEvent]]:
             )
     for k, branch in enumerate(found.traced):
         laps, stable = list(map(_lap_at, branch.points)), _stable(branch).tolist()
-        for is_last, event in (join[1:] for join in found.joins if join[0] == k):
+        for is_last, event in (
+            (join.is_last, join.event) for join in found.joins if join.branch == k
+        ):
             place, end = len(laps) * is_last, -int(is_last)
             laps.insert(place, _joined(event, laps[end]))
             stable.insert(place, stable[end])

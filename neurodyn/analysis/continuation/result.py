@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from neurodyn.analysis.attractors import CHAOTIC, TORUS
-from neurodyn.analysis.continuation.chart import Border, Chart, SpecialPoint
+from neurodyn.analysis.continuation.charts.chart import Border, Chart, SpecialPoint
+from neurodyn.analysis.continuation.charts.regions import Region
 from neurodyn.analysis.continuation.diagram import Branch, CycleBranch, CycleEvent, Event
 from neurodyn.analysis.continuation.family import Axis
 from neurodyn.analysis.continuation.orbit_diagram import OrbitDiagram
 from neurodyn.analysis.continuation.passes import Cycle, Passes
-from neurodyn.analysis.continuation.regions import Region
 from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet
 from neurodyn.core.checks import Array
 from neurodyn.core.results import Columns, Deferred, Result, Summary

@@ -112,9 +112,8 @@ def beyond_thresholds(
         raise InputError(
             f"thresholds.{name}", "is where the runs start; move it, or give another `start`."
         )
-    scores = np.zeros(
-        (2, count + 1, system.size)
-    )  # on states and on values; the last is always zero
+    # On states and on values. The last of each is always zero.
+    scores = np.zeros((2, count + 1, system.size))
     scores[1 * of_values, np.arange(count), places] = 1 / ways
     slopes = scores[0] + (
         scores[1] @ system.jacobian(0.0, start, np.abs(start) + 1) if watched else 0

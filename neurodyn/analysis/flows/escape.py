@@ -27,9 +27,8 @@ _HORIZON = 1000  # time constants
 _MOST_STEPS, _MOST_PERIODS = 2_000_000, 20_000  # of one trial, unless `until` is given
 _BUDGET, _FEWEST_STEPS = 1e8, 20_000  # steps of all trials from a start, and the least for each
 _IN_PYTHON = 300  # times dearer
-_CROSSING = (
-    0.02  # of the time in which noise or drift alone would cover the way, as the longest step
-)
+# The longest step, as a share of the time in which noise or drift alone would cover the way.
+_CROSSING = 0.02
 
 
 def _stable_points(system: RealSystem, seed: int) -> tuple[Array, Array, int]:

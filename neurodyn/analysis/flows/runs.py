@@ -66,9 +66,8 @@ def run_flow(flow: Flow, x: Array, until: float, asked: Array | None, seed: int 
         np.linspace(0, until, 2501 if flow.delay or flow.noise is not None else 501),
         kept,
     )
-    if flow.reader and len(
-        flow.reader.sources
-    ):  # a delayed signal is then read, and not interpolated
+    if flow.reader and len(flow.reader.sources):
+        # A delayed signal is then read, and not interpolated.
         earlier = np.subtract.outer([*kept, until], np.unique(flow.reader.delays)[:_MOST_READ])
         wanted = np.union1d(wanted, kept := np.union1d(kept, earlier[earlier > 0]))
     if flow.delay and flow.noise is None:  # the last delay is the state from which the run goes on

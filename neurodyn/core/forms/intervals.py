@@ -136,9 +136,8 @@ class IntervalForm:
     def jacobian(self, enclosure: Enclosure) -> Interval:
         """Its middle and radius, each [box, rate, state]. They are not finite where it is unknown."""
         (z, v, _, at_edge), n = enclosure, self.form.size
-        slopes = np.zeros(
-            (2, n + len(self.drive), len(at_edge), n)
-        )  # middle and radius, of [x, a] by x
+        # The middle and radius, of [x, a] by x.
+        slopes = np.zeros((2, n + len(self.drive), len(at_edge), n))
         slopes[0, :n] = np.eye(n)[:, None]
         for kind, units, read, partners in self.groups:
             own = z[0][:, units], z[1][:, units]

@@ -68,10 +68,8 @@ class Bends:
         if self.depth == 1 and several.any():
             several &= self._cancel(z[0], z[-1])
         low, high = z.min(axis=0) - doubt, z.max(axis=0) + doubt
-        between = (
-            np.abs(np.diff(z, 2, axis=0)).max(axis=0, initial=0) / 4
-        )  # a peak's height, at most
-        distance = np.maximum(np.maximum(low, -high) - between, 0)
+        peak = np.abs(np.diff(z, 2, axis=0)).max(axis=0, initial=0) / 4  # between them, at most
+        distance = np.maximum(np.maximum(low, -high) - peak, 0)
         swept = (high - low > 2 * (1 + distance) + self.blur) & (distance < _FLAT) & self.smooth
         return np.asarray(swept.any(axis=-1) | returned.any(axis=-1) | several)
 

@@ -192,6 +192,27 @@ def _check_start(interval: _Interval, x: Array) -> None:
             raise outside_domain(flow, fault, f"t = {interval.begin:g}", x)
 
 
+def _interval(
+    flow: Flow,
+    x: Array,
+    span: tuple[float, float],
+    size: Array,
+    grades: Array,
+    tolerance: float,
+    longest: float,
+) -> _Interval:
+    floors = Floors(grades, np.where(x < 0, -1, 1) * size.clip(1e-30))
+    return _Interval(
+        flow,
+        *span,
+        origin=np.where((np.abs(x) > 100 * size) & (grades == PLAIN), x, 0.0),
+        size=size,
+        floors=floors if grades.any() else None,
+        tolerance=tolerance,
+        longest=min(longest, longest_step(flow.inputs, *span), _within_a_turn(flow, span[0], x)),
+    )
+
+
 def steps(
     flow: Flow,
     x: Array,
@@ -212,22 +233,12 @@ def steps(
     for that unless another `watch` is given.
     """
     grades = grades_within(flow, x, begin, end, size) if grades is None else grades
-    origin = np.where((np.abs(x) > 100 * size) & (grades == PLAIN), x, 0.0)
-    floors = Floors(grades, np.where(x < 0, -1, 1) * size.clip(1e-30))
-    interval = _Interval(
-        flow,
-        begin,
-        end,
-        origin=origin,
-        size=size,
-        floors=floors if grades.any() else None,
-        tolerance=tolerance,
-        longest=min(longest, longest_step(flow.inputs, begin, end), _within_a_turn(flow, begin, x)),
-    )
+    interval = _interval(flow, x, (begin, end), size, grades, tolerance, longest)
     if watch is None and flow.form and needs_watching(flow.form):
         watch = BendWatch(flow.form, tolerance * size)
     _check_start(interval, x)
-    first = floors.coordinates(x) - origin
+    origin = interval.origin
+    first = (interval.floors.coordinates(x) if interval.floors else x) - origin
     solver = interval.launch(BDF if flow.dynamics.is_sparse else LSODA, 0.0, first)
     taken, checked = 0, (0.0, first)
     if watch:
@@ -245,7 +256,7 @@ def steps(
         taken += 1
         if failed and interval.floors and not flow.form:
             # A Python rule may begin to feed such a state at any time, and with a jump.
-            interval = replace(interval, floors=None)
+            state, interval = interval.floors.states(state), replace(interval, floors=None)
             solver = interval.launch(LSODA, share, state)
             continue
         if failed:

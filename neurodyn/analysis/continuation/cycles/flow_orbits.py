@@ -12,10 +12,10 @@ from typing import Self
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from neurodyn.analysis.continuation import collocation
-from neurodyn.analysis.continuation.collocation import DEGREE, STAGES
+from neurodyn.analysis.continuation.cycles import collocation
+from neurodyn.analysis.continuation.cycles.collocation import DEGREE, STAGES
+from neurodyn.analysis.continuation.cycles.orbits import BORN, Orbit
 from neurodyn.analysis.continuation.family import Family
-from neurodyn.analysis.continuation.orbits import BORN, Orbit
 from neurodyn.analysis.continuation.tracer import STUCK, Point, corrected
 from neurodyn.core.checks import Array
 from neurodyn.solvers import newton

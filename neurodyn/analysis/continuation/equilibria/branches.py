@@ -1,7 +1,7 @@
-"""The branches of equilibria of a family: seeded all along the range, and each kept once."""
+"""The branches of equilibria of a family: each followed from a seed, and kept once."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from neurodyn.analysis.continuation.equilibria import Equilibria
+from neurodyn.analysis.continuation.equilibria.curve import Equilibria
 from neurodyn.analysis.continuation.family import Family
-from neurodyn.analysis.continuation.series import ANYWHERE
 from neurodyn.analysis.continuation.tracer import (
     Allowance,
     Crossing,
@@ -21,23 +20,15 @@ from neurodyn.analysis.continuation.tracer import (
     both_ways,
     corrected,
 )
-from neurodyn.analysis.flows.root_search import lingering, locate, widened
 from neurodyn.core.checks import Array
 from neurodyn.core.resources import progress
-from neurodyn.core.systems.bounds import random_starts
 from neurodyn.solvers import newton
-from neurodyn.solvers.batch import BatchSolver
 
 WORK = 20.0  # see `Curve.work`
 _SPACING = 2e-4  # of the samples of a branch that other points are compared with
 # How far from a branch point the other branches are sought. Under much symmetry they part so slowly
 # that the equations are singular, to this share, for some way around it.
 _SWITCHES, _SINGULAR = (0.01, 0.03, 0.09), 1e-7
-_SEARCHED = (0.0, 1.0, ANYWHERE)  # the shares of the range at which the search is thorough
-_RUNS = 16  # at each of the others
-
-
-_BRIEF = replace(newton.AT_REST, iterations=15)
 
 
 class Change(NamedTuple):
@@ -65,6 +56,7 @@ class Branches:
     changes: list[Change] = field(default_factory=list)
     not_isolated: int = 0  # equilibria that lie on a whole line of them at one value
     lost: int = 0  # those that were found, and from which no branch could be followed
+    sought_at: int = 0  # values, where no proof says that these branches are all
     _trees: list[KDTree] = field(default_factory=list)
 
     @cached_property
@@ -75,6 +67,10 @@ class Branches:
     def is_finished(self) -> bool:
         left_out = self.not_isolated + self.lost
         return not left_out and all(branch.is_finished for branch in self.traced)
+
+    @property
+    def is_complete(self) -> bool:
+        return self.is_finished and not self.sought_at
 
     def distances(self, rows: Array) -> Array:
         """From rows y to the nearest branch, along the line between two of its samples."""
@@ -197,49 +193,3 @@ class Branches:
     def add_states(self, states: Iterable[Array], s: float) -> None:
         for state in states:
             self.add(np.append(self.family.scaled(state), s))
-
-
-def has_guessed_bounds(solver: BatchSolver) -> bool:
-    return bool(solver.system.network and not solver.system.dynamics.is_bounded)
-
-
-def with_far_equilibria(family: Family, seed: int) -> Family:
-    """With a scale that covers the equilibria outside bounds that are only a guess."""
-    plain = family.without_delays
-    if not has_guessed_bounds(plain.middle):
-        return family
-    shares = [[s] * len(family.axes) for s in _SEARCHED]
-    found = np.vstack([locate(plain.solver(*s), 20, seed, beyond=True)[0] for s in shares])
-    found = found[np.abs(plain.scaled(found)).max(axis=1, initial=0) < 1e4]
-    return replace(family, beyond=found) if len(found) else family
-
-
-def _by_runs(solver: BatchSolver, generator: np.random.Generator) -> list[Array]:
-    """The equilibria that a few runs end at or pass by, and that Newton's method finds from others."""
-    scales, found = solver.scales, []
-    starts = random_starts(scales.bounds, _RUNS if solver.system.form else 4, generator)
-    guesses = np.vstack([lingering(solver, starts), starts[:4]])
-    guesses = guesses[np.isfinite(guesses).all(axis=1)]
-    _, distinct = np.unique(np.round(20 * guesses / scales.reach), axis=0, return_index=True)
-    for guess in guesses[np.sort(distinct)]:
-        if (x := newton.root_near(solver.system, guess, scales, criteria=_BRIEF)) is not None:
-            found.append(x)
-    return found
-
-
-def search(branches: Branches, plain: Family, values: int, seed: int) -> None:
-    """Seed branches at that many values of `plain`, which is the family without its delays."""
-    generator, bounds = np.random.default_rng(seed), branches.family.bounds[: plain.system.size]
-    for s in [*_SEARCHED, *(np.arange(values - 3) + ANYWHERE) / (values - 3)]:
-        solver = plain.solver(s)
-        found = np.reshape(_by_runs(solver, generator), (-1, len(bounds)))
-        if s in _SEARCHED and not plain.stated.is_driven:
-            is_free = has_guessed_bounds(solver)
-            found = np.vstack([found, locate(widened(solver) if is_free else solver, 60, seed)[0]])
-        found = solver.system.circle.wrapped(found)
-        if not solver.system.network:  # whose bounds are the user's own
-            margin = 1e-6 * np.ptp(bounds, axis=1)
-            found = found[
-                np.all((found > bounds[:, 0] - margin) & (found < bounds[:, 1] + margin), 1)
-            ]
-        branches.add_states(found, s)

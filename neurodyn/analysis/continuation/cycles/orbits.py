@@ -12,7 +12,7 @@ from typing import Self
 
 import numpy as np
 
-from neurodyn.analysis.continuation import chains
+from neurodyn.analysis.continuation.cycles import chains
 from neurodyn.analysis.continuation.family import Family
 from neurodyn.analysis.continuation.tracer import Curve, Linearised, Point
 from neurodyn.core.checks import Array

@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurodyn.analysis.continuation import orbits
-from neurodyn.analysis.continuation.branches import Branches, Change
-from neurodyn.analysis.continuation.flow_orbits import (
+from neurodyn.analysis.continuation.cycles import orbits
+from neurodyn.analysis.continuation.cycles.flow_orbits import (
     HOMOCLINIC,
     LONG,
     SNIC,
     recorded_orbit,
     small_orbit,
 )
-from neurodyn.analysis.continuation.normal_forms import critical_pair
-from neurodyn.analysis.continuation.orbits import BORN, SHRUNK, Orbit
+from neurodyn.analysis.continuation.cycles.orbits import BORN, SHRUNK, Orbit
+from neurodyn.analysis.continuation.equilibria.branches import Branches, Change
+from neurodyn.analysis.continuation.equilibria.normal_forms import critical_pair
 from neurodyn.analysis.continuation.tracer import (
     Allowance,
     Crossing,
@@ -35,7 +35,7 @@ from neurodyn.analysis.flows.limit_sets.invariant_sets import InvariantSet
 from neurodyn.core.checks import Array
 from neurodyn.core.resources import progress
 
-MOST_STATES = 200
+MOST_IN_CYCLES = 200  # states
 WORK = 15.0  # see `Curve.work`
 _SIDE_WORK = 3.0  # of that, for branches that are born unstable in some other direction too
 _MOST_DOUBLINGS = {True: 3, False: 6}  # in a row, for a flow and for a map
@@ -51,6 +51,14 @@ class CycleChange(NamedTuple):
     point: Point[Orbit]
     s: float
     unstable: int  # the number of other multipliers that are
+
+
+class Join(NamedTuple):
+    """A branch whose first or last point lies beside an event."""
+
+    branch: int
+    is_last: bool
+    event: Change | CycleChange
 
 
 class _Start(NamedTuple):
@@ -89,8 +97,7 @@ class Cycles:
     allowance: Allowance = field(default_factory=lambda: Allowance(WORK))
     traced: list[Traced[Orbit]] = field(default_factory=list)
     changes: list[CycleChange] = field(default_factory=list)
-    joins: list[tuple[int, bool, Change | CycleChange]] = field(default_factory=list)
-    """Branches whose first or last point lies beside an event."""
+    joins: list[Join] = field(default_factory=list)
     left_out: int = 0  # branches that were seen to begin, and were not followed
     _places: list[Array] = field(default_factory=list)
     _waiting: deque[_Start] = field(default_factory=deque)
@@ -114,15 +121,14 @@ class Cycles:
         others = (places for k, places in enumerate(self._places) if k != but)
         return any(distance_to_line(places, place) < curve.same for places in others)
 
-    def from_equilibria(self, changes: list[Change]) -> None:
+    def from_equilibria(self) -> None:
         family = self.equilibria.family
-        for change in sorted(changes, key=lambda change: change.unstable):
+        for change in sorted(self.equilibria.changes, key=lambda change: change.unstable):
             (*_, s), u = change.point.y, change.point.y[:-1]
             if change.kind != ("hopf" if family.system.is_flow else "flip"):
                 continue
-            vector = critical_pair(family.jacobians(u[None], np.array([s]))[0], change.eigenvalue)[
-                1
-            ]
+            [jacobian] = family.jacobians(u[None], np.array([s]))
+            _, vector, _ = critical_pair(jacobian, change.eigenvalue)
             if family.system.is_flow:
                 guess = small_orbit(
                     family, change.point.y, change.eigenvalue.imag, vector, self._folds
@@ -160,7 +166,9 @@ class Cycles:
             start = self._waiting.popleft()
             if start.origin.unstable and stable_only:
                 later.append(start)
-            elif start.origin.kind == "branch" or all(start.origin is not j[2] for j in self.joins):
+            elif start.origin.kind == "branch" or all(
+                start.origin is not join.event for join in self.joins
+            ):
                 self._set_out(start, self.allowance if stable_only else aside)
         self._waiting = later
 
@@ -176,7 +184,7 @@ class Cycles:
             start.origin.kind == "branch" and self._is_known(curve, seed.y, start.parent)
         ):
             path = follow(seed, allowance, self._most_growth(seed))
-            self.joins.append((len(self.traced), False, start.origin))
+            self.joins.append(Join(len(self.traced), False, start.origin))
             self._keep(Traced(path.points, path.crossings, (ORIGIN, path.end)), start.doublings)
 
     def _keep(self, branch: Traced[Orbit], doublings: int) -> None:
@@ -187,7 +195,7 @@ class Cycles:
         for is_last, end in enumerate(branch.ends):
             point = branch.points[-1] if is_last else branch.points[0].reversed()
             if end == SHRUNK and (event := self._event_beside(point)):
-                self.joins.append((len(self.traced) - 1, bool(is_last), event))
+                self.joins.append(Join(len(self.traced) - 1, bool(is_last), event))
             elif end in (SNIC, HOMOCLINIC):
                 ends = np.array(self._folds if end == SNIC else [point.y])[:, -1]
                 s = ends[np.argmin(np.abs(ends - point.y[-1]))]

@@ -1,6 +1,5 @@
 """Two parameters: the curves of events, their special points, and the attractors between them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby, pairwise
@@ -8,18 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurodyn.analysis.continuation.branches import Branches
-from neurodyn.analysis.continuation.cycles import Cycles
-from neurodyn.analysis.continuation.event_curves import LEFT, EventCurve, event_curve
-from neurodyn.analysis.continuation.family import Axis, Family
-from neurodyn.analysis.continuation.joining import joined
-from neurodyn.analysis.continuation.regions import (
+from neurodyn.analysis.continuation.charts.event_curves import LEFT, EventCurve, event_curve
+from neurodyn.analysis.continuation.charts.joining import joined
+from neurodyn.analysis.continuation.charts.regions import (
     Region,
     attractors_at,
     cells_between,
     labelled,
     regions_of,
 )
+from neurodyn.analysis.continuation.cycles.branches import Cycles
+from neurodyn.analysis.continuation.equilibria.branches import Branches
+from neurodyn.analysis.continuation.equilibria.search import branches_in_brief
+from neurodyn.analysis.continuation.family import Axis, Family
 from neurodyn.analysis.continuation.tracer import (
     Allowance,
     Point,
@@ -134,7 +134,7 @@ def _stable_rows(lines: list[_Line]) -> list[Array]:
 
 def _cycles_on(line: _Line) -> Cycles:
     cycles = Cycles(line.branches, Allowance(_WORK_ON_A_LINE))
-    cycles.from_equilibria(line.branches.changes)
+    cycles.from_equilibria()
     cycles.follow_waiting(stable_only=True)
     return cycles
 
@@ -184,11 +184,11 @@ def _cycle_curves(
     return curves
 
 
-def chart_of(
-    plane: Family, branches_of: Callable[[Family], Branches], with_cycles: bool, seed: int
-) -> Chart:
+def chart_of(plane: Family, with_cycles: bool, seed: int) -> Chart:
     lines = [
-        _Line(held, s, branches_of(plane.line(held, s))) for held in LINES for s in LINES[held]
+        _Line(held, s, branches_in_brief(plane.line(held, s), seed))
+        for held in LINES
+        for s in LINES[held]
     ]
     (traced, is_finished), n = _follow_events(plane, lines), plane.system.size
     rows = {line.share: _cycles_on(line) for line in lines if line.held == 1 and with_cycles}

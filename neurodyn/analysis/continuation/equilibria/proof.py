@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from neurodyn.analysis.continuation.branches import Branches
+from neurodyn.analysis.continuation.equilibria.branches import Branches
 from neurodyn.analysis.continuation.family import Family
 from neurodyn.analysis.continuation.series import Series
 from neurodyn.analysis.flows import krawczyk
@@ -182,9 +182,9 @@ def _tested(equations: _Equations, box: Interval) -> _Tested:
 
 def _onto_arcs(equations: _Equations, rows: Array, steps: Array, scale: Array) -> Array:
     """The operator has shown that this iteration contracts."""
-    for _ in range(40 * bool(len(rows))):
+    for _ in range(30 * bool(len(rows))):
         rows = rows - (step := _times(steps, equations.at(rows)[0]))
-        if np.abs(step / scale).max() < 1e-6:
+        if np.abs(step / scale).max() < 1e-5:
             break
     return rows
 

@@ -16,8 +16,11 @@ from typing import Self
 
 import numpy as np
 
+from neurodyn.analysis.continuation.equilibria.normal_forms import (
+    critical_pair,
+    lyapunov_coefficient,
+)
 from neurodyn.analysis.continuation.family import Family
-from neurodyn.analysis.continuation.normal_forms import critical_pair, lyapunov_coefficient
 from neurodyn.analysis.continuation.tracer import Curve, Linearised, Point, by_matrix, corrected
 from neurodyn.core.checks import Array
 

@@ -1,0 +1,1 @@
+"""Branches of periodic orbits, of flows and of maps."""
