@@ -226,7 +226,9 @@ class Basins(Result):
         if self.transients is not None and self.transients.any():
             mean = np.average(np.arange(len(self.transients)), weights=self.transients)
             longest = measured(len(self.transients) - 1, "steps")
-            said.append(f"Transients last {mean:.3g} steps on average and {longest} at most.")
+            said.append(
+                f"Transients last {measured(mean, 'steps', 3)} on average and {longest} at most."
+            )
         if self.unreachable is not None:
             said.append(
                 f"{percent(self.unreachable / self.attractors.total)} of the states have no "

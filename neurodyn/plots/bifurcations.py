@@ -110,12 +110,17 @@ def _legend(ax: Axes) -> None:
 
 
 def _shade_chaos(result: Bifurcations, ax: Axes) -> None:
-    """Out to half way to the next value that was tried."""
+    """Out to half way to the next value that was tried, or to where a stable branch begins."""
     values = result.values
-    edges = np.concatenate([values[:1], (values[1:] + values[:-1]) / 2, values[-1:]])
+
+    def edge(k: int, way: int) -> float:
+        beyond = values[np.clip(k + way, 0, len(values) - 1)]
+        places = np.linspace(values[k], (values[k] + beyond) / 2, 30)
+        return float(places[np.argmax(np.append(result.has_stable_branch(places[:-1]), True))])
+
     for first, last in map(values.searchsorted, result.chaos):
         ax.axvspan(
-            edges[first], edges[last + 1], color=_CHAOS, linewidth=0, zorder=0, label="chaos"
+            edge(first, -1), edge(last, 1), color=_CHAOS, linewidth=0, zorder=0, label="chaos"
         )
 
 
@@ -147,7 +152,7 @@ def diagram(result: Bifurcations, ax: Axes) -> Axes:
                 ax.fill_between(
                     branch.values[part], *heights[part].T, color=_CYCLES, alpha=0.08, lw=0
                 )
-    for cycle in result.cycles if not result.cycle_branches else ():
+    for cycle in result.cycles_on_no_branch:
         extremes = [cycle["low"][shown], cycle["high"][shown]]
         ax.plot([cycle["value"]] * 2, extremes, ".", color=_CYCLES, label="extremes of a cycle")
     _fit_heights(result, ax)
@@ -173,7 +178,7 @@ def periods(result: Bifurcations, ax: Axes) -> Axes:
     _along(ax, result.axis)
     for branch in result.cycle_branches:
         _lines(ax, branch.values, branch.periods, branch.stable, _CYCLES, "cycle")
-    for cycle in result.cycles if not result.cycle_branches else ():
+    for cycle in result.cycles_on_no_branch:
         ax.plot(cycle["value"], cycle["period"], ".", color=_CYCLES, label="cycle")
     heights = np.concatenate([np.ravel(line.get_ydata()) for line in ax.lines])
     if heights.max() > 10 * heights.min():

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from neurodyn.analysis.continuation.curves import Point
 from neurodyn.analysis.continuation.cycles.branches import CycleChange, Cycles
 from neurodyn.analysis.continuation.cycles.orbits import Orbit
 from neurodyn.analysis.continuation.equilibria.branches import Branches, Change
 from neurodyn.analysis.continuation.equilibria.curve import Equilibria
 from neurodyn.analysis.continuation.equilibria.normal_forms import criticality
 from neurodyn.analysis.continuation.family import Family
-from neurodyn.analysis.continuation.tracer import Point, Traced
+from neurodyn.analysis.continuation.tracer import Traced
 from neurodyn.core.checks import Array
 from neurodyn.solvers.driven import Passage
 
@@ -169,6 +170,6 @@ def of_cycles(found: Cycles) -> tuple[list[CycleBranch], list[CycleEvent]]:
             stable.insert(place, stable[end])
         branches.append(_cycle_branch(laps, np.array(stable)))
     for kind, point, s, _ in found.changes:
-        lap = _lap_at(point)._replace(value=equilibria.family.axes[0].located(s))
+        lap = _lap_at(point)._replace(value=equilibria.family.axes[0].located(s, 1e-6))
         events.append(_cycle_event(kind, lap))
     return branches, sorted(events, key=lambda event: event.value)

@@ -4,6 +4,7 @@ Curves see the parameters as shares s of their ranges, the states as u = (x − 
 flow's time in units of its slowest time constant.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,6 +18,7 @@ from neurodyn.analysis.flows.preparation import Prepared, prepare
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
 from neurodyn.core.model import Model
+from neurodyn.core.signals import Signal, Step
 from neurodyn.core.systems.bounds import random_starts
 from neurodyn.core.systems.real import Flow, RealSystem, real_system_of
 from neurodyn.solvers.batch import BatchSolver
@@ -24,6 +26,12 @@ from neurodyn.solvers.delay_line import DelayLine
 from neurodyn.solvers.driven import stroboscopic
 
 MOST_STATES = 300
+_LOOKS = 40  # places at which a series is tested, where a function may use its parameter in any way
+_MARKS: tuple[Signal, ...] = (
+    Step(start=1.25),
+    Step(start=2.5),
+)  # stand for the parameters, as inputs
+_TAME = {"linear", "product", "quotient", "square", "sqrt", "power", "log"}
 _NO_INPUTS = np.zeros(0)
 
 
@@ -47,14 +55,20 @@ class Axis:
     def value(self, s: float) -> float:
         return float(self.values(np.array(s)))
 
-    def located(self, s: float) -> float:
+    def located(self, s: float, error: float = 1e-8) -> float:
         """The value of an event, which is zero if it cannot be told from that."""
         value = self.value(s)
         return (
             0.0
-            if self.low <= 0 <= self.high and abs(value) < 1e-8 * (self.high - self.low)
+            if self.low <= 0 <= self.high and abs(value) < error * (self.high - self.low)
             else value
         )
+
+    def text(self, value: float, digits: int = 4) -> str:
+        """With as many more digits as a narrow range needs."""
+        more = np.log10(max(abs(self.low), abs(self.high)) / (self.high - self.low))
+        is_zero = self.low <= 0 <= self.high and abs(value) < 1e-7 * (self.high - self.low)
+        return "0" if is_zero else f"{value:.{digits + int(max(more, 0))}g}"
 
 
 class Slopes(NamedTuple):
@@ -86,10 +100,7 @@ class Family:
     def line(self, held: int, share: float) -> "Family":
         """Along one of two parameters."""
 
-        def build(value: float) -> Model:
-            return self.build(*np.insert([value], held, self.axes[held].value(share)).tolist())
-
-        return replace(self, build=build, axes=(self.axes[1 - held],), whole=(self, held, share))
+        return replace(self, axes=(self.axes[1 - held],), whole=(self, held, share))
 
     @cached_property
     def without_delays(self) -> "Family":
@@ -103,14 +114,49 @@ class Family:
     def delay_at(self, *s: float) -> float:
         return self._stated(s).delay
 
+    def _built(self, *values: float | Signal) -> RealSystem:
+        try:
+            return real_system_of(self.build(*values))
+        except InputError as error:
+            raise self._placed(error, values) from None
+
+    def _placed(self, error: InputError, values: Sequence[object]) -> InputError:
+        """An error at the end of a range is the range's."""
+        ends = (a for a, value in zip(self.axes, values, strict=True) if value in (a.low, a.high))
+        if not (axis := next(ends, None)):
+            return error
+        value = values[self.axes.index(axis)]
+        return InputError("range", f"takes {axis.name} to {value:g}; narrow it. There: {error}")
+
+    @cached_property
+    def _opened(self) -> RealSystem | None:
+        """The equations with the parameters as inputs, if these pass through functions that could hide
+        a narrow feature between the nodes of a series. Those then stay units of the form, and exact."""
+        if self.whole or not ((form := self.stated.form) and form.origins) or self.stated.inputs:
+            return None
+        try:
+            system = self._built(*_MARKS[: len(self.axes)])
+        except Exception:  # a delay cannot be an input, and a user's function may need a number
+            return None
+        if not system.form or set(system.inputs) != set(_MARKS[: len(self.axes)]):
+            return None
+        gained = Counter(system.form.activations) - Counter(form.activations)
+        return system if set(gained) - _TAME else None
+
     def _stated(self, s: Sequence[float] | Array) -> RealSystem:
-        shares = zip(self.axes, np.clip(s, 0, 1), strict=True)
-        return real_system_of(self.build(*(axis.value(share) for axis, share in shares)))
+        if self.whole:
+            return self.whole[0]._stated(np.insert(np.asarray(s, dtype=float), *self.whole[1:]))
+        values = self.values_at(np.clip(s, 0, 1)).tolist()
+        if opened := self._opened:
+            return opened.holding([values[_MARKS.index(source)] for source in opened.inputs])
+        return self._built(*values)
 
     @cached_property
     def stated(self) -> RealSystem:
         """As the model gives it, with its delays and inputs."""
-        return self._stated([ANYWHERE] * len(self.axes))
+        if self.whole:
+            return self.whole[0].stated
+        return self._built(*(axis.value(ANYWHERE) for axis in self.axes))
 
     def _model_at(self, s: Array) -> RealSystem:
         """Just beside a value at which a delay or a drive is zero, as it would vanish there."""
@@ -130,7 +176,10 @@ class Family:
             raise InputError(
                 "", "Continuation needs activations without jumps; use tanh with a high gain."
             )
-        prepared = prepare(system, sections=self.sections)
+        try:
+            prepared = prepare(system, sections=self.sections)
+        except InputError as error:
+            raise self._placed(error, self.values_at(np.array(s)).tolist()) from None
         if system.form:
             self._prepared[s] = prepared
         return prepared
@@ -235,9 +284,10 @@ class Family:
             return whole.series and whole.series.holding(held, share)
         if not (form := self.system.form):
             return None
+        looks = _LOOKS if form.origins and not self._opened else 0
         states = random_starts(self.bounds, 5, np.random.default_rng(0))
         try:
-            return series_of(lambda s: self.system_at(s).form, len(self.axes), states)
+            return series_of(lambda s: self.system_at(s).form, len(self.axes), states, looks)
         except Rough:
             if form.origins or self.stated.delay:  # these may use their parameter in any way
                 return None
@@ -272,12 +322,19 @@ class Family:
     def jacobians(self, u: Array, s: Array) -> Array:
         return self._rule(u, s, True)[1]
 
+    @cached_property
+    def _nudge(self) -> float:
+        """Of a parameter. It must not blur a kink that the parameter itself passes."""
+        if not self.series:
+            return 1e-6
+        return 1e-5 if self.series.form.is_smooth else 2e-8
+
     def slopes(self, u: Array, s: Array) -> Slopes:
         """Where each value of a parameter needs a model built, its difference is one-sided."""
         values, by_state = self._rule(u, s, True)
         by_parameter = np.empty((*u.shape, len(s)))
         for k, way in enumerate(np.diag(np.where(s < 0.5, 1.0, -1.0))):
-            step = way * (1e-5 if self.series else 1e-6)
+            step = way * self._nudge
             ahead, behind = (
                 self.values(u, s + step),
                 self.values(u, s - step) if self.series else values,

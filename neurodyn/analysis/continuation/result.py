@@ -48,17 +48,6 @@ _ENDS = {
 _MOST_ROWS = 20
 
 
-def _events_text(events: Sequence[Event | CycleEvent]) -> str:
-    places = dict.fromkeys(
-        (event.kind, f"{event.value:.{7 if isinstance(event, Event) else 6}g}") for event in events
-    )
-    return listed((f"a {NAMES[kind]} at {value}" for kind, value in places), 8) or "no bifurcation"
-
-
-def _spans(spans: Sequence[Sequence[float]]) -> str:
-    return listed((f"from {a:.4g} to {b:.4g}" if a < b else f"at {a:.4g}" for a, b in spans), 4)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Bifurcations(Result):
     """Branches of equilibria and of cycles, and their events.
@@ -101,6 +90,12 @@ class Bifurcations(Result):
         return self.runs.cycles(len(self.system.given_names))
 
     @property
+    def cycles_on_no_branch(self) -> list[Cycle]:
+        """Those that runs reached at values to which no stable branch was followed."""
+        followed = self.has_stable_branch(np.array([cycle["value"] for cycle in self.cycles]), True)
+        return [cycle for cycle, known in zip(self.cycles, followed, strict=True) if not known]
+
+    @property
     def hysteresis(self) -> Array:
         """The values at which the two passes end on different attractors."""
         pairs = zip(self.passes["up"], self.passes["down"], strict=True)
@@ -125,15 +120,30 @@ class Bifurcations(Result):
     def regions(self) -> list[Region]:
         return self.chart.regions if self.chart else []
 
+    def _events_text(self, events: Sequence[Event | CycleEvent], digits: int) -> str:
+        places = dict.fromkeys(
+            (event.kind, self.axis.text(event.value, digits)) for event in events
+        )
+        return (
+            listed((f"a {NAMES[kind]} at {value}" for kind, value in places), 8) or "no bifurcation"
+        )
+
+    def _spans(self, spans: Sequence[Sequence[float]]) -> str:
+        ends = (map(self.axis.text, span) for span in spans)
+        return listed((f"at {a}" if a == b else f"from {a} to {b}" for a, b in ends), 4)
+
     def _stretches(self, chosen: Array) -> list[list[float]]:
         """Some of `values`, as their runs of neighbours."""
         places = np.flatnonzero(np.isin(self.values, chosen))
         runs = np.split(self.values[places], np.flatnonzero(np.diff(places) > 1) + 1)
         return [[float(run[0]), float(run[-1])] for run in runs if len(run)]
 
-    def _has_stable_branch(self, values: Array) -> Array:
+    def has_stable_branch(self, values: Array, of_cycles: bool = False) -> Array:
         found = np.zeros(len(values), dtype=bool)
-        branches: list[Branch | CycleBranch] = [*self.branches, *self.cycle_branches]
+        branches: list[Branch | CycleBranch] = [
+            *([] if of_cycles else self.branches),
+            *self.cycle_branches,
+        ]
         for own, stable in ((branch.values, branch.stable) for branch in branches):
             low, high = np.sort([own[:-1], own[1:]], axis=0)[:, stable[:-1], None]
             found |= np.any((low <= values) & (values <= high), axis=0)
@@ -146,6 +156,9 @@ class Bifurcations(Result):
             for b in self.cycle_branches
             for k in np.flatnonzero(b.stable[:-1])
         )
+        steps = [
+            step for step in steps if step[1] - step[0] > 1e-6 * (self.axis.high - self.axis.low)
+        ]
         if not steps:
             return ["None of them is stable."]
         spans = [list(steps[0][:2])]
@@ -156,19 +169,21 @@ class Bifurcations(Result):
         periods = np.array(steps)[:, 2:]
         ends = (measured(p, self.system.time_unit) for p in (periods.min(), periods.max()))
         return [
-            f"A cycle is stable {_spans(spans)}, with a period of {' to '.join(dict.fromkeys(ends))}."
+            f"A cycle is stable {self._spans(spans)}, with a period of {' to '.join(dict.fromkeys(ends))}."
         ]
 
     def _of_branches(self) -> list[str]:
         said = []
         if not self.system.is_driven:
             count = counted(len(self.branches), "branch", "branches")
-            form = f"the equilibria form {count} with {_events_text(self.events)}"
+            form = f"the equilibria form {count} with {self._events_text(self.events, 7)}"
             said.append(
                 f"Along {self.parameter}, {form if self.branches else 'no equilibrium was found'}."
             )
         for criticality, meaning in _ONSETS.items():
-            if own := [f"{e.value:.4g}" for e in self.events if e.criticality == criticality]:
+            if own := [
+                self.axis.text(e.value) for e in self.events if e.criticality == criticality
+            ]:
                 own = list(dict.fromkeys(own))
                 subject = f"points at {listed(own, 6)} are" if own[1:] else f"point at {own[0]} is"
                 said.append(f"The Hopf {subject} {criticality}: {meaning}.")
@@ -177,7 +192,7 @@ class Bifurcations(Result):
             subject = (
                 f"Along {self.parameter}, the periodic responses" if not said else "The cycles"
             )
-            said.append(f"{subject} form {count} with {_events_text(self.cycle_events)}.")
+            said.append(f"{subject} form {count} with {self._events_text(self.cycle_events, 6)}.")
             said += self._oscillation()
         kinds = {event.kind for event in self.cycle_events}
         return said + [meaning for kind, meaning in _ENDS.items() if kind in kinds]
@@ -193,12 +208,14 @@ class Bifurcations(Result):
         ends = zip(self.runs.found, np.isin(self.values, self.runs.runaways), strict=True)
         open_ended = np.compress([not (own or lost) for own, lost in ends], self.values)
         sentences["Where the runs end is undecided"] = open_ended[
-            ~self._has_stable_branch(open_ended)
+            ~self.has_stable_branch(open_ended)
         ]
-        if not self.cycle_branches:
-            sentences[f"{tried} it oscillates"] = np.array([c["value"] for c in self.cycles])
+        alone = np.array([cycle["value"] for cycle in self.cycles_on_no_branch])
+        sentences[f"{tried} it {'also ' * bool(self.cycle_branches)}oscillates"] = alone
         return [
-            f"{text} {_spans(self._stretches(own))}." for text, own in sentences.items() if len(own)
+            f"{text} {self._spans(self._stretches(own))}."
+            for text, own in sentences.items()
+            if len(own)
         ]
 
     def _of_chart(self) -> list[str]:
@@ -250,7 +267,12 @@ class Bifurcations(Result):
             extremes = f"{system.names[self.shown]} from {e.low[self.shown]:.4g} to {e.high[self.shown]:.4g}"
             rows.append((e.value, f"{e.kind.replace('_', ' ')} of cycles", extremes, period))
         cells = [
-            [kind, f"{value:.8g}", state, measured(period, system.time_unit) if period else ""]
+            [
+                kind,
+                self.axis.text(value, 8),
+                state,
+                measured(period, system.time_unit) if period else "",
+            ]
             for value, kind, state, period in sorted(rows, key=lambda row: row[0])[:_MOST_ROWS]
         ]
         if more := len(rows) - len(cells):

@@ -121,9 +121,11 @@ def _along(form_at: FormAt, axis: int, count: int) -> Series | None:
     raise Rough
 
 
-def _fits(series: Series, form_at: FormAt, states: Array) -> bool:
-    """Whether the series holds at the corners too, which lie beyond its nodes."""
-    for corner in map(np.array, product((0.0, 1.0), repeat=series.terms.ndim - 1)):
+def _fits(series: Series, form_at: FormAt, states: Array, looks: int) -> bool:
+    """Whether the series holds at the corners too, which lie beyond its nodes, and at some other places."""
+    count = series.terms.ndim - 1
+    others = np.outer(np.arange(looks) + 0.5, [1 / max(looks, 1), 0.618][:count]) % 1
+    for corner in np.array([*product((0.0, 1.0), repeat=count), *others]):
         if not (form := form_at(corner)) or form.size != series.form.size:
             return False
         exact = np.nan_to_num(form(0.0, states))
@@ -133,8 +135,8 @@ def _fits(series: Series, form_at: FormAt, states: Array) -> bool:
     return True
 
 
-def series_of(form_at: FormAt, count: int, states: Array) -> Series | None:
-    """In `count` parameters, if one fits. It is tried at some `states`."""
+def series_of(form_at: FormAt, count: int, states: Array, looks: int) -> Series | None:
+    """In `count` parameters, if one fits. It is tried at some `states`, in so many `looks`."""
     lines = []
     for axis in range(count):
         if not (series := _along(form_at, axis, count)):
@@ -143,4 +145,4 @@ def series_of(form_at: FormAt, count: int, states: Array) -> Series | None:
     if count > 1:
         nodes = list(map(chebyshev.chebpts1, lines))
         series = _through(form_at, nodes) if np.prod(lines) <= _MOST_NODES else None
-    return series if series and _fits(series, form_at, states) else None
+    return series if series and _fits(series, form_at, states, looks) else None

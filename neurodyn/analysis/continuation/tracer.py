@@ -1,130 +1,22 @@
-"""Follow any `Curve` by Keller's pseudo-arclength method, and locate the zeros of its test functions.
+"""Follow any `Curve` by Keller's pseudo-arclength method, and locate the zeros of its test functions."""
 
-A point is a vector y, scaled so that plain distances mean something. Its last entries are the
-parameters, which run from 0 to 1.
-"""
-
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Generic
 
 import numpy as np
 from scipy.optimize import brentq
 
-from neurodyn.analysis.continuation.family import Family
+from neurodyn.analysis.continuation.curves import C, Crossing, Point
 from neurodyn.core.checks import Array
 
 _MOST_STEPS = 3000
 _ITERATIONS = 10
-_SINGULAR = 1e-9  # the least singular value that counts
 _BESIDE = 1e-4  # an event, where the curve is looked at to name it
 
 # The ways in which a path ends, besides those that its curve names.
 AT_EDGE, CLOSED, DROPPED, STUCK, OUT_OF_WORK = "edge", "closed", "dropped", "stuck", "out of work"
-
-
-class Linearised(NamedTuple):
-    """A curve's equations near a point."""
-
-    missed: float  # the largest residual
-    solve: Callable[[Array], tuple[Array, Array]]  # Newton's step across a normal, and the tangent
-    inspect: Callable[[], tuple[Array, Array]]  # the test functions, and the spectrum behind them
-
-
-C = TypeVar("C", bound="Curve")
-C_co = TypeVar("C_co", bound="Curve", covariant=True)
-
-
-@dataclass(frozen=True, eq=False)
-class Point(Generic[C_co]):
-    """A curve may change its mesh as it goes, so each point has the curve that gives y its meaning."""
-
-    curve: C_co
-    y: Array
-    tangent: Array
-    tests: Array
-    spectrum: Array
-
-    @property
-    def unstable(self) -> int:
-        """On a branch, where the tests are rates of growth."""
-        return int(np.count_nonzero(self.tests > self.curve.noise))
-
-    def reversed(self) -> Self:
-        return replace(self, tangent=-self.tangent)
-
-
-class Crossing(NamedTuple, Generic[C]):
-    """Test function `index` changes its sign at `point`. The other two lie just beside that."""
-
-    index: int  # type: ignore[assignment]
-    before: Point[C]
-    point: Point[C]
-    after: Point[C]
-
-    @property
-    def turns(self) -> bool:
-        """Whether the parameter turns back there."""
-        return bool(self.before.tangent[-1] * self.after.tangent[-1] < 0)
-
-
-class Curve(ABC):
-    """One equation fewer than unknowns, and test functions whose zeros are events."""
-
-    family: Family
-
-    longest: ClassVar[float] = 0.03  # step
-    straight: ClassVar[float] = 0.99  # the least cosine between one tangent and the next
-    same: ClassVar[float] = 1e-3  # the distance between places that are taken for one
-
-    @abstractmethod
-    def linearised(self, y: Array) -> Linearised | None:
-        """None where the equations have no value."""
-
-    @abstractmethod
-    def place(self, y: Array) -> Array:
-        """A short vector that is the same for all ways of writing that point."""
-
-    @property
-    def noise(self) -> float:
-        """Of a test function."""
-        return 0.0
-
-    @property
-    def tolerance(self) -> float:
-        """The step at which Newton's method has converged."""
-        return max(1e-9, 30 * self.family.accuracy, 100 * self.family.rounding)
-
-    @property
-    def corner(self) -> float:
-        """A stride that clears a kink. Differences blur one, where they give the Jacobian."""
-        return max(1e-7, 1e3 * self.family.accuracy)
-
-    @property
-    def work(self) -> float:
-        """About the seconds that a step takes. It is counted, so that results repeat."""
-        return 1e-3
-
-    def adapted(self, point: Point[Self]) -> Point[Self]:
-        """The same point, in the terms that suit the next step."""
-        return point
-
-    def reach(self, point: Point[Self]) -> float:
-        """The longest step from there."""
-        return self.longest
-
-    def skips(self, here: Point[Self], there: Point[Self]) -> bool:
-        """Whether a step may have passed over a feature without showing it."""
-        return False
-
-    def past_a_corner(self, point: Point[Self]) -> Point[Self] | None:
-        return None
-
-    def ending(self, points: Sequence[Point[Self]]) -> str:
-        """Why the path ends with these points, if it does."""
-        return ""
 
 
 @dataclass(eq=False)
@@ -140,33 +32,13 @@ class Allowance:
 
     left: float
 
-
-def by_matrix(
-    residual: Array, matrix: Array
-) -> tuple[float, Callable[[Array], tuple[Array, Array]]]:
-    """The first two parts of `Linearised`, from the derivative as one matrix."""
-    sizes = np.abs(matrix).sum(axis=1) + 1e-3
-    matrix, sides = matrix / sizes[:, None], np.zeros((len(residual) + 1, 3))
-    sides[:-1, 0], sides[-1, 1], sides[:-1, 2] = (
-        -residual / sizes,
-        1.0,
-        np.cos(np.arange(len(sizes)) ** 2),
-    )
-
-    def solve(normal: Array) -> tuple[Array, Array]:
-        bordered = np.vstack([matrix, normal])
-        with suppress(np.linalg.LinAlgError):
-            step, tangent, probe = np.linalg.solve(bordered, sides).T
-            if np.abs(probe).max() < 0.1 / _SINGULAR:
-                return step, tangent
-        # Where branches meet, the curve keeps its way in the directions that the equations leave open.
-        sides[:, 1] -= bordered @ normal
-        step, turn, _ = np.linalg.lstsq(bordered, sides, _SINGULAR)[0].T
-        if np.abs(matrix @ (normal + turn)).max() > 1e3 * _SINGULAR:
-            raise np.linalg.LinAlgError("the curve runs within the plane")
-        return step, normal + turn
-
-    return float(np.abs(sides[:, 0]).max()), solve
+    @contextmanager
+    def part(self, share: float, least: float) -> Iterator["Allowance"]:
+        """A share of what is left, of which the rest comes back."""
+        own = Allowance(max(share * self.left, least))
+        self.left -= own.left
+        yield own
+        self.left += own.left
 
 
 def corrected(curve: C, guess: Array, normal: Array, tolerance: float = 0.0) -> Point[C] | None:
@@ -261,7 +133,7 @@ def _signs(point: Point[C]) -> Array:
     """Of the tests, with 0 for one that is lost in noise."""
     return np.sign(
         point.tests,
-        where=np.abs(point.tests) > point.curve.noise,
+        where=np.abs(point.tests) > point.curve.doubt,
         out=0 * np.nan_to_num(point.tests),
     )
 
@@ -313,6 +185,26 @@ def _before_a_zero(here: Point[C], found: Point[C]) -> float:
     ahead = found.tests[falling] / (here.tests - found.tests)[falling]
     step = 1.3 * ahead.min(initial=np.inf) * float(np.linalg.norm(found.y - here.y))
     return max(step, found.curve.longest / 10)
+
+
+def _into_a_dip(points: list[Point[C]]) -> float:
+    """The step to where a parabola through the last three points says that a test dips through zero.
+
+    Where the curve turns back, a test only touches zero.
+    """
+    if (
+        len(points) < 3
+        or points[-3].curve is not points[-1].curve
+        or abs(points[-1].tangent[-1]) < 0.1
+    ):
+        return np.inf
+    (a, b, c), (far, near) = (
+        (p.tests for p in points[-3:]),
+        (np.linalg.norm(p.y - points[-1].y) for p in points[-3:-1]),
+    )
+    bend = ((c - b) / near - (b - a) / (far - near)) / far
+    ahead = -((c - b) / near + bend * near) / (2 * bend)
+    return float(ahead[(ahead > _BESIDE) & ((c - bend * ahead**2) * c < 0)].min(initial=np.inf))
 
 
 def distance_to_line(places: Array, place: Array) -> float:
@@ -367,7 +259,7 @@ def follow(start: Point[C], allowance: Allowance, most: float = np.inf) -> Path[
             return path
         bend = (1 - found.tangent @ here.tangent) / (1 - curve.straight)
         step = max(step * min(2.0, 0.7 / np.sqrt(abs(bend) + 1e-9)), 100 * curve.corner)
-        step, here = min(step, _before_a_zero(here, found)), found
+        step, here = min(step, _before_a_zero(here, found), _into_a_dip(path.points)), found
         here = found.curve.adapted(found) if _to_edge(found)[0] > 0 else found
     path.end = STUCK
     return path
@@ -387,11 +279,19 @@ class Traced(Generic[C]):
 
 
 def both_ways(seed: Point[C], allowance: Allowance, most: float = np.inf) -> Traced[C]:
-    ahead = follow(seed, allowance, most)
+    with allowance.part(0.6, 0.0) as own:
+        ahead = follow(seed, own, most)
     behind = (
         Path([seed], end=CLOSED)
         if ahead.end == CLOSED
         else follow(seed.reversed(), allowance, most)
     )
     points = [*(point.reversed() for point in behind.points[:0:-1]), *ahead.points]
-    return Traced(points, behind.crossings + ahead.crossings, (behind.end, ahead.end))
+    crossings = behind.crossings + ahead.crossings
+    if len(behind.points) > 1 and len(ahead.points) > 1:  # the seed may itself be at an event
+        before, after = behind.points[1].reversed(), ahead.points[1]
+        changed = (_signs(seed) == 0) & (_signs(before) * _signs(after) < 0)
+        crossings += [
+            Crossing(int(index), before, seed, after) for index in np.flatnonzero(changed)
+        ]
+    return Traced(points, crossings, (behind.end, ahead.end))

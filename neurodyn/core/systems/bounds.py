@@ -1,5 +1,7 @@
 """The box that a network's own equations keep it in."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from neurodyn.core.checks import Array
@@ -10,6 +12,7 @@ from neurodyn.core.forms.form import Form
 from neurodyn.core.forms.structure import components
 from neurodyn.core.systems.real import RealSystem
 
+_MOST_SWINGING = 300  # states
 ENDLESS = 1e100  # stands for infinity, which a zero weight would turn into NaN
 
 
@@ -69,6 +72,25 @@ def resting_state(system: RealSystem, form: Form) -> Affine:
     return Affine(inverse @ rate.offset, *blocks)
 
 
+def _with_passing_swings(system: RealSystem, form: Form, box: Array, u: Array) -> Array:
+    """Widened for a state that moves far more than it rests, as one behind a coupling capacitor does."""
+    leak, n = leak_of(system, form), system.size
+    if leak.ndim == 1 or not system.is_flow or n > _MOST_SWINGING:
+        return box
+    widths = np.ptp(np.vstack([_unit_range(form, 0 * box + [-ENDLESS, ENDLESS], u), u]), axis=1) / 2
+    feeds = [to_dense(form.rate.on_a, (n, len(form.drive))), to_dense(form.rate.on_u, (n, len(u)))]
+    pushes = np.hstack(feeds) * np.where(widths < ENDLESS**0.5, widths, 0)
+    swings, rates = np.zeros(n), np.abs(leak.diagonal())
+    for rate in np.geomspace(rates[rates > 0].min(), rates.max(), 5) if rates.any() else ():
+        # Along the real axis, a resonance does not count as an endless swing.
+        with suppress(np.linalg.LinAlgError):
+            swings = np.maximum(
+                swings, np.abs(np.linalg.solve(rate * np.eye(n) - leak, pushes)).sum(axis=1)
+            )
+    is_narrow = np.ptp(box, axis=1) < 0.2 * swings
+    return np.asarray(box + np.outer(2 * swings * is_narrow, [-1, 1]))
+
+
 def own_box(system: RealSystem, form: Form) -> tuple[Array, Array, Array]:
     """The derived bounds, which of their sides no trajectory passes, and which states have a scale."""
     rest = resting_state(system, form)
@@ -80,6 +102,7 @@ def own_box(system: RealSystem, form: Form) -> tuple[Array, Array, Array]:
         before, bounded = bounded, np.abs(box) < ENDLESS**0.5
         if bounded.all() or np.array_equal(before, bounded):
             break
+    box = _with_passing_swings(system, form, box, u)
     flat = bounded.all(axis=1) & (box[:, 1] - box[:, 0] <= 1e-13 * np.abs(box).max(axis=1))
     if bounded.all() and not flat.any():
         return box, bounded, ~flat

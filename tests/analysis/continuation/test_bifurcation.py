@@ -158,3 +158,40 @@ def test_a_branch_far_beyond_the_guessed_bounds():
     )
     [branch] = found.branches
     assert branch.states[:, 0] == pytest.approx(100 * branch.values)
+
+
+@pytest.mark.parametrize(
+    ("window", "half"),
+    [
+        ("0.3*exp(-((p - 0.5)/0.01)^2)", 0.01 * np.log(1.2) ** 0.5),
+        ("0.3*relu(1 - abs(p - 0.5)/0.03)", 0.005),
+    ],
+)
+def test_a_parameter_that_acts_only_in_a_narrow_window(window, half):
+    model = nd.Equations(f"x' = -x + x^2 + {window}", {"p": 1}, bounds=[-1, 2])
+    assert events(model, "p", [0, 1.1]) == (
+        ["fold"] * 2,
+        pytest.approx([0.5 - half, 0.5 + half], abs=1e-7),
+    )
+
+
+@pytest.mark.parametrize("span", [[-1, 1], [-1, 1.3], [-0.7, 1]])
+def test_a_fold_at_a_kink(span):
+    model = nd.Equations("x' = p - abs(x)", {"p": 1}, bounds=[-2, 2])
+    assert events(model, "p", span) == (["fold"], [pytest.approx(0, abs=1e-6)])
+
+
+def test_two_branch_points_within_one_step():
+    model = nd.Equations("x' = x*(p - 1)*(p - 1.002) - x^3", {"p": 1}, bounds=[-2, 2])
+    assert events(model, "p", [0, 2.3]) == (["branch"] * 2, pytest.approx([1, 1.002], abs=1e-7))
+
+
+def test_a_wien_bridge_starts_where_its_resistors_match(tmp_path):
+    """Its coupling capacitor leaves one node with no voltage at rest, whatever the amplifier does."""
+    (tmp_path / "wien.cir").write_text(
+        "wien\nR1 out a 10k\nC1 a p 10n\nR2 p 0 10k\nC2 p 0 10n\nB1 out 0 V=tanh(3*V(p))\n.end\n"
+    )
+    circuit = nd.Circuit(tmp_path / "wien.cir")
+    assert events(circuit, "parts.R2", ["5k", "20k"]) == (["hopf"], [pytest.approx(1e4)])
+    [cycle] = nd.basins(circuit.replace(parts={"R2": 12e3}), samples=20).attractors
+    assert (cycle.kind, cycle.fraction) == ("cycle", 1)

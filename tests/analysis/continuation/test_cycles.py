@@ -173,3 +173,11 @@ def test_stable_branches_are_what_basins_finds_between_the_seeds(seed):
         )
         periods = sorted(one.period for one in reached if one.kind == "cycle")
         assert sorted(stable_at(gain, found.cycle_branches, 1)) == pytest.approx(periods, rel=0.02)
+
+
+def test_the_cycles_around_a_centre_have_no_events():
+    found = followed("x' = y\ny' = m*(1 - x^2)*y - x", "m", [-1, 1], bounds=[-4, 4])
+    assert ([event.criticality for event in found.events], found.cycle_events) == (
+        ["degenerate"],
+        [],
+    )

@@ -16,13 +16,13 @@ from neurodyn.analysis.continuation.charts.regions import (
     labelled,
     regions_of,
 )
+from neurodyn.analysis.continuation.curves import Point
 from neurodyn.analysis.continuation.cycles.branches import Cycles
 from neurodyn.analysis.continuation.equilibria.branches import Branches
 from neurodyn.analysis.continuation.equilibria.search import branches_in_brief
 from neurodyn.analysis.continuation.family import Axis, Family
 from neurodyn.analysis.continuation.tracer import (
     Allowance,
-    Point,
     Traced,
     between,
     both_ways,
@@ -206,7 +206,7 @@ def chart_of(plane: Family, with_cycles: bool, seed: int) -> Chart:
     points = [
         SpecialPoint(
             kind,
-            np.array(list(map(Axis.located, plane.axes, y[-2:]))),
+            np.array([axis.located(s, 1e-6) for axis, s in zip(plane.axes, y[-2:], strict=True)]),
             plane.system.circle.wrapped(plane.states(y[:n])),
         )
         for kind, y in special

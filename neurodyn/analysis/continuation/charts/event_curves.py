@@ -16,12 +16,13 @@ from typing import Self
 
 import numpy as np
 
+from neurodyn.analysis.continuation.curves import Curve, Linearised, Point, by_matrix
 from neurodyn.analysis.continuation.equilibria.normal_forms import (
     critical_pair,
     lyapunov_coefficient,
 )
 from neurodyn.analysis.continuation.family import Family
-from neurodyn.analysis.continuation.tracer import Curve, Linearised, Point, by_matrix, corrected
+from neurodyn.analysis.continuation.tracer import corrected
 from neurodyn.core.checks import Array
 
 _VECTOR = 0.02  # what a vector of length 1 counts as, in y

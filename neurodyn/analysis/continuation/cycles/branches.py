@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from neurodyn.analysis.continuation.curves import Crossing, Point
 from neurodyn.analysis.continuation.cycles import orbits
 from neurodyn.analysis.continuation.cycles.flow_orbits import (
     HOMOCLINIC,
@@ -20,8 +21,6 @@ from neurodyn.analysis.continuation.equilibria.branches import Branches, Change
 from neurodyn.analysis.continuation.equilibria.normal_forms import critical_pair
 from neurodyn.analysis.continuation.tracer import (
     Allowance,
-    Crossing,
-    Point,
     Traced,
     between,
     both_ways,
@@ -38,6 +37,8 @@ from neurodyn.core.resources import progress
 MOST_IN_CYCLES = 200  # states
 WORK = 15.0  # see `Curve.work`
 _SIDE_WORK = 3.0  # of that, for branches that are born unstable in some other direction too
+# One branch may take this share of what is left, and one that a run has shown to be stable at least this.
+_SHARE, _LEAST_WORK = 0.5, 0.3
 _MOST_DOUBLINGS = {True: 3, False: 6}  # in a row, for a flow and for a map
 # An orbit this many times as long as the shortest is one of endlessly many in chaos. It is dropped once
 # the test of its largest multiplier passes this, at about 8.
@@ -156,7 +157,9 @@ class Cycles:
         if not (seed := corrected(curve, y, np.eye(len(y))[-1])):
             self.left_out += 1
         elif not self._is_known(seed.curve, seed.y):
-            self._keep(both_ways(seed, self.allowance, self._most_growth(seed)), 0)
+            with self.allowance.part(_SHARE, _LEAST_WORK) as own:
+                branch = both_ways(seed, own, self._most_growth(seed))
+            self._keep(branch, 0)
             self.follow_waiting(stable_only=True)
 
     def follow_waiting(self, stable_only: bool) -> None:
@@ -183,7 +186,8 @@ class Cycles:
         elif 0 <= seed.y[-1] <= 1 and not (
             start.origin.kind == "branch" and self._is_known(curve, seed.y, start.parent)
         ):
-            path = follow(seed, allowance, self._most_growth(seed))
+            with allowance.part(_SHARE, 0.0) as own:
+                path = follow(seed, own, self._most_growth(seed))
             self.joins.append(Join(len(self.traced), False, start.origin))
             self._keep(Traced(path.points, path.crossings, (ORIGIN, path.end)), start.doublings)
 
@@ -199,7 +203,7 @@ class Cycles:
             elif end in (SNIC, HOMOCLINIC):
                 ends = np.array(self._folds if end == SNIC else [point.y])[:, -1]
                 s = ends[np.argmin(np.abs(ends - point.y[-1]))]
-                self.changes.append(CycleChange(end, point, s, 0))
+                self.changes.append(CycleChange(end, point, s, point.unstable))
 
     def _event_beside(self, point: Point[Orbit]) -> Change | CycleChange | None:
         """The Hopf point, flip or period doubling on which an orbit has all but shrunk."""

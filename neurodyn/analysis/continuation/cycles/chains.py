@@ -7,6 +7,7 @@ import numpy as np
 
 from neurodyn.core.checks import Array
 
+_LEAST_LOG = -10.0  # of a multiplier, below which a mesh gets it wrong, and it matters to nothing
 _STRETCH = 1e5  # at which a chain is cut, as in multiple shooting
 
 
@@ -83,6 +84,7 @@ def multipliers(links: Array) -> tuple[Array, Array]:
     values = np.linalg.eigvals(links[0]).astype(complex)
     values = values[np.argsort(-np.abs(values))]
     logs = np.log(np.abs(values) + 1e-300) + level
+    logs = logs.clip(_LEAST_LOG)
     if logs[0] > 15:
         logs[logs < logs[0] - 15] = np.nan
     return logs, values * np.exp(min(level, 600))

@@ -19,7 +19,8 @@ _POWERS = np.linalg.inv(np.vander(np.append(0, NODES), increasing=True))
 _DERIVATIVE = np.vander(np.append(0, NODES), DEGREE, True) @ (
     np.arange(1, DEGREE + 1)[:, None] * _POWERS[1:]
 )
-STAGES = np.linalg.inv(_DERIVATIVE[1:, 1:])  # Butcher's matrix
+SLOPES = _DERIVATIVE[1:, 1:]  # at the nodes, from how far they lie above the start
+STAGES = np.linalg.inv(SLOPES)  # Butcher's matrix
 
 _ERROR = 1e-4  # of the orbit's extent: the corner between two intervals, times an interval
 _EXPANSION = 2.5  # e-folds of growth in one interval, beyond which the method would hide it

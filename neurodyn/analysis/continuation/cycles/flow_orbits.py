@@ -12,15 +12,17 @@ from typing import Self
 import numpy as np
 from scipy.interpolate import CubicSpline
 
+from neurodyn.analysis.continuation.curves import Point
 from neurodyn.analysis.continuation.cycles import collocation
 from neurodyn.analysis.continuation.cycles.collocation import DEGREE, STAGES
 from neurodyn.analysis.continuation.cycles.orbits import BORN, Orbit
 from neurodyn.analysis.continuation.family import Family
-from neurodyn.analysis.continuation.tracer import STUCK, Point, corrected
+from neurodyn.analysis.continuation.tracer import STUCK, corrected
 from neurodyn.core.checks import Array
 from neurodyn.solvers import newton
 
-HOMOCLINIC, SNIC, LONG = "homoclinic", "snic", "long"  # further ways in which a branch ends
+# Further ways in which a branch ends.
+HOMOCLINIC, SNIC, LONG, NEUTRAL = "homoclinic", "snic", "long", "neutral"
 _LOG_PERIOD = 0.3  # what a period's growing e times counts as, beside a state's moving by its scale
 _ENDLESS = 1e5  # time constants in a period
 _MOST_EIGENVALUES = 12  # states, up to which the mesh heeds how fast neighbours part
@@ -129,10 +131,12 @@ class Collocated(FlowOrbit):
         )
         moves = steps[:, None, None] * (STAGES @ rates.reshape(orbit.shape))
         pushes = steps[:, None, None] * (STAGES @ by_parameter.reshape(orbit.shape))
-        residual = collocation.with_starts(orbit, self.winding)[:, :1] + moves - orbit
-        columns = np.stack([moves / _LOG_PERIOD, pushes, residual], axis=-1)
+        # A stiff rule's rates are far out until the last iteration, and the polynomials' own are not.
+        rises = orbit - collocation.with_starts(orbit, self.winding)[:, :1]
+        slopes = (collocation.SLOPES @ rises / steps[:, None, None]).reshape(rates.shape)
+        columns = np.stack([rises / _LOG_PERIOD, pushes, moves - rises], axis=-1)
         jacobians = by_state.reshape(*orbit.shape, -1)
-        return collocation.eliminated(steps, jacobians, columns), residual, rates
+        return collocation.eliminated(steps, jacobians, columns), moves - rises, slopes
 
     def _at(self, y: Array, times: Array) -> Array:
         return collocation.interpolant(self.mesh, self._orbit(y), self.winding)(times)
@@ -187,12 +191,17 @@ class Collocated(FlowOrbit):
         if needs.max() < 1.2 and (needs.mean() > 0.65 or len(needs) <= collocation.FEWEST + 3):
             return point
         moved = self._moved(point, self._remeshed(needs))
-        found = corrected(moved.curve, moved.y, moved.tangent, 300 * self.tolerance) or moved
-        return replace(found, tests=point.tests, spectrum=point.spectrum)
+        found = corrected(moved.curve, moved.y, moved.tangent, 300 * self.tolerance)
+        return replace(found, tests=point.tests, spectrum=point.spectrum) if found else point
 
     def ending(self, points: Sequence[Point[Self]]) -> str:
         is_crowded = len(self.mesh) > collocation.MOST and self._needs(points[-1].y).max() > 2
-        return super().ending(points) or STUCK * bool(is_crowded)
+        # Around a centre, the cycles all lie at one value and none attracts. Error alone would lead on.
+        is_neutral = self.size(points[-1].y) > 0.2 and all(
+            abs(p.y[-1] - points[0].y[-1]) < 1e-5 and np.abs(p.tests).min(initial=1) < self.doubt
+            for p in points
+        )
+        return super().ending(points) or STUCK * bool(is_crowded) or NEUTRAL * is_neutral
 
 
 class Shot(FlowOrbit):

@@ -12,9 +12,9 @@ from typing import Self
 
 import numpy as np
 
+from neurodyn.analysis.continuation.curves import Curve, Linearised, Point
 from neurodyn.analysis.continuation.cycles import chains
 from neurodyn.analysis.continuation.family import Family
-from neurodyn.analysis.continuation.tracer import Curve, Linearised, Point
 from neurodyn.core.checks import Array
 
 SHRUNK = "shrunk"  # how a branch ends on an equilibrium, or on a cycle of a shorter period
@@ -33,6 +33,10 @@ class Orbit(Curve):
     @property
     def noise(self) -> float:
         return max(1e-6, 1e3 * self.family.accuracy)
+
+    @property
+    def doubt(self) -> float:
+        return max(1e-4, self.noise)
 
     @property
     def birth(self) -> float:

@@ -9,17 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
+from neurodyn.analysis.continuation.curves import Crossing, Point
 from neurodyn.analysis.continuation.equilibria.curve import Equilibria
 from neurodyn.analysis.continuation.family import Family
-from neurodyn.analysis.continuation.tracer import (
-    Allowance,
-    Crossing,
-    Point,
-    Traced,
-    between,
-    both_ways,
-    corrected,
-)
+from neurodyn.analysis.continuation.tracer import Allowance, Traced, between, both_ways, corrected
 from neurodyn.core.checks import Array
 from neurodyn.core.resources import progress
 from neurodyn.solvers import newton
@@ -146,23 +139,27 @@ class Branches:
         self.traced.append(branch)
         self._trees.append(tree)
         first = len(self.changes)
-        for crossing in branch.crossings:
+        is_upright = np.ptp([point.y[-1] for point in branch.points]) < 1e-8  # a line at one value
+        for crossing in [] if is_upright else branch.crossings:
             point, kind = crossing.point, self.curve.kind_of(crossing)
-            if -1e-9 <= point.y[-1] <= 1 + 1e-9 and not self._is_listed(kind, crossing):
+            if -1e-9 <= point.y[-1] <= 1 + 1e-9 and not self._is_listed(kind, crossing, first):
                 others = min(crossing.before.unstable, crossing.after.unstable)
                 value = point.spectrum[crossing.index]
                 self.changes.append(Change(kind, point, value.real + 1j * abs(value.imag), others))
         return self.changes[first:]
 
-    def _is_listed(self, kind: str, crossing: Crossing[Equilibria]) -> bool:
-        """Each of the branches that meet in a point sees an event of its own there."""
+    def _is_listed(self, kind: str, crossing: Crossing[Equilibria], older: int) -> bool:
+        """Each of the branches that meet in a point sees an event of its own there.
+
+        The first `older` events are those of other branches.
+        """
         # At a branch point of its own, the equations are singular only on the spot.
         point, aside = crossing.point, (crossing.before.y, crossing.after.y)
         if self._by_branch_point(point.y) and all(map(self._is_singular, aside)):
             return True
-        for known in self.changes:
+        for k, known in enumerate(self.changes):
             gap = np.linalg.norm(self.curve.place(known.point.y) - self.curve.place(point.y))
-            is_meeting = known.kind == "branch" and kind in ("branch", "fold")
+            is_meeting = k < older and known.kind == "branch" and kind in ("branch", "fold")
             if gap < (self.curve.same if is_meeting else 1e3 * self.curve.tolerance):
                 return is_meeting or known.kind == kind or "border" in (known.kind, kind)
         return False

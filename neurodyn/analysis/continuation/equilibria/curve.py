@@ -5,15 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from neurodyn.analysis.continuation.curves import Crossing, Curve, Linearised, Point, by_matrix
 from neurodyn.analysis.continuation.family import Family
-from neurodyn.analysis.continuation.tracer import (
-    Crossing,
-    Curve,
-    Linearised,
-    Point,
-    by_matrix,
-    corrected,
-)
+from neurodyn.analysis.continuation.tracer import corrected
 from neurodyn.core.checks import Array
 from neurodyn.solvers import stability
 

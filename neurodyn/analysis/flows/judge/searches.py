@@ -10,6 +10,7 @@ from neurodyn.analysis.flows.limit_sets.trapping_regions import Balance
 from neurodyn.core.checks import Array
 from neurodyn.solvers import newton
 from neurodyn.solvers.batch import ARRIVED, OUT_OF_STEPS, RESTING, Batch
+from neurodyn.solvers.driven import Passage
 
 SLOW = 0.02  # speed, in scales per time constant, from which Newton's method is tried
 STILL = 1e-4  # speed below which a state is on no torus and no chaotic set
@@ -20,6 +21,7 @@ _SCREENED_IN_PYTHON = 2  # the same in the search for cycles, for a rule that is
 _MOST_RECORDED = 2**24  # numbers in their paths
 _FEWEST_RECORDED = 256  # steps, below which no lap would show
 _IMPLICIT_LAP = 4  # the implicit method takes about this many times the steps for a lap
+_STEPS_IN_A_LAP = 8  # at the least
 _LAP_SPAN = 100  # time constants over which a return is awaited, at least
 _LAP_TOLERANCE = 1e-8  # fine enough for the gap of a return to be the orbit's own
 _SHARED_POINTS = 64  # of a map's cycle, which are compared with the known sets
@@ -107,6 +109,8 @@ def find_cycles(ledger: Ledger, round: Round) -> None:
     solver, batches, failures = ledger.solver, round.cycle_batches, round.cycle_failures
     steps = round.cycle_steps * (_IMPLICIT_LAP if ledger.batch.stiff.any() else 1)
     steps = min(steps, max(_FEWEST_RECORDED, _MOST_RECORDED // (_SCREENED * solver.system.size)))
+    if isinstance(solver.system.dynamics, Passage):  # whose every step is a whole lap
+        steps //= _STEPS_IN_A_LAP
     tried = np.zeros(len(ledger.labels), dtype=bool)
     # A fixed shuffle spreads the tries over the whole set of starts.
     turn = np.random.default_rng(steps + batches).permutation(len(ledger.labels))
