@@ -79,7 +79,7 @@ def test_a_diagram_is_solid_where_stable_and_dashed_where_not():
         styles.append(line.get_linestyle())
         assert set(np.cosh(2 * u[1:-1]) ** 2 > 2) == {styles[-1] == "-"}
     assert styles == ["-", "--", "-"]
-    assert abs(lines(ax)["fold"][0, 1]) == pytest.approx(np.arccosh(2**0.5) / 2, abs=1e-6)
+    assert abs(lines(ax)["F: fold"][0, 1]) == pytest.approx(np.arccosh(2**0.5) / 2, abs=1e-6)
 
 
 def test_a_lags_response_is_drawn_in_decibels_degrees_and_seconds():

@@ -4,7 +4,6 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import count
 
 import numpy as np
@@ -43,6 +42,13 @@ class Listed:
     details: Identity
 
 
+def _listed(model: Model, automaton: Automaton, member: Array, period: int) -> Listed:
+    states = runs.cycle_states(automaton, automaton.to_bits("", member), period)
+    return Listed(
+        KINDS[FIXED_POINT if period == 1 else CYCLE], period, states, model.identify(states)
+    )
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Listing(Result):
     """The attractors, shortest first. All those with a period up to `proven` are among them."""
@@ -53,6 +59,7 @@ class Listing(Result):
     system: Automaton
     periods: Array
     members: Array  # one state of each, as rows
+    first: list[Listed]  # those that a summary has
     longest: int
     proven: int
     bound: str  # why no attractor has a period above `longest`, if that is known
@@ -74,14 +81,9 @@ class Listing(Result):
         return self.count
 
     def __getitem__(self, index: int) -> Listed:
-        period, bits = int(self.periods[index]), self.system.to_bits("", self.members[index])
-        states = runs.cycle_states(self.system, bits, period)
-        kind = KINDS[FIXED_POINT if period == 1 else CYCLE]
-        return Listed(kind, period, states, self.model.identify(states))
-
-    @cached_property
-    def _first(self) -> list[Listed]:
-        return [self[k] for k in range(min(self.count, LONGEST_LIST))]
+        if 0 <= index < len(self.first):
+            return self.first[index]
+        return _listed(self.model, self.system, self.members[index], int(self.periods[index]))
 
     def findings(self) -> list[str]:
         kinds = listed(
@@ -105,16 +107,14 @@ class Listing(Result):
             said = [f"The network has {f'{kinds}, and no other' if kinds else 'no'} {shorter}."]
             if self.system.at_random:
                 said.append("Random update may also wander in a closed set, which `basins` finds.")
-        names = Counter(one.details.get("memory") for one in self._first)
+        names = Counter(one.details.get("memory") for one in self.first)
         if spurious := names["mixture"] + names["other"]:
-            some = (
-                f"Of the first {len(self._first)}" if self.count > len(self._first) else "Of these"
-            )
+            some = f"Of the first {len(self.first)}" if self.count > len(self.first) else "Of these"
             said.append(f"{some}, {spurious} {'is' if spurious == 1 else 'are'} spurious.")
         return [*said, *self.system.notes]
 
     def table(self) -> list[list[str]]:
-        shown = self._first[:_TABLE_ROWS]
+        shown = self.first[:_TABLE_ROWS]
         if not shown:
             return []
         texts = state_texts(self.system, self.members[:_TABLE_ROWS])
@@ -134,7 +134,7 @@ class Listing(Result):
             "proven": self.proven,
             "attractors": [
                 {"kind": one.kind, "period": one.period, "states": one.states, **one.details}
-                for one in self._first
+                for one in self.first
             ],
         }
 
@@ -266,11 +266,14 @@ def attractors(model: Model, *, longest: int = 4, seconds: float = 60.0) -> List
     sought = min(1 if automaton.at_random else longest, possible or longest)
     found, proven, stopped = _search(automaton, sought, seconds)
     keys = sorted(found, key=lambda key: (found[key], key))
+    periods, members = [found[key] for key in keys], _unpacked(automaton, keys)
+    first = zip(members[:LONGEST_LIST], periods, strict=False)
     return Listing(
         model,
         automaton,
-        periods=np.array([found[key] for key in keys], dtype=int),
-        members=_unpacked(automaton, keys),
+        periods=np.array(periods, dtype=int),
+        members=members,
+        first=[_listed(model, automaton, *one) for one in first],
         longest=1 if automaton.at_random else longest,
         proven=proven if stopped or automaton.at_random else longest,
         bound=why if sought == possible else "",

@@ -17,6 +17,7 @@ from neurodyn.core.systems.bounds import random_starts
 from neurodyn.solvers.batch import BatchSolver
 
 _EFFORTS = (Effort(steps=30_000, rounds=3), Effort(steps=200_000, rounds=5))
+_EFFORTS_IN_PYTHON = (Effort(steps=30_000, rounds=2),)
 _RANDOM = 6  # starts at each value, beside the one that is carried along
 
 
@@ -71,8 +72,8 @@ def scattered(
 
 
 def surveyed(solver: BatchSolver, starts: Array, known: list[InvariantSet]) -> Survey:
-    """Briefly, unless no start at all is then decided."""
-    for effort in _EFFORTS:
+    """Briefly, unless no start at all is then decided. A rule in Python is followed only for its cycles."""
+    for effort in _EFFORTS if solver.system.dynamics.takes_rows else _EFFORTS_IN_PYTHON:
         survey = Survey(replace(solver, step_limit=effort.steps), starts, 1e-6, known, effort)
         survey.run(3000 * solver.scales.slow)
         boundaries.check(survey)
@@ -93,7 +94,7 @@ def up_and_down(family: Family, points: int, state: Array, hints: list[Array], s
         way, solver = "up" if done < points else "down", family.solver(s)
         starts = jolted(solver, np.array([state, *(hints if way == "up" else ())]), generator)
         if way == "up":
-            count = _RANDOM if solver.system.dynamics.takes_rows else 1
+            count = _RANDOM if solver.system.dynamics.takes_rows else int(done % 4 == 0)
             starts = np.vstack([starts, scattered(family, (s,), count, generator)])
         survey = surveyed(solver, starts, sets.setdefault(s, []))
         if survey.labels[0] == Outcome.DIVERGED:

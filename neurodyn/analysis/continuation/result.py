@@ -139,14 +139,14 @@ class Bifurcations(Result):
         return [[float(run[0]), float(run[-1])] for run in runs if len(run)]
 
     def has_stable_branch(self, values: Array, of_cycles: bool = False) -> Array:
-        found = np.zeros(len(values), dtype=bool)
+        found, margin = np.zeros(len(values), dtype=bool), 1e-6 * (self.axis.high - self.axis.low)
         branches: list[Branch | CycleBranch] = [
             *([] if of_cycles else self.branches),
             *self.cycle_branches,
         ]
         for own, stable in ((branch.values, branch.stable) for branch in branches):
             low, high = np.sort([own[:-1], own[1:]], axis=0)[:, stable[:-1], None]
-            found |= np.any((low <= values) & (values <= high), axis=0)
+            found |= np.any((low - margin <= values) & (values <= high + margin), axis=0)
         return found
 
     def _oscillation(self) -> list[str]:

@@ -141,7 +141,11 @@ def series_of(form_at: FormAt, count: int, states: Array, looks: int) -> Series 
     for axis in range(count):
         if not (series := _along(form_at, axis, count)):
             return None
-        lines.append(series.terms.shape[axis])
+        terms = np.abs(series.terms.reshape(series.terms.shape[axis], -1))
+        shares = (terms / (terms.sum(axis=0) + 1e-4 * terms.max())).max(axis=1)
+        lines.append(
+            2 + int(np.flatnonzero(shares > 1e-12 + 10 * shares[-2:].max()).max(initial=0))
+        )
     if count > 1:
         nodes = list(map(chebyshev.chebpts1, lines))
         series = _through(form_at, nodes) if np.prod(lines) <= _MOST_NODES else None

@@ -142,6 +142,7 @@ def test_hopf_points_all_along_a_long_delay():
     assert found == (["hopf"] * 6, pytest.approx(expected, rel=3e-6))
 
 
+@pytest.mark.slow
 def test_a_large_rule_has_its_stable_branches_and_claims_no_proof():
     weights = np.kron(np.eye(2), np.full((20, 20), 1 / 20))
 
@@ -195,3 +196,19 @@ def test_a_wien_bridge_starts_where_its_resistors_match(tmp_path):
     assert events(circuit, "parts.R2", ["5k", "20k"]) == (["hopf"], [pytest.approx(1e4)])
     [cycle] = nd.basins(circuit.replace(parts={"R2": 12e3}), samples=20).attractors
     assert (cycle.kind, cycle.fraction) == ("cycle", 1)
+
+
+@pytest.mark.slow
+def test_the_bandwidth_below_which_a_built_neuron_oscillates():
+    net = nd.Continuous([[-5]], "clip", gain=10)
+
+    def built(bandwidth):
+        amplifier = {"part": "TL072", "bandwidth": bandwidth}
+        return nd.hardware(net, topology="opamp", time_unit="10us", samples=0, amplifier=amplifier)
+
+    found = nd.bifurcation(built, parameter="bandwidth", range=[1e6, 4e6], points=0)
+    [hopf], [cycles] = found.events, found.cycle_branches
+    system = built(hopf.value).system()
+    rates = np.linalg.eigvals(system.jacobian(0.0, hopf.state, np.ones(system.size)))
+    assert rates.real.max() == pytest.approx(0, abs=1e-5 * 2 * np.pi / hopf.period)
+    assert cycles.values.min() == pytest.approx(1e6)

@@ -23,6 +23,7 @@ def curve(found, kind):
     return own.values.T
 
 
+@pytest.mark.slow
 def test_the_folds_of_a_latch_meet_in_a_cusp():
     found = charted(nd.Continuous([[1]], gain=2), "input", [-1, 1], "gain", [0.5, 3])
     assert special(found) == [("cusp", [0, 1])]
@@ -66,6 +67,17 @@ def test_a_symmetric_neuron_latches_along_a_curve_of_branch_points():
         lambda w, gain: nd.Continuous([[w]], gain=gain), "w", [0.5, 2], "gain", [0.5, 2.2]
     )
     assert np.prod(curve(found, "branch"), axis=0) == pytest.approx(1, abs=1e-6)
+
+
+@pytest.mark.slow
+def test_henons_map_flips_and_doubles_along_two_known_curves():
+    model = nd.Equations(
+        "next(x) = 1 - a*x^2 + y\nnext(y) = b*x", {"a": 1, "b": 0.3}, bounds=[-1.5, 1.5]
+    )
+    found = charted(model, "a", [0.1, 1.05], "b", [0.2, 0.5])
+    (a, b), (doubling, height) = curve(found, "flip"), curve(found, "period_doubling")
+    assert a == pytest.approx(0.75 * (1 - b) ** 2, abs=1e-7)
+    assert doubling == pytest.approx((1 - height) ** 2 + (1 + height) ** 2 / 4, abs=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -218,6 +218,7 @@ def test_no_step_passes_over_a_brief_event_in_time(pulse, area):
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_a_map_remembers_and_a_population_comes_back():
     assert list(nd.simulate(nd.Equations("next(x) = x + delayed(x, 1)"), [1], until=5)["x"]) == [
         1,

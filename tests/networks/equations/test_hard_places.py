@@ -67,6 +67,7 @@ def test_an_origin_at_which_a_ratio_has_no_value_keeps_its_basin(kill, gain):
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_a_switch_whose_off_state_is_on_the_edge_of_its_domain():
     def hill(x):
         return x**2.5 / (1 + x**2.5)

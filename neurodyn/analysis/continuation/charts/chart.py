@@ -133,7 +133,7 @@ def _stable_rows(lines: list[_Line]) -> list[Array]:
 
 
 def _cycles_on(line: _Line) -> Cycles:
-    cycles = Cycles(line.branches, Allowance(_WORK_ON_A_LINE))
+    cycles = Cycles(line.branches, Allowance(_WORK_ON_A_LINE), splits=False)
     cycles.from_equilibria()
     cycles.follow_waiting(stable_only=True)
     return cycles

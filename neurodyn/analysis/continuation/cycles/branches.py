@@ -96,6 +96,7 @@ def _places(branch: Traced[Orbit]) -> Array:
 class Cycles:
     equilibria: Branches
     allowance: Allowance = field(default_factory=lambda: Allowance(WORK))
+    splits: bool = True  # whether the cycles that split off from others are followed
     traced: list[Traced[Orbit]] = field(default_factory=list)
     changes: list[CycleChange] = field(default_factory=list)
     joins: list[Join] = field(default_factory=list)
@@ -235,6 +236,11 @@ class Cycles:
         exact = (finer and relocated(finer, crossing.index)) or point
         change = CycleChange(kind, exact, exact.y[-1], min(before.unstable, after.unstable))
         self.changes.append(change)
+        if self.splits:
+            self._split_off(change, point, doublings)
+
+    def _split_off(self, change: CycleChange, point: Point[Orbit], doublings: int) -> None:
+        kind, curve = change.kind, point.curve
         start = _Start(change, curve, point.y, point.tangent, doublings, len(self.traced) - 1)
         if kind == "branch":
             way = curve.across(point.y, point.tangent)

@@ -26,6 +26,7 @@ HOMOCLINIC, SNIC, LONG, NEUTRAL = "homoclinic", "snic", "long", "neutral"
 _LOG_PERIOD = 0.3  # what a period's growing e times counts as, beside a state's moving by its scale
 _ENDLESS = 1e5  # time constants in a period
 _MOST_EIGENVALUES = 12  # states, up to which the mesh heeds how fast neighbours part
+_PAST_A_RAIL, _LAPS_TO_A_RAIL = 3e-3, 30  # of the range, and of the run there
 _SHOTS, _SHOT_NUDGE, _SHOT_TOLERANCE = 8, 1e-6, 1e-11
 
 
@@ -229,7 +230,7 @@ class Shot(FlowOrbit):
         nodes = self.nodes(y)
         return np.vstack([nodes[-1] - self.winding, nodes[:-1]])
 
-    def _ends(self, starts: Array, span: float, s: float) -> Array:
+    def _ends(self, starts: Array, span: float | Array, s: float) -> Array:
         family = self.family
         ends = family.quick_solver(s).ends(
             family.states(starts), span * family.time, _SHOT_TOLERANCE
@@ -268,6 +269,22 @@ class Shot(FlowOrbit):
 
     def place(self, y: Array) -> Array:
         return np.append(self.moments(*self._lap(y)), y[-2:])
+
+    def past_a_corner(self, point: Point[Self]) -> Point[Self] | None:
+        """The neutral cycles of a linear region grow until they touch a rail, and the branch turns there.
+
+        A run just beside that value finds how it goes on.
+        """
+        start, period = self.nodes(point.y)[-1:], self.period(point.y)
+        sides = [np.sign(point.tangent[-1])] if abs(point.tangent[-1]) > 1e-3 else [1, -1]
+        for way in np.outer(sides, np.eye(len(point.y))[-1]):
+            s = point.y[-1] + _PAST_A_RAIL * way[-1]
+            starts = self._ends(start, _LAPS_TO_A_RAIL * period, s).repeat(len(self.times), axis=0)
+            nodes = self._ends(starts, self.times * period, s)
+            found = corrected(self, self.packed(nodes, period, s), way)
+            if found and self.size(found.y) > 0.7 * self.size(point.y):
+                return found
+        return None
 
 
 def _curve(family: Family, mesh: Array, winding: Array, folds: Sequence[Array]) -> FlowOrbit:

@@ -56,7 +56,7 @@ def _search(branches: Branches, plain: Family, values: int, seed: int) -> None:
     for s in [*_SEARCHED, *(np.arange(values - 3) + ANYWHERE) / (values - 3)]:
         solver = plain.solver(s)
         found = np.reshape(_by_runs(solver, generator), (-1, len(bounds)))
-        if s in _SEARCHED and not plain.stated.is_driven:
+        if s in (_SEARCHED[-1:] if plain.whole else _SEARCHED) and not plain.stated.is_driven:
             is_free = _has_guessed_bounds(solver)
             found = np.vstack([found, locate(widened(solver) if is_free else solver, 60, seed)[0]])
         found = solver.system.circle.wrapped(found)
