@@ -4,7 +4,6 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import count
 
 import numpy as np
 
@@ -29,6 +28,8 @@ _MOST_ATTRACTORS = 1_000_000
 _MOST_CLAUSES = 1_500_000  # in a ring
 _FEW_CLAUSES = 5_000  # in a step, beyond which a small network is listed sooner than solved
 _LISTED, _RUNS = 26, 2000  # neurons that are; and runs that stand in for a search that fails
+_MOST_IN_BRIEF = 2000  # neurons
+_IN_BRIEF = {True: 1000, False: 3}  # solutions, and stretches of conflicts without one
 _TABLE_ROWS = 10
 
 
@@ -173,7 +174,10 @@ def _settled(
 
 
 def solved(
-    automaton: Automaton, longest: int, goes_on: Callable[[], bool], clauses: int = _MOST_CLAUSES
+    automaton: Automaton,
+    longest: int,
+    goes_on: Callable[[bool], bool],
+    clauses: int = _MOST_CLAUSES,
 ) -> tuple[dict[bytes, int], int, str]:
     """The periods by packed state, the period up to which none is missing, and what ended the search."""
     found: dict[bytes, int] = {}
@@ -205,8 +209,15 @@ def solved(
 
 def fixed_points_in_brief(automaton: Automaton) -> Array | None:
     """All of them as rows, if a little work decides that. It is counted, so that results repeat."""
-    looks = count()
-    found, proven, _ = solved(automaton, 1, lambda: next(looks) < 1000, 20 * _FEW_CLAUSES)
+    if automaton.size > _MOST_IN_BRIEF:
+        return None
+    left = dict(_IN_BRIEF)
+
+    def goes_on(has_found: bool) -> bool:
+        left[has_found] -= 1
+        return left[has_found] >= 0
+
+    found, proven, _ = solved(automaton, 1, goes_on, 6 * _FEW_CLAUSES)
     return _unpacked(automaton, list(found)) if proven else None
 
 
@@ -228,7 +239,7 @@ def _search(
 ) -> tuple[dict[bytes, int], int, str]:
     began, is_small = time.monotonic(), automaton.size <= _LISTED
 
-    def goes_on() -> bool:
+    def goes_on(_: bool) -> bool:
         progress.get()("Solving for attractors", (time.monotonic() - began) / seconds)
         return time.monotonic() < began + (min(seconds, 1.0) if is_small else seconds)
 

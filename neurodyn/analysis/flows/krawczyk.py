@@ -107,7 +107,7 @@ def supports(form: Form | None) -> bool:
     )
 
 
-def _contracted(equations: IntervalForm, x: Interval) -> Interval:
+def contracted(equations: IntervalForm, x: Interval) -> Interval:
     """The parts of the boxes that may hold a root. A state with a leak can be solved for."""
     leak = equations.rate.diagonal()
     others, leaks = equations.rate * (1 - np.eye(*equations.rate.shape)), leak != 0
@@ -152,7 +152,7 @@ def subdivide(form: Form, neutral: float, box: Array, size: Array) -> tuple[Arra
             stack.append(chosen(x, slice(at_once, None)))
             x = chosen(x, slice(at_once))
         seen += len(x[0])
-        x = _contracted(equations, x)
+        x = contracted(equations, x)
         # A root on the face between two boxes is interior to neither, so the test is on a wider one.
         wide = x[0], 1.2 * x[1] + 1e-10 * scale
         k = _krawczyk(equations, wide)

@@ -148,10 +148,10 @@ def _least_turns(core: Core, period: int) -> list[list[int]]:
     return clauses
 
 
-def returning(core: Core, period: int, goes_on: Callable[[], bool]) -> Iterator[Array | None]:
+def returning(core: Core, period: int, goes_on: Callable[[bool], bool]) -> Iterator[Array | None]:
     """Bits that lead onto each attractor whose period divides this one. None ends a search cut short.
 
-    `goes_on` is asked before each CONFLICTS of the solver.
+    `goes_on` is asked after each solution, with true, and with false after each CONFLICTS that bring none.
     """
     clauses, count = _ring(core, period)
     neurons, variables = list(core.gates), range(1, count + 1)
@@ -159,14 +159,14 @@ def returning(core: Core, period: int, goes_on: Callable[[], bool]) -> Iterator[
         solver.configure(_OPTIONS)
         solver.append_formula(clauses + _least_turns(core, period))
         while True:
-            if not goes_on():
+            solver.conf_budget(CONFLICTS)
+            if (verdict := solver.solve_limited()) is False:
+                return
+            if not goes_on(bool(verdict)):
                 yield None
                 return
-            solver.conf_budget(CONFLICTS)
-            if (verdict := solver.solve_limited()) is None:
+            if verdict is None:
                 continue
-            if not verdict:
-                return
             model = solver.get_model()
             model += range(-len(model) - 1, -count * period - 1, -1)  # those that no clause has
             bits = np.zeros(len(core.turns), dtype=np.uint8)

@@ -24,7 +24,7 @@ from neurodyn.solvers import newton
 MOST_STATES = 6
 BLUR = 1e-3  # of the bounds and the range: the radius of a box that is not split any further
 WORK = 5e6  # boxes times sides times units
-_WIDER = 2.5  # times a box, in which an arc may leave it
+_WIDER = 1.5  # times a box, in which an arc may leave it
 _FEW = 100  # boxes
 _FINEST = 1e-6  # the same as BLUR, away from all branches
 
@@ -44,11 +44,17 @@ def _shapes(series: Series) -> tuple[Array, Array]:
     kept = weights > 10 * series.error
     shares = (weights[:, None] * shares)[kept]
     shares[np.abs(shares) < series.error] = 0
-    return np.pad(shapes[:, kept], [(1, 0), (0, 0)]), shares * sizes
+    # The last shape is the parameter's own share, which no entry uses.
+    terms = np.pad(shapes[:, kept], [(1, 0), (0, 1)])
+    terms[:2, -1] = 0.5
+    return terms, np.pad(shares * sizes, [(0, 1), (0, 0)])
 
 
-def _lifted(series: Series, shares: Array) -> Form:
-    """The form with the shapes as further states, which multiply their entries in product units."""
+def _lifted(series: Series, shares: Array, neutral: float) -> Form:
+    """The form with the shapes as further states, which multiply their entries in product units.
+
+    Those states are at rest, given the `neutral` of the system.
+    """
     n, m, r = series.form.size, len(series.form.drive), len(shares)
 
     def rows(entries: Array) -> Array:
@@ -75,6 +81,7 @@ def _lifted(series: Series, shares: Array) -> Form:
     table[np.ix_(number[r + m :], columns)] = changes[shape, changed]
     table[places[changed], 1 + n + r + number[r + m :]] = 1
     table[np.arange(r), 1 + n + np.arange(r)] = 1
+    table[count + n + np.arange(r), 1 + n + np.arange(r)] = neutral
     old = np.full(m, -1) if series.form.partners is None else series.form.partners
     partners = np.concatenate([np.full(r, -1), np.where(old < 0, -1, number[r + old]), shape])
     kinds = np.array(["linear"] * r + [*series.form.activations] + ["product"] * len(changed))
@@ -120,15 +127,20 @@ class _Equations:
     slopes: _Shapes  # theirs
     n: int
 
-    def _over(self, box: Interval) -> Enclosure:
+    def _with_shapes(self, box: Interval) -> Interval:
         middle, radius = self.shapes.over(box)
-        middle, radius = np.hstack([box[0][:, :-1], middle]), np.hstack([box[1][:, :-1], radius])
+        return np.hstack([box[0][:, :-1], middle]), np.hstack([box[1][:, :-1], radius])
+
+    def _over(self, box: Interval) -> Enclosure:
+        middle, radius = self._with_shapes(box)
         radius = radius + 1e-15 * np.abs(middle)
         return self.form.enclosure((middle - radius, middle + radius))
 
-    def may_vanish(self, box: Interval) -> Array:
-        low, high = self.form.rates(over := self._over(box))
-        return np.asarray(~(np.any(((low > 0) | (high < 0))[:, : self.n], axis=1) | over.outside))
+    def contracted(self, box: Interval, scale: Array) -> Interval:
+        """The parts of the boxes that may hold a root. None is left too thin for an arc to be shown in it."""
+        middle, radius = krawczyk.contracted(self.form, self._with_shapes(box))
+        middle, radius = (part[:, [*range(self.n), -1]] for part in (middle, radius))
+        return middle, np.maximum(radius, _FINEST / 10 * scale)
 
     def at(self, rows: Array) -> Interval:
         low, high = self.form.rates(self._over((rows, 0 * rows)))
@@ -226,7 +238,7 @@ def prove(branches: Branches, plain: Family, work: float = WORK) -> bool:
     """
     assert plain.series
     shapes, shares = _shapes(plain.series)
-    form, n = _lifted(plain.series, shares), plain.system.size
+    form, n = _lifted(plain.series, shares, plain.system.neutral), plain.system.size
     equations = _Equations(
         IntervalForm(form, plain.system.neutral),
         _Shapes(shapes),
@@ -243,7 +255,7 @@ def prove(branches: Branches, plain: Family, work: float = WORK) -> bool:
     first = newton.polish(plain.solver(0.0).system, plain.centre, plain.scale)
     if first is not None and np.all(np.abs(first - plain.centre) < plain.scale):
         branches.add_states([first], 0.0)
-    while len((box := krawczyk.chosen(box, equations.may_vanish(box)))[0]):
+    while len((box := equations.contracted(box, scale))[0]):
         progress.get()("Subdividing", spent / work)
         spent += len(box[0]) * (n + 1) * max(len(form.drive), 5)
         if spent > work or (box[1] / scale).max(axis=1).min() < _FINEST:

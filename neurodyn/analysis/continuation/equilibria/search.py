@@ -17,6 +17,7 @@ from neurodyn.solvers.delay_line import most_sections
 
 _SEARCHED = (0.0, 1.0, ANYWHERE)  # the shares of the range at which the search is thorough
 _RUNS = 16  # at each of the others
+_SLOW = 0.02  # scales per time constant
 _BRIEF = replace(newton.AT_REST, iterations=15)
 _VALUES, _VALUES_IN_PYTHON, _VALUES_ON_A_LINE = 35, 9, 5  # at which equilibria are sought
 _TURN = 2.0  # radians in a section of a delay line, which it then gets right to about 1e-6
@@ -41,8 +42,9 @@ def _by_runs(solver: BatchSolver, generator: np.random.Generator) -> list[Array]
     """The equilibria that a few runs end at or pass by, and that Newton's method finds from others."""
     scales, found = solver.scales, []
     starts = random_starts(scales.bounds, _RUNS if solver.system.form else 4, generator)
-    guesses = np.vstack([lingering(solver, starts), starts[:4]])
-    guesses = guesses[np.isfinite(guesses).all(axis=1)]
+    guesses = lingering(solver, starts)
+    speeds = solver.speeds(guesses := guesses[np.isfinite(guesses).all(axis=1)])
+    guesses = np.vstack([guesses[speeds < _SLOW], guesses[np.argsort(speeds)[:3]], starts[:2]])
     _, distinct = np.unique(np.round(20 * guesses / scales.reach), axis=0, return_index=True)
     for guess in guesses[np.sort(distinct)]:
         if (x := newton.root_near(solver.system, guess, scales, criteria=_BRIEF)) is not None:
