@@ -27,6 +27,7 @@ def answer(check):
 
 
 @pytest.mark.parametrize("name", bundled_files())
+@pytest.mark.slow
 def test_it_can_be_copied_and_run_and_gives_its_answer(cli, name):
     assert name in cli("list").stdout
     assert cli("copy", name, "mine").exit_code == 0

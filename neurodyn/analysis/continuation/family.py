@@ -27,10 +27,8 @@ from neurodyn.solvers.driven import stroboscopic
 
 MOST_STATES = 300
 _LOOKS = 40  # places at which a series is tested, where a function may use its parameter in any way
-_MARKS: tuple[Signal, ...] = (
-    Step(start=1.25),
-    Step(start=2.5),
-)  # stand for the parameters, as inputs
+# These stand for the parameters, as inputs.
+_MARKS: tuple[Signal, ...] = (Step(start=1.25), Step(start=2.5))
 _TAME = {"linear", "product", "quotient", "square", "sqrt", "power", "log"}
 _NO_INPUTS = np.zeros(0)
 
@@ -55,20 +53,18 @@ class Axis:
     def value(self, s: float) -> float:
         return float(self.values(np.array(s)))
 
+    def _is_zero(self, value: float, error: float) -> bool:
+        return self.low <= 0 <= self.high and abs(value) < error * (self.high - self.low)
+
     def located(self, s: float, error: float = 1e-8) -> float:
         """The value of an event, which is zero if it cannot be told from that."""
         value = self.value(s)
-        return (
-            0.0
-            if self.low <= 0 <= self.high and abs(value) < error * (self.high - self.low)
-            else value
-        )
+        return 0.0 if self._is_zero(value, error) else value
 
     def text(self, value: float, digits: int = 4) -> str:
         """With as many more digits as a narrow range needs."""
         more = np.log10(max(abs(self.low), abs(self.high)) / (self.high - self.low))
-        is_zero = self.low <= 0 <= self.high and abs(value) < 1e-7 * (self.high - self.low)
-        return "0" if is_zero else f"{value:.{digits + int(max(more, 0))}g}"
+        return "0" if self._is_zero(value, 1e-7) else f"{value:.{digits + int(max(more, 0))}g}"
 
 
 class Slopes(NamedTuple):
@@ -91,15 +87,12 @@ class Family:
     build: Callable[..., Model]
     axes: tuple[Axis, ...]
     sections: int = 4
-    beyond: Array | None = (
-        None  # equilibria outside bounds that are a guess, which the scale must cover
-    )
+    beyond: Array | None = None  # equilibria outside bounds that are a guess
     whole: "tuple[Family, int, float] | None" = None  # of which this is a line, and what is held
     _prepared: dict[tuple[float, ...], Prepared] = field(default_factory=dict, init=False)
 
     def line(self, held: int, share: float) -> "Family":
         """Along one of two parameters."""
-
         return replace(self, axes=(self.axes[1 - held],), whole=(self, held, share))
 
     @cached_property
@@ -335,10 +328,8 @@ class Family:
         by_parameter = np.empty((*u.shape, len(s)))
         for k, way in enumerate(np.diag(np.where(s < 0.5, 1.0, -1.0))):
             step = way * self._nudge
-            ahead, behind = (
-                self.values(u, s + step),
-                self.values(u, s - step) if self.series else values,
-            )
+            ahead = self.values(u, s + step)
+            behind = self.values(u, s - step) if self.series else values
             change = ahead - behind if self.system.is_flow else self.gap(ahead, behind)
             by_parameter[:, :, k] = change / (step[k] * (2 if self.series else 1))
         return Slopes(values, by_state, by_parameter)

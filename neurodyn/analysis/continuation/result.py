@@ -207,9 +207,8 @@ class Bifurcations(Result):
         }
         ends = zip(self.runs.found, np.isin(self.values, self.runs.runaways), strict=True)
         open_ended = np.compress([not (own or lost) for own, lost in ends], self.values)
-        sentences["Where the runs end is undecided"] = open_ended[
-            ~self.has_stable_branch(open_ended)
-        ]
+        open_ended = open_ended[~self.has_stable_branch(open_ended)]
+        sentences["Where the runs end is undecided"] = open_ended
         alone = np.array([cycle["value"] for cycle in self.cycles_on_no_branch])
         sentences[f"{tried} it {'also ' * bool(self.cycle_branches)}oscillates"] = alone
         return [

@@ -198,10 +198,8 @@ def _into_a_dip(points: list[Point[C]]) -> float:
         or abs(points[-1].tangent[-1]) < 0.1
     ):
         return np.inf
-    (a, b, c), (far, near) = (
-        (p.tests for p in points[-3:]),
-        (np.linalg.norm(p.y - points[-1].y) for p in points[-3:-1]),
-    )
+    a, b, c = (point.tests for point in points[-3:])
+    far, near = (np.linalg.norm(point.y - points[-1].y) for point in points[-3:-1])
     bend = ((c - b) / near - (b - a) / (far - near)) / far
     ahead = -((c - b) / near + bend * near) / (2 * bend)
     return float(ahead[(ahead > _BESIDE) & ((c - bend * ahead**2) * c < 0)].min(initial=np.inf))

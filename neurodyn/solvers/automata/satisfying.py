@@ -80,10 +80,8 @@ def core_of(automaton: Automaton, at_rest: bool, most: int) -> Core:
     rule, n = automaton.rule(), automaton.size
     if automaton.integers.is_dense and n > (_MOST_TWINNED if at_rest else MOST_INPUTS):
         raise TooLarge
-    weights, offsets = (
-        automaton.integers.matrix(rule).astype(np.int64),
-        rule.offset.astype(np.int64),
-    )
+    weights = automaton.integers.matrix(rule).astype(np.int64)
+    offsets = rule.offset.astype(np.int64)
     leaders, opposite, turns = np.arange(n), np.zeros(n, dtype=bool), np.zeros(n, dtype=int)
     if at_rest and automaton.integers.is_dense:
         factors = automaton.integers.factors

@@ -182,6 +182,17 @@ def test_a_fold_at_a_kink(span):
     assert events(model, "p", span) == (["fold"], [pytest.approx(0, abs=1e-6)])
 
 
+def test_a_branch_that_stepped_over_a_gap_gives_way():
+    model = nd.Equations(
+        "x' = -x + x^2 + 0.3*exp(-((p - 0.503)/0.002)^2)", {"p": 1}, bounds=[-1, 2]
+    )
+    found = nd.bifurcation(model, parameter="p", range=[0, 1], points=0)
+    assert found.complete
+    assert sorted(np.ptp(branch.values) for branch in found.branches) == pytest.approx(
+        [0.496, 0.502], abs=1e-3
+    )
+
+
 def test_two_branch_points_within_one_step():
     model = nd.Equations("x' = x*(p - 1)*(p - 1.002) - x^3", {"p": 1}, bounds=[-2, 2])
     assert events(model, "p", [0, 2.3]) == (["branch"] * 2, pytest.approx([1, 1.002], abs=1e-7))

@@ -232,8 +232,7 @@ class Cycles:
             gap = np.linalg.norm(known.point.curve.place(known.point.y) - place)
             if gap < curve.same / 4 and known.kind in (kind, "branch" if kind == "fold" else ""):
                 return
-        finer = curve.finer(point)
-        exact = (finer and relocated(finer, crossing.index)) or point
+        exact = relocated(curve.finer(point), crossing.index) or point
         change = CycleChange(kind, exact, exact.y[-1], min(before.unstable, after.unstable))
         self.changes.append(change)
         if self.splits:

@@ -120,9 +120,9 @@ class Orbit(Curve):
         is_even = here.unstable == there.unstable
         return bool(is_even and not is_short and np.all(parities(here) != parities(there)))
 
-    def finer(self, point: Point[Self]) -> Point[Self] | None:
+    def finer(self, point: Point[Self]) -> Point[Self]:
         """About the same point on a finer mesh, if the curve has one."""
-        return None
+        return point
 
     def ending(self, points: Sequence[Point[Self]]) -> str:
         before, last = (point.curve.size(point.y) for point in points[-2:])

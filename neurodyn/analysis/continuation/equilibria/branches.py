@@ -12,12 +12,20 @@ from scipy.spatial import KDTree
 from neurodyn.analysis.continuation.curves import Crossing, Point
 from neurodyn.analysis.continuation.equilibria.curve import Equilibria
 from neurodyn.analysis.continuation.family import Family
-from neurodyn.analysis.continuation.tracer import Allowance, Traced, between, both_ways, corrected
+from neurodyn.analysis.continuation.tracer import (
+    STUCK,
+    Allowance,
+    Traced,
+    between,
+    both_ways,
+    corrected,
+)
 from neurodyn.core.checks import Array
 from neurodyn.core.resources import progress
 from neurodyn.solvers import newton
 
 WORK = 20.0  # see `Curve.work`
+_SHARED = 0.05  # the length over which two branches must coincide to be the same curve
 _SPACING = 2e-4  # of the samples of a branch that other points are compared with
 # How far from a branch point the other branches are sought. Under much symmetry they part so slowly
 # that the equations are singular, to this share, for some way around it.
@@ -39,6 +47,17 @@ def _samples(branch: Traced[Equilibria]) -> Array:
         count = int(min(np.linalg.norm(b.y - a.y) / _SPACING, 200 if len(a.y) < 12 else 30)) + 1
         rows.append(between(a, b, np.arange(1, count + 1) / count))
     return branch.points[0].curve.place(np.vstack(rows))
+
+
+def _rests(branch: Traced[Equilibria], shared: Array) -> list[Traced[Equilibria]]:
+    """Its stretches that are not shared. Where one was cut, it is unfinished."""
+    rests = []
+    for own in np.split(np.arange(len(shared)), np.flatnonzero(np.diff(shared)) + 1):
+        if not shared[own[0]] and len(own) > 2:
+            first = STUCK if own[0] else branch.ends[0]
+            last = STUCK if own[-1] < len(shared) - 1 else branch.ends[1]
+            rests.append(Traced([branch.points[k] for k in own], branch.crossings, (first, last)))
+    return rests
 
 
 @dataclass(eq=False)
@@ -130,12 +149,19 @@ class Branches:
                     waiting += self._across(change.point)
 
     def _keep(self, branch: Traced[Equilibria]) -> list[Change]:
-        """Returns its new events. It replaces a branch that followed the same curve less closely."""
+        """Returns its new events. A branch that runs along it has stepped over something, and gives way."""
         tree = KDTree(_samples(branch))
         for k in reversed(range(len(self.traced))):
-            rows = np.array([point.y for point in self.traced[k].points])
-            if np.mean(self._to(tree, rows) < 1e-4) > 0.9:
-                del self.traced[k], self._trees[k]
+            old = self.traced[k]
+            rows = np.array([point.y for point in old.points])
+            shared = self._to(tree, rows) < 1e-4
+            if (
+                np.linalg.norm(np.diff(rows, axis=0), axis=1)[shared[1:] & shared[:-1]].sum()
+                > _SHARED
+            ):
+                rests = _rests(old, shared)
+                self.traced[k : k + 1] = rests
+                self._trees[k : k + 1] = [KDTree(_samples(rest)) for rest in rests]
         self.traced.append(branch)
         self._trees.append(tree)
         first = len(self.changes)

@@ -226,7 +226,7 @@ def _all_followed(branches: Branches, points: Array) -> bool:
     """Follow the arcs through these points that are on no branch yet."""
     while len(points := points[~branches.is_known(points)] if len(points) else points):
         branches.add(points[len(points) // 2])
-        if not branches.is_finished or not branches.is_known(points[[len(points) // 2]])[0]:
+        if branches.lost or not branches.is_known(points[[len(points) // 2]])[0]:
             return False
     return True
 
