@@ -195,12 +195,10 @@ class Basins(Result):
         return state_text(self.system, state, self._scale)
 
     def _of_unreached(self) -> list[str]:
-        if self.unreached is None or not len(self.unreached):
-            return (
-                []
-                if self.unreached is None
-                else ["It is proven that there is no other fixed point."]
-            )
+        if self.unreached is None:
+            return []
+        if not len(self.unreached):
+            return ["It is proven that there is no other fixed point."]
         names = self.unreached_names or state_texts(self.system, self.unreached[:3])
         some = "such as " * (len(self.unreached) > 3) + listed(names[:3])
         return [f"No start reached {counted(len(self.unreached), 'further fixed point')}: {some}."]

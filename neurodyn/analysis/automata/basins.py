@@ -14,8 +14,6 @@ from neurodyn.core.errors import InputError
 from neurodyn.core.systems.automaton import Automaton
 from neurodyn.core.systems.real import changing_input
 
-_LISTED_BY_DEFAULT = 26  # neurons
-
 
 def _with_held(automaton: Automaton, free: Array, found: Basins) -> Basins:
     """The basins of the free neurons, with the pinned ones put back into every state."""
@@ -65,7 +63,7 @@ def automaton_basins(
     if automaton.last_input_step:
         raise changing_input()
     if automaton.hold:
-        free = np.setdiff1d(np.arange(automaton.size), automaton.held[0])
+        free = automaton.free
         own = None if starts is None else starts[:, free]
         found = automaton_basins(
             automaton.without_held(),
@@ -79,7 +77,7 @@ def automaton_basins(
     n, at_random = automaton.size, automaton.at_random
     most = absorption.MOST_NEURONS if at_random else landscape.MOST_NEURONS
     if method is None:
-        listable = n <= min(most, _LISTED_BY_DEFAULT) and (starts is None or at_random)
+        listable = n <= min(most, landscape.MOST_BY_DEFAULT) and (starts is None or at_random)
         method = "exhaustive" if listable and samples is None else "sample"
     if method == "sample":
         samples = samples or sampling.default_samples(automaton)

@@ -16,6 +16,7 @@ from neurodyn.solvers.automata.runs import cycle_states
 from neurodyn.solvers.automata.successors import bits_of, successors_of, tables_of
 
 MOST_NEURONS = 30
+MOST_BY_DEFAULT = 26  # neurons, up to which listing is chosen where there is another way
 MOST_LABELLED = 20  # neurons, up to which the result keeps a label for every state
 _MOST_TALLIES = 4  # each takes a byte for every state
 _CHUNK = 2**18

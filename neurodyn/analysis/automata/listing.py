@@ -27,10 +27,11 @@ _MOST_BITS = 2e8  # in the attractors' first states
 _MOST_ATTRACTORS = 1_000_000
 _MOST_CLAUSES = 1_500_000  # in a ring
 _FEW_CLAUSES = 5_000  # in a step, beyond which a small network is listed sooner than solved
-_LISTED, _RUNS = 26, 2000  # neurons that are; and runs that stand in for a search that fails
+_RUNS = 2000  # that stand in for a search that fails
 _MOST_IN_BRIEF = 2000  # neurons
 _IN_BRIEF = {True: 1000, False: 3}  # solutions, and stretches of conflicts without one
 _TABLE_ROWS = 10
+_OUT_OF_TIME = "at its time limit; raise `seconds`."
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,6 +161,11 @@ def _longest_possible(automaton: Automaton) -> tuple[int, str]:
     return 0, ""
 
 
+def _deterministic(automaton: Automaton) -> Automaton:
+    """Random update has the fixed points of synchronous update, and only they are sought."""
+    return automaton.replace(update="synchronous") if automaton.at_random else automaton
+
+
 def _settled(
     automaton: Automaton, bits: Array, longest: int, flips: int = runs.UNLIMITED
 ) -> dict[bytes, int]:
@@ -182,7 +188,7 @@ def solved(
     """The periods by packed state, the period up to which none is missing, and what ended the search."""
     found: dict[bytes, int] = {}
     most = min(_MOST_ATTRACTORS, int(_MOST_BITS / automaton.size))
-    stepping = automaton.replace(update="synchronous") if automaton.at_random else automaton
+    stepping = _deterministic(automaton)
     for period in range(1, longest + 1):
         rows: list[Array] = []
         try:
@@ -195,7 +201,7 @@ def solved(
         stopped = ""
         for bits in satisfying.returning(core, period, goes_on):
             if bits is None:
-                stopped = "at its time limit; raise `seconds`."
+                stopped = _OUT_OF_TIME
             elif len(rows) + len(found) < most:
                 rows.append(bits)
             else:
@@ -222,12 +228,11 @@ def fixed_points_in_brief(automaton: Automaton) -> Array | None:
 
 
 def _unpacked(automaton: Automaton, keys: list[bytes]) -> Array:
-    rows = np.frombuffer(b"".join(keys), np.uint8).reshape(len(keys), -(-automaton.size // 8))
-    return automaton.from_bits(np.unpackbits(rows, axis=1, count=automaton.size))
+    return automaton.from_bits(runs.unpacked(keys, automaton.size))
 
 
 def _by_listing(automaton: Automaton, longest: int) -> dict[bytes, int]:
-    stepping = automaton.replace(update="synchronous") if automaton.at_random else automaton
+    stepping = _deterministic(automaton)
     found = landscape.landscape(stepping).attractors
     return _settled(
         stepping, automaton.to_bits("", found.members()[found.periods <= longest]), longest
@@ -237,7 +242,7 @@ def _by_listing(automaton: Automaton, longest: int) -> dict[bytes, int]:
 def _search(
     automaton: Automaton, longest: int, seconds: float
 ) -> tuple[dict[bytes, int], int, str]:
-    began, is_small = time.monotonic(), automaton.size <= _LISTED
+    began, is_small = time.monotonic(), automaton.size <= landscape.MOST_BY_DEFAULT
 
     def goes_on(_: bool) -> bool:
         progress.get()("Solving for attractors", (time.monotonic() - began) / seconds)
@@ -245,7 +250,8 @@ def _search(
 
     clauses = _FEW_CLAUSES * longest if is_small else _MOST_CLAUSES
     found, proven, stopped = solved(automaton, longest, goes_on, clauses)
-    if stopped and automaton.size <= (_LISTED if "limit" in stopped else landscape.MOST_NEURONS):
+    is_listable = is_small if stopped == _OUT_OF_TIME else automaton.size <= landscape.MOST_NEURONS
+    if stopped and is_listable:
         return _by_listing(automaton, longest), longest, ""
     if stopped and len(found) < _RUNS:
         number = min(_RUNS, int(2e8 / automaton.weights.size) + 1)

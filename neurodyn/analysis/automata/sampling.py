@@ -21,7 +21,7 @@ from neurodyn.core.results import Deferred
 from neurodyn.core.systems.automaton import Automaton
 from neurodyn.solvers.automata import runs
 from neurodyn.solvers.automata.markov import closed_components
-from neurodyn.solvers.automata.runs import cycle_states
+from neurodyn.solvers.automata.runs import cycle_states, unpacked
 
 _DEFAULT_STEPS = 100_000
 _DEFAULT_SWEEPS = 10_000  # under random update
@@ -71,7 +71,7 @@ def _closed_sets(automaton: Automaton, ends: list[bytes]) -> dict[bytes, list[by
     for end in ends:
         if end in found or overflows == _MOST_OVERFLOWS:
             continue
-        bits = np.unpackbits(np.frombuffer(end, np.uint8), count=automaton.size)
+        bits = unpacked([end], automaton.size)[0]
         if (explored := _reachable(automaton, weights, bits)) is None:
             overflows += 1
             continue
@@ -136,17 +136,13 @@ def _attractors(
     period_of = np.zeros(len(index), dtype=int)
     period_of[labels[labels >= 0]] = periods[labels >= 0]
     order, counts, labels = rank(labels, len(index))
-    keys, period_of, width = list(index), period_of[order], len(ends[0])
-
-    def unpack(states: list[bytes]) -> Array:
-        rows = np.frombuffer(b"".join(states), np.uint8).reshape(-1, width)
-        return np.unpackbits(rows, axis=1, count=automaton.size)
+    keys, period_of, n = list(index), period_of[order], automaton.size
 
     def describe(i: int) -> tuple[Array, Details]:
         key = keys[order[i]]
         if period_of[i]:
-            return cycle_states(automaton, unpack([key])[0], period_of[i]), {}
-        return automaton.from_bits(unpack(sets[key])), {"state_count": len(sets[key])}
+            return cycle_states(automaton, unpacked([key], n)[0], period_of[i]), {}
+        return automaton.from_bits(unpacked(sets[key], n)), {"state_count": len(sets[key])}
 
     attractors = Attractors(
         kinds=np.select([period_of == 0, period_of == 1], [CLOSED_SET, FIXED_POINT], CYCLE),
@@ -155,7 +151,7 @@ def _attractors(
         total=len(ends),
         sampled=sampled,
         describe=describe,
-        members=lambda: automaton.from_bits(unpack([keys[i] for i in order])),
+        members=lambda: automaton.from_bits(unpacked([keys[i] for i in order], n)),
     )
     return attractors, labels
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from neurodyn.analysis.continuation.curves import C, Crossing, Point
+from neurodyn.analysis.flows.limit_sets.invariant_sets import distance_to_chords
 from neurodyn.core.checks import Array
 
 _MOST_STEPS = 3000
@@ -208,8 +209,7 @@ def _into_a_dip(points: list[Point[C]]) -> float:
 def distance_to_line(places: Array, place: Array) -> float:
     """To the line through rows of places."""
     chords, offsets = np.diff(places, axis=0, append=places[-1:]), place - places
-    along = (np.sum(offsets * chords, axis=1) / (np.sum(chords**2, axis=1) + 1e-300)).clip(0, 1)
-    return float(np.linalg.norm(offsets - along[:, None] * chords, axis=1).min())
+    return float(distance_to_chords(offsets, chords).min())
 
 
 def _closes(first: Array, heading: Array, last: Array, latest: Array) -> bool:

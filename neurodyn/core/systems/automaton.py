@@ -185,10 +185,14 @@ class Automaton(System):
         starts[..., self.held[0]] = self.held[1]
         return starts
 
+    @property
+    def free(self) -> Array:
+        """The places of the neurons that are not pinned."""
+        return np.setdiff1d(np.arange(self.size), self.held[0])
+
     def without_held(self) -> "Automaton":
         """Of the free neurons alone. The pinned ones become inputs, so that every tie stays a tie."""
-        (places, states), names = self.held, np.array(self.names)
-        free = np.setdiff1d(np.arange(self.size), places)
+        (places, states), free, names = self.held, self.free, np.array(self.names)
         fan_in, given = to_dense(self.weights[free][:, places]), states
         if self.input is not None:
             fan_in, given = (

@@ -16,6 +16,12 @@ def draw_seeds(generator: np.random.Generator, count: int) -> Array:
     return generator.integers(0, 2**62, count)
 
 
+def unpacked(states: list[bytes], size: int) -> Array:
+    """Rows of bits, from states that were packed to serve as keys."""
+    rows = np.frombuffer(b"".join(states), np.uint8).reshape(len(states), -(-size // 8))
+    return np.unpackbits(rows, axis=1, count=size)
+
+
 def record(automaton: Automaton, bits: Array, steps: Array, seed: int = 0) -> Array:
     """The bits at each of the increasing `steps`, starting from `bits` at step 0."""
     from neurodyn.kernels.automata.runs import record_run

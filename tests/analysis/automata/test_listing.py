@@ -43,7 +43,7 @@ def as_sets(attractors):
 def test_the_solver_equals_the_exhaustive_list(seed, tie, monkeypatch):
     net = seeded(seed, 22 if seed in (1, 6) else 8 + seed // 2, tie)
     expected = [one for one in nd.basins(net).attractors if (one.period or 1) <= 4]
-    monkeypatch.setattr(listing, "_LISTED", 0)
+    monkeypatch.setattr(listing.landscape, "MOST_BY_DEFAULT", 0)
     monkeypatch.setattr(listing, "_by_listing", None)
     found = nd.attractors(net)
     assert found.complete

@@ -20,6 +20,7 @@ from neurodyn.analysis.continuation.tracer import (
     both_ways,
     corrected,
 )
+from neurodyn.analysis.flows.limit_sets.invariant_sets import distance_to_chords
 from neurodyn.core.checks import Array
 from neurodyn.core.resources import progress
 from neurodyn.solvers import newton
@@ -95,9 +96,7 @@ class Branches:
         own = np.minimum(nearest, tree.n - 1)
         for other in (np.maximum(own - 1, 0), np.minimum(own + 1, tree.n - 1)):
             chords, offsets = tree.data[other] - tree.data[own], places - tree.data[own]
-            along = np.sum(offsets * chords, axis=1) / (np.sum(chords**2, axis=1) + 1e-300)
-            across = offsets - along.clip(0, 1)[:, None] * chords
-            gaps = np.minimum(gaps, np.linalg.norm(across, axis=1))
+            gaps = np.minimum(gaps, distance_to_chords(offsets, chords))
         return np.asarray(gaps)
 
     def is_known(self, rows: Array) -> Array:

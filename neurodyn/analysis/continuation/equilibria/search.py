@@ -8,6 +8,7 @@ from neurodyn.analysis.continuation.equilibria import proof
 from neurodyn.analysis.continuation.equilibria.branches import Branches
 from neurodyn.analysis.continuation.family import MOST_STATES, Family
 from neurodyn.analysis.continuation.series import ANYWHERE
+from neurodyn.analysis.flows.judge.searches import SLOW
 from neurodyn.analysis.flows.root_search import lingering, locate, widened
 from neurodyn.core.checks import Array
 from neurodyn.core.systems.bounds import random_starts
@@ -17,7 +18,6 @@ from neurodyn.solvers.delay_line import most_sections
 
 _SEARCHED = (0.0, 1.0, ANYWHERE)  # the shares of the range at which the search is thorough
 _RUNS = 16  # at each of the others
-_SLOW = 0.02  # scales per time constant
 _BRIEF = replace(newton.AT_REST, iterations=15)
 _VALUES, _VALUES_IN_PYTHON, _VALUES_ON_A_LINE = 35, 9, 5  # at which equilibria are sought
 _TURN = 2.0  # radians in a section of a delay line, which it then gets right to about 1e-6
@@ -44,7 +44,7 @@ def _by_runs(solver: BatchSolver, generator: np.random.Generator) -> list[Array]
     starts = random_starts(scales.bounds, _RUNS if solver.system.form else 4, generator)
     guesses = lingering(solver, starts)
     speeds = solver.speeds(guesses := guesses[np.isfinite(guesses).all(axis=1)])
-    guesses = np.vstack([guesses[speeds < _SLOW], guesses[np.argsort(speeds)[:3]], starts[:2]])
+    guesses = np.vstack([guesses[speeds < SLOW], guesses[np.argsort(speeds)[:3]], starts[:2]])
     _, distinct = np.unique(np.round(20 * guesses / scales.reach), axis=0, return_index=True)
     for guess in guesses[np.sort(distinct)]:
         if (x := newton.root_near(solver.system, guess, scales, criteria=_BRIEF)) is not None:

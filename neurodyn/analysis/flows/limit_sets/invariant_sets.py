@@ -61,6 +61,12 @@ def on_jumps(solver: BatchSolver, points: Array) -> int:
     return int(torn.sum())
 
 
+def distance_to_chords(offsets: Array, chords: Array) -> Array:
+    """From each point to its own chord. Both are rows that are measured from that chord's start."""
+    along = np.sum(offsets * chords, axis=1) / np.maximum(np.sum(chords**2, axis=1), 1e-300)
+    return np.asarray(np.linalg.norm(offsets - along.clip(0, 1)[:, None] * chords, axis=1))
+
+
 def distance_to_path(
     path: Array, scale: Array | float, joined: bool, angles: Angles = NO_ANGLES
 ) -> Callable[..., Array]:
@@ -71,8 +77,7 @@ def distance_to_path(
     points = angles.charted(path, scale)
     tree = KDTree(points)
     chords = np.roll(points, -1, axis=0) - points
-    lengths = np.maximum(np.sum(chords**2, axis=1), 1e-300)
-    slack = float(np.sqrt(lengths.max())) if joined else 0.0
+    slack = float(np.sqrt(np.sum(chords**2, axis=1).max(initial=1e-300))) if joined else 0.0
 
     def distance(states: Array, reach: float = np.inf) -> Array:
         x = angles.charted(states, scale)
@@ -83,9 +88,7 @@ def distance_to_path(
         for column in nearest.T if joined else ():
             near = np.flatnonzero(column < len(points))
             for segment in (column[near], column[near] - 1):
-                offset = x[near] - points[segment]
-                along = (np.sum(offset * chords[segment], axis=1) / lengths[segment]).clip(0, 1)
-                gap = np.linalg.norm(offset - along[:, None] * chords[segment], axis=1)
+                gap = distance_to_chords(x[near] - points[segment], chords[segment])
                 best[near] = np.minimum(best[near], gap)
         return np.asarray(best)
 
