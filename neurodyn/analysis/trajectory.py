@@ -51,6 +51,7 @@ class Trajectory(Result):
     destination: Array | None = None  # the point that it is going to
     period: float | None = None  # of the cycle that it is going to
     driven: bool = False  # whether an input still changes when the run ends
+    onward: Array | None = None  # the last state as a solver goes on from it; see `Walls.coded`
 
     @property
     def times(self) -> Array:

@@ -26,6 +26,7 @@ from neurodyn.kernels.flows.batch import (
 from neurodyn.solvers.compiled import Driver, stiffness_limit
 from neurodyn.solvers.smallness import PLAIN, grades_of
 from neurodyn.solvers.stability import finite
+from neurodyn.solvers.walls.gaps import NO_WALLS, Walls
 
 __all__ = [
     "ARRIVED",
@@ -81,11 +82,20 @@ class BatchSolver:
     scales: Scales
     step_limit: int = 2_000_000  # steps in one stretch, on the compiled path
     escape: float = 1e12  # times the bounds' reach, at which a trajectory has diverged
+    walls: Walls = NO_WALLS
+
+    @cached_property
+    def within_walls(self) -> "BatchSolver":
+        """For the states followed by their gaps to the walls."""
+        if not len(self.walls) or not self.system.dynamics.is_plain:
+            return self
+        system, scales = self.walls.within(self.system), self.walls.scales(self.scales)
+        return BatchSolver(system, scales, self.step_limit, self.escape)
 
     @cached_property
     def grades(self) -> Array:
         """How each state is followed where it becomes small."""
-        if not self.is_flow:
+        if not self.system.dynamics.is_plain:
             return np.full(self.system.size, PLAIN)
         return grades_of(
             self.system.dynamics,
@@ -94,14 +104,17 @@ class BatchSolver:
             self.scales.size,
         )
 
+    def room(self, x: Array) -> Array:
+        """How far each state is from the nearest level that it cannot cross."""
+        return np.minimum(self.walls.room(x), np.where(self.grades == PLAIN, np.inf, np.abs(x)))
+
     def driver(self, tolerance: float) -> Driver | None:
         """Of the kernels, if they can run this system."""
         if not (form := self.system.form):
             return None
         centre, size = self.scales.centre, self._sizes(tolerance)
-        return Driver(
-            form.compiled.packed, centre, size, self.is_flow, self.system.circle, self.grades
-        )
+        grades = self.grades if self.is_flow else PLAIN
+        return Driver(form.compiled.packed, centre, size, self.is_flow, self.system.circle, grades)
 
     def limits(
         self, duration: float, tolerance: float, rest: float = 0.0, steps: int | None = None
@@ -216,7 +229,9 @@ class BatchSolver:
         return end_time[:, None] - kept[:, :, 0], kept[:, :, 1:]
 
     def _run(self, runs: kernel.Runs, stiff: Array, limits: kernel.Limits, task: str) -> None:
-        if driver := self.driver(limits.tolerance):
+        if self.within_walls is not self:
+            self._run_with_gaps(runs, stiff, limits, task)
+        elif driver := self.driver(limits.tolerance):
             driver.advance(runs, stiff, limits, task)
             if self._off_holes(runs):
                 driver.advance(runs, stiff, limits, task)
@@ -226,6 +241,21 @@ class BatchSolver:
         for done, start in enumerate(remaining):
             progress.get()(task, done / len(remaining))
             self._run_python(runs, limits, int(start))
+
+    def _run_with_gaps(
+        self, runs: kernel.Runs, stiff: Array, limits: kernel.Limits, task: str
+    ) -> None:
+        walls, (count, rows, width) = self.walls, runs.record.shape
+        record = np.empty((count, rows, width + len(walls)))
+        wide = runs._replace(states=walls.with_gaps(runs.states), record=record)
+        anywhere = np.broadcast_to([[0], [np.inf]], (len(limits.traps), 2, len(walls)))
+        limits = limits._replace(traps=np.concatenate([limits.traps, anywhere], axis=2))
+        self.within_walls._run(wide, stiff, limits, task)
+        with np.errstate(all="ignore"):
+            runs.states[:] = walls.coded(wide.states)
+            taken = (np.arange(rows) > 0) & (np.arange(rows) <= runs.taken[:, None])
+            steps = record[taken]
+            runs.record[taken] = np.column_stack([steps[:, 0], walls.coded(steps[:, 1:])])
 
     def _off_holes(self, runs: kernel.Runs) -> bool:
         """Restart, a hair's breadth away, the runs that failed on a 0/0 which has a limit."""

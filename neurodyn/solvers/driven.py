@@ -21,6 +21,7 @@ from neurodyn.core.signals import Signal, Sine, Times, breakpoints_between
 from neurodyn.core.systems.real import Flow, Map, RealSystem
 from neurodyn.core.systems.scales import Scales, scales_of
 from neurodyn.solvers.batch import BatchSolver
+from neurodyn.solvers.walls.gaps import NO_WALLS, Walls
 
 _MOST_CYCLES = 64  # periods of any one input in their common period
 _MOST_ITERATES = 1000  # of a map in that period
@@ -121,9 +122,11 @@ class Passage(Rule):
     begin: float
     end: float
     step_limit: int = BatchSolver.step_limit
+    walls: Walls = NO_WALLS
     known: dict[Rule, BatchSolver] = field(default_factory=dict)
 
     takes_rows = True
+    is_plain = False
 
     @property
     def size(self) -> int:
@@ -138,7 +141,7 @@ class Passage(Rule):
         rule, generators = self._legs(begin, end)
         if rule not in self.known:
             scales = with_generators(self.scales, self.flow.inputs)
-            self.known[rule] = BatchSolver(Flow(rule), scales, self.step_limit)
+            self.known[rule] = BatchSolver(Flow(rule), scales, self.step_limit, walls=self.walls)
         return self.known[rule], generators
 
     def across(self, states: Array, begin: float, end: float) -> Array:
@@ -175,18 +178,22 @@ class Iterates(Rule):
     system: Map
     begin: int
     end: int
+    walls: Walls = NO_WALLS
 
     takes_rows = True
+    is_plain = False
 
     @property
     def size(self) -> int:
         return self.system.size
 
     def __call__(self, time: Times, x: Array) -> Array:
+        system = self.walls.within(self.system)
         with np.errstate(all="ignore"):
+            y = self.walls.with_gaps(x)
             for k in range(self.begin, self.end):
-                x = self.system.circle.wrapped(self.system(k * self.system.step, x))
-        return x
+                y = system.circle.wrapped(system(k * system.step, y))
+            return self.walls.coded(y)
 
 
 def integrate_many_periods(flow: Flow, start: Array, wanted: Array) -> tuple[Array, Array]:
@@ -248,19 +255,22 @@ def strobe_period(system: RealSystem) -> float:
     return _whole_steps(system)[0] if isinstance(system, Map) else common_period(system.inputs)[0]
 
 
-def stroboscopic(system: RealSystem, scales: Scales, step_limit: int) -> tuple[Map, Rule]:
+def stroboscopic(
+    system: RealSystem, scales: Scales, step_limit: int, walls: Walls
+) -> tuple[Map, Rule]:
     """The map over one period of the inputs, and the passage from time 0 to where it takes over."""
     rules: list[Rule]
     if isinstance(system, Flow):
         period, first = common_period(system.inputs)
         rules = [
-            Passage(system, scales, *span, step_limit)
+            Passage(system, scales, *span, step_limit, walls)
             for span in ((first, first + period), (0.0, first))
         ]
     else:
         assert isinstance(system, Map)
         steps, begin = _whole_steps(system)
-        rules, period = [Iterates(system, begin, begin + steps), Iterates(system, 0, begin)], steps
+        rules = [Iterates(system, *span, walls) for span in ((begin, begin + steps), (0, begin))]
+        period = steps
     strobe = Map(
         rules[0],
         names=system.names,

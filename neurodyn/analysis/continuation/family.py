@@ -253,7 +253,7 @@ class Family:
             system = DelayLine(system, self.sections).system(self.bounds[: system.size])
         if system.is_driven:
             scales = replace(self.middle.scales, slow=self._own_times[0], fast=self._own_times[1])
-            return stroboscopic(system, scales, BatchSolver.step_limit)[0]
+            return stroboscopic(system, scales, BatchSolver.step_limit, self.middle.walls)[0]
         return system.after_inputs()
 
     def quick_solver(self, s: float) -> BatchSolver:

@@ -16,11 +16,12 @@ from neurodyn.core.forms.structure import components
 from neurodyn.core.model import Model
 from neurodyn.core.resources import require_memory
 from neurodyn.core.systems.real import Flow, RealSystem, real_system_of
-from neurodyn.core.systems.scales import time_constants
+from neurodyn.core.systems.scales import scales_of, time_constants
 from neurodyn.core.systems.starts import start_of
 from neurodyn.core.systems.state_text import state_texts
 from neurodyn.solvers.batch import CAUGHT, ESCAPED
 from neurodyn.solvers.noise import Noisy
+from neurodyn.solvers.walls.search import walls_from
 
 _MOST_ORIGINS = 8
 _HORIZON = 1000  # time constants
@@ -98,9 +99,12 @@ def _passages(
     shortfalls = np.array([regions.shortfalls(system, x) for x in origins])
     home = np.where(shortfalls.min(axis=1) <= 0, shortfalls.argmin(axis=1), -1)[which]
     part, kept = _acting_on(system, np.asarray(regions.faces.scores.any(axis=0)))
-    faces = regions.faces._replace(scores=np.ascontiguousarray(regions.faces.scores[:, kept]))
-    noisy = Noisy(part, starts[:, kept], seed)
-    slow = time_constants(part, origins[:, kept], noisy.scales.size)[0] + part.delay
+    size = scales_of(part, starts=origins[:, kept]).size
+    slow = time_constants(part, origins[:, kept], size)[0] + part.delay
+    walls = walls_from(part, origins[:, kept], until or _HORIZON * slow)
+    scores = np.pad(regions.faces.scores[:, kept], [(0, 0), (0, len(walls))])
+    faces = regions.faces._replace(scores=np.ascontiguousarray(scores))
+    noisy = Noisy(walls.within(part), walls.with_gaps(starts[:, kept]), seed)
     step = noisy.piloted_step(
         _longest_step(system, origins, regions), until or _HORIZON * slow, faces, home
     )

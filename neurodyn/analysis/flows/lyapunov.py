@@ -7,6 +7,7 @@ import numpy as np
 
 from neurodyn.analysis.attractors import FIXED_POINT, HETEROCLINIC, Outcome
 from neurodyn.analysis.flows.judge.fates import Question, Subsystem, fates
+from neurodyn.analysis.flows.judge.lost_states import underflow_from
 from neurodyn.analysis.flows.judge.survey import Survey
 from neurodyn.analysis.flows.limit_sets.exponents import BLOCKS, Exponents, exponents_along
 from neurodyn.core import checks
@@ -208,6 +209,10 @@ def lyapunov(
             raise SolverError(
                 "The trajectory diverges, so it has no Lyapunov exponents; choose another start."
             )
+        if survey.labels[0] == Outcome.UNDECIDED and (
+            lost := underflow_from(survey.solver, survey.starts[0])
+        ):
+            raise SolverError(f"In this run {lost}")
         with one_blas_thread():
             return _measured(survey, wanted, until, period)
 

@@ -33,12 +33,13 @@ def invading(solver: BatchSolver, saddle: Array) -> Array:
     """The states that keep their sign, and are zero at this saddle but grow from there.
 
     Only runs in which those are exactly zero can end on it. Others pass, however close they come.
+    The gaps to the walls count as last states.
     """
-    one, other = exits(solver, saddle, 1e-4)
-    crossed = (np.sign(one) != np.sign(other)) & (np.abs(one) > 1e-10 * solver.scales.at(saddle))
-    if not (solver.is_flow and crossed.any()):
-        return np.zeros(len(saddle), dtype=bool)
-    inside = one if one[crossed].sum() > 0 else other
-    return np.asarray(
-        crossed & (grades_of(solver.system.dynamics, [0.0], inside, solver.scales.size) != PLAIN)
-    )
+    ways = solver.walls.with_gaps(exits(solver, saddle, 1e-4))
+    scale = solver.walls.sizes(solver.scales.at(saddle))
+    crossed = (np.sign(ways[0]) != np.sign(ways[1])) & (np.abs(ways[0]) > 1e-10 * scale)
+    if not (solver.system.dynamics.is_plain and crossed.any()):
+        return np.zeros(len(scale), dtype=bool)
+    inside = ways[int(ways[0, crossed].sum() <= 0), : len(saddle)]
+    keeps_sign = grades_of(solver.system.dynamics, [0.0], inside, solver.scales.size) != PLAIN
+    return np.asarray(crossed & np.pad(keeps_sign, (0, len(solver.walls)), constant_values=True))

@@ -13,7 +13,8 @@ from neurodyn.core.systems.real import RealSystem, changing_input
 from neurodyn.core.systems.scales import scales_of, time_constants
 from neurodyn.solvers.batch import ARRIVED, OUT_OF_STEPS, BatchSolver
 from neurodyn.solvers.delay_line import DelayLine, line_lengths
-from neurodyn.solvers.driven import stroboscopic
+from neurodyn.solvers.driven import common_period, stroboscopic
+from neurodyn.solvers.walls.search import walls_of
 
 MOST_STATES = 2000  # every attractor may need the Jacobian's eigenvalues
 _PILOTS = 3
@@ -115,14 +116,16 @@ def prepare(
         system = line.system(scales.bounds if (box := derived_bounds(plain)) is None else box)
         scales = line.scales(scales, system)
     if system.is_driven:
-        strobe, lead_in = stroboscopic(system, scales, max(step_limit, 3000))
+        walls = walls_of(system, scales.bounds, scales.size, sum(common_period(system.inputs)))
+        strobe, lead_in = stroboscopic(system, scales, max(step_limit, 3000), walls)
         scales = replace(scales, slow=max(scales.slow / strobe.step, 1.0), fast=1.0)
-        solver = BatchSolver(strobe, scales, step_limit)
+        solver = BatchSolver(strobe, scales, step_limit, walls=walls)
         return Prepared(solver, lambda rows: lead_in(0.0, strobe.completed(rows)), strobe.step)
     held = system.holding([source(0.0) for source in system.inputs])
     if depends_on_time(held, scales.middle + 0.3 * scales.reach, scales.slow):
         raise changing_input()
-    solver = BatchSolver(held, scales, step_limit)
+    walls = walls_of(held, scales.bounds, scales.size)
+    solver = BatchSolver(held, scales, step_limit, walls=walls)
     if held.size > plain.size:  # further out, rounding would drown the line's small coefficients
         solver = replace(solver, escape=1e7)
     if not (held.network or line):

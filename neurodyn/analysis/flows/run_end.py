@@ -132,7 +132,8 @@ def _sits(found: Fates) -> Subsystem | None:
             is_saddle = (one.kind, one.stability) == (FIXED_POINT, "unstable")
             if is_saddle and one.holds(survey.starts)[0]:
                 invading = manifolds.invading(survey.solver, one.states[0])
-                if not survey.starts[0, : len(part.place)][invading[: len(part.place)]].any():
+                invading[len(part.place) : survey.solver.system.size] = False
+                if not survey.solver.walls.with_gaps(survey.starts[0])[invading].any():
                     return part
     return None
 
@@ -227,7 +228,7 @@ def _with_fate(run: Trajectory, held: RealSystem, scale: Array) -> Trajectory:
             "equilibrium, so how it leaves is not to be relied on."
         )
         return replace(run, verdict="unstable", diverged=False, notes=(note,))
-    if run.diverged or not (found := _asked(held, run.final, question)):
+    if run.diverged or not (found := _asked(held, np.asarray(run.onward), question)):
         return run
     verdict = found.verdict()
     if not held.network and not held.delay and (verdict == "unstable" or _sits(found)):
@@ -313,7 +314,7 @@ def _with_settling(run: Trajectory, held: RealSystem, scale: Array, band: float)
 
 def _stays_inside(held: RealSystem, run: Trajectory, rest: Array, radius: float) -> bool:
     """Follow the run for as long again: a ringing state may be only passing through the band."""
-    beyond = _run_from(held, run.final, run.all_times[-1])
+    beyond = _run_from(held, np.asarray(run.onward), run.all_times[-1])
     return bool(np.all(np.linalg.norm(held.circle.gap(beyond.all_states, rest), axis=1) <= radius))
 
 

@@ -7,8 +7,11 @@ from neurodyn.core.checks import Array
 from neurodyn.core.forms.domain import fault_at
 from neurodyn.core.forms.form import SMALL
 from neurodyn.core.resources import progress, require_memory
-from neurodyn.core.systems.real import Flow, Map
+from neurodyn.core.systems.real import Flow, Map, RealSystem
 from neurodyn.core.systems.state_text import outside_domain
+from neurodyn.solvers.underflow import refuse_underflow
+from neurodyn.solvers.walls.gaps import Walls
+from neurodyn.solvers.walls.search import walls_from
 
 _AT_ONCE = 200_000  # steps times states of a map, between reports of progress
 _MOST_READ = 16  # different delays
@@ -39,7 +42,20 @@ def _iterated(system: Map, states: Array) -> int:
     return done
 
 
+def _finished(system: RealSystem, walls: Walls, times: Array, states: Array) -> Trajectory:
+    """From the states followed by their gaps. Those are NaN once the run has diverged."""
+    refuse_underflow(walls.within(system), times, states)
+    diverged, onward = bool(np.isnan(states[-1]).any()), walls.coded(states[-1])
+    return Trajectory(system, times, walls.states(states), diverged=diverged, onward=onward)
+
+
 def run_map(system: Map, x: Array, until: int, seed: int = 0) -> Trajectory:
+    walls = walls_from(system, x[None], until)
+    states = _map_states(walls.within(system), walls.with_gaps(x), until, seed)
+    return _finished(system, walls, np.arange(until + 1), states)
+
+
+def _map_states(system: Map, x: Array, until: int, seed: int) -> Array:
     require_memory(24 * until * system.size, "until", f"= {until:,}", "shorten the run")
     states = np.zeros((until + 1, system.size))
     if system.noise is not None:
@@ -53,14 +69,10 @@ def run_map(system: Map, x: Array, until: int, seed: int = 0) -> Trajectory:
             when = f"step {done - 1:,}"
             raise outside_domain(system, fault or "the rule gives NaN", when, states[done - 1])
     states[done:] = np.nan
-    return Trajectory(system, np.arange(until + 1), states, diverged=done <= until)
+    return states
 
 
-def run_flow(flow: Flow, x: Array, until: float, asked: Array | None, seed: int = 0) -> Trajectory:
-    from neurodyn.solvers.delay import integrate_delayed
-    from neurodyn.solvers.noise import integrate_noisy
-    from neurodyn.solvers.single.integrate import integrate
-
+def _wanted_times(flow: Flow, until: float, asked: Array | None) -> Array:
     kept = np.zeros(0) if asked is None else asked
     wanted = np.union1d(
         np.linspace(0, until, 2501 if flow.delay or flow.noise is not None else 501),
@@ -74,6 +86,16 @@ def run_flow(flow: Flow, x: Array, until: float, asked: Array | None, seed: int 
         wanted = np.union1d(wanted, np.linspace(max(until - flow.delay, 0), until, 201))
         wanted = wanted[(np.diff(wanted, append=np.inf) > 1e-12 * until) | np.isin(wanted, kept)]
     require_memory(24 * len(wanted) * flow.size, "times", f"of {len(wanted):,}", "ask for fewer")
+    return wanted
+
+
+def run_flow(flow: Flow, x: Array, until: float, asked: Array | None, seed: int = 0) -> Trajectory:
+    from neurodyn.solvers.delay import integrate_delayed
+    from neurodyn.solvers.noise import integrate_noisy
+    from neurodyn.solvers.single.integrate import integrate
+
+    given, wanted, walls = flow, _wanted_times(flow, until, asked), walls_from(flow, x[None], until)
+    flow, x = walls.within(flow), walls.with_gaps(x)
     periods = max(
         (min(until, s.steady_from) / s.period for s in flow.inputs if s.period), default=0
     )
@@ -87,4 +109,4 @@ def run_flow(flow: Flow, x: Array, until: float, asked: Array | None, seed: int 
         times, states = integrate_many_periods(flow, x, wanted)
     else:
         times, states = integrate(flow, x, wanted)
-    return Trajectory(flow, times, states, diverged=bool(np.isnan(states[-1]).any()))
+    return _finished(given, walls, times, states)

@@ -1,15 +1,16 @@
 """Sums to the state-space form."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
+from operator import mul
 
 import numpy as np
 from scipy import sparse
 
-from neurodyn.core.expressions.sums import Past, Sum, Term, Unit, units_within
+from neurodyn.core.expressions.sums import Past, Sum, Term, Unit, layer_of, of, total, units_within
 from neurodyn.core.forms.affine import Affine
-from neurodyn.core.forms.blocks import compact
+from neurodyn.core.forms.blocks import compact, to_sparse
 from neurodyn.core.forms.form import Form
 from neurodyn.core.forms.operations import NEURON_ACTIVATIONS
 from neurodyn.core.forms.taps import Taps
@@ -103,3 +104,31 @@ def reader_of(signals: Sequence[Sum], states: Sequence[str]) -> Taps:
     rule = replace(form, rate=Affine(np.zeros(len(place))), readout=form.rate)
     sources = np.array([place[past.state] for past in pasts], dtype=int)
     return Taps(rule, sources, np.array([past.delay for past in pasts]))
+
+
+def raised(form: Form, states: Sequence[Sum]) -> list[Sum]:
+    """The form's rates as sums again, with these sums in the place of its states."""
+    units: list[Unit] = []
+    outputs: list[Sum] = []
+    variables = states, outputs, list(map(of, form.inputs))
+
+    def sums(affine: Affine) -> Iterator[Sum]:
+        """Each is made only when it is asked for, as it may use the units before it."""
+        parts = [[Sum(offset)] for offset in affine.offset.tolist()]
+        blocks = [
+            to_sparse(block, (len(affine), width))
+            for block, width in zip(affine.blocks, widths, strict=True)
+        ]
+        for k, own in enumerate(parts):
+            for block, values in zip(blocks, variables, strict=True):
+                row = slice(*block.indptr[k : k + 2])
+                own += map(mul, map(values.__getitem__, block.indices[row]), block.data[row])
+            yield total(own)
+
+    widths = form.size, len(form.drive), len(form.inputs)
+    for k, drive in enumerate(sums(form.drive)):
+        partner = None if form.partners is None or form.partners[k] < 0 else units[form.partners[k]]
+        origin = form.origins[k] if form.origins else ""
+        units.append(Unit(form.activations[k], drive, partner, origin, layer_of(drive, partner)))
+        outputs.append(of(units[-1]))
+    return list(sums(form.rate))

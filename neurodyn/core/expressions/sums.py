@@ -126,10 +126,14 @@ def total(sums: Sequence[Sum]) -> Sum:
     return Sum(sum(part.constant for part in sums), terms)
 
 
+def layer_of(argument: Sum, partner: Unit | None) -> int:
+    feeding = (term.layer for term in (*argument.terms, partner) if isinstance(term, Unit))
+    return 1 + max(feeding, default=0)
+
+
 def unit(activation: str, argument: Sum, partner: Unit | None = None) -> Unit:
     argument.check()
-    feeding = (term.layer for term in (*argument.terms, partner) if isinstance(term, Unit))
-    if (layer := 1 + max(feeding, default=0)) > MOST_LAYERS:
+    if (layer := layer_of(argument, partner)) > MOST_LAYERS:
         raise ValueError(f"chains more than {MOST_LAYERS} functions and products; simplify it")
     if not (workspace := _workspace.get()):
         return Unit(activation, argument, partner, layer=layer)

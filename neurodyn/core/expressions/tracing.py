@@ -3,7 +3,7 @@
 import inspect
 import traceback
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from types import FrameType
@@ -12,12 +12,12 @@ import numpy as np
 
 from neurodyn.core.checks import Array
 from neurodyn.core.expressions import arrays
-from neurodyn.core.expressions.lowering import lowered
+from neurodyn.core.expressions.lowering import lowered, raised
 from neurodyn.core.expressions.stand_ins import KEEPS_STATE, WRITES, StandIns, Untraceable
 from neurodyn.core.expressions.sums import Past, Sum, Workspace, of, units_within, working_in
 from neurodyn.core.expressions.traced import REPLACED, Traced, value_of
 from neurodyn.core.forms.form import Form
-from neurodyn.core.forms.operations import OPERATIONS
+from neurodyn.core.forms.operations import OPERATIONS, Function
 from neurodyn.core.forms.rules import PythonRule
 from neurodyn.core.forms.taps import Taps
 from neurodyn.core.signals import Clock
@@ -120,3 +120,21 @@ def traced(
         too_large = min(workspace.operations, workspace.coefficients) < 0
         return replace(rule, why_slow="it is too large" if too_large else _reason(error))
     return form, taps
+
+
+def around(
+    form: Form, taps: Taps | None, size: int, function: Callable[[Function, Array], Array]
+) -> tuple[Form, Taps | None]:
+    """The form of function(rule, y), which has `size` states and calls this form's rule."""
+    names, pasts, n = [f"{i:09}" for i in range(size)], [], form.size
+    if taps:
+        assert isinstance(taps.rule, Form)
+        pairs = zip(taps.sources.tolist(), taps.delays.tolist(), strict=True)
+        form, pasts = taps.rule, [of(Past(names[i], delay)) for i, delay in pairs]
+
+    def rule(x: Traced) -> Traced:
+        return Traced(np.array(raised(form, [*arrays.sums_of(value_of(x)), *pasts])[:n]))
+
+    with working_in(Workspace(lambda: "the rule")):
+        rates = function(rule, Traced(np.array(list(map(of, names)))))  # type: ignore[arg-type]
+        return lowered(arrays.sums_of(value_of(rates)).tolist(), names, is_flow=True)

@@ -28,6 +28,7 @@ class Rule(ABC):
 
     is_compiled: ClassVar[bool] = False  # whether the kernels run it, so that runs are cheap
     takes_rows: ClassVar[bool] = False  # whether many states cost about as much as one
+    is_plain: ClassVar[bool] = True  # false if its value is the end of a whole run of another rule
     jacobian_error: ClassVar[float] = 1e-8  # as a share of its entries
     inputs: tuple[Signal, ...] = ()
     is_network: bool = False  # whether its weights show its sizes and time constants

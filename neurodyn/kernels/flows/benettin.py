@@ -60,14 +60,16 @@ def _orthonormalise(frame: Array, k: int) -> float:
                 along += frame[j, i] * frame[k, i]
             for i in range(n):
                 frame[k, i] -= along * frame[j, i]
-        square = 0.0
+        largest = square = 0.0  # a map can shrink a row so far that its square would underflow
         for i in range(n):
-            square += frame[k, i] ** 2
-        if square == 0:
+            largest = max(largest, abs(frame[k, i]))
+        if largest == 0:
             return 0.0
-        length *= math.sqrt(square)
         for i in range(n):
-            frame[k, i] /= math.sqrt(square)
+            square += (frame[k, i] / largest) ** 2
+        length *= largest * math.sqrt(square)
+        for i in range(n):
+            frame[k, i] /= largest * math.sqrt(square)
     return length
 
 

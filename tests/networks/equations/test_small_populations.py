@@ -165,3 +165,43 @@ def test_a_closed_epidemic_stays_bounded():
     [endemic] = nd.basins(model, samples=20).attractors
     assert endemic.fraction == 1
     assert 1 - endemic.states.sum() == pytest.approx(45.02 * 73.02 / (400 * 45))
+
+
+def ricker(rate):
+    return nd.Equations(f"next(x) = x*exp({rate} - x)", bounds=[0, 10])
+
+
+def test_a_map_that_lingers_near_zero_is_not_at_rest_there():
+    level, total = np.log(0.4), 0.0
+    for _ in range(200_000):
+        level, total = level + 7 - np.exp(level), total + np.log(abs(1 - np.exp(level)))
+    assert nd.simulate(ricker(7), [0.4], until=1000).verdict == "chaotic"
+    found = nd.lyapunov(ricker(7), [0.4], until=200_000)
+    assert found.exponents == pytest.approx([total / 200_000], abs=0.02)
+
+
+@pytest.mark.parametrize("analysis", [nd.simulate, nd.lyapunov])
+def test_a_map_whose_state_underflows_and_would_return_is_refused(analysis):
+    with pytest.raises(nd.SolverError, match=r"x falls below 1e-300.*logarithm"):
+        analysis(ricker(8), [0.4])
+
+
+def test_its_basins_are_undecided_for_that_reason():
+    assert "10 starts undecided: x falls below" in str(nd.basins(ricker(8), samples=10))
+
+
+def test_a_rate_out_of_proportion_is_refused_past_the_range_of_floats():
+    with pytest.raises(nd.SolverError, match="logarithm"):
+        nd.simulate(nd.Equations("x' = -x*(1000*sin(t) + x^0.01)"), [0.5], until=6.28)
+
+
+@pytest.mark.parametrize(
+    ("equations", "start"),
+    [
+        ("next(x) = x*exp(-2 - x)", 1),
+        ("next(x) = 4*x*(1 - x)", 0.5),
+        ("next(x) = 3*x*max(1 - x, 0)", 2),
+    ],
+)
+def test_a_state_that_dies_out_or_lands_on_zero_is_not_refused(equations, start):
+    assert nd.simulate(nd.Equations(equations), [start], until=1000).final == [0]

@@ -72,7 +72,9 @@ def _loop_through(
         if not (link := _connection(solver, saddles[-1], x)):
             continue
         path, point = link
-        present = np.abs(x) > 1e-6 * _EXIT * solver.scales.at(x)
+        present = np.abs(solver.walls.with_gaps(x)) > 1e-6 * _EXIT * solver.walls.sizes(
+            solver.scales.at(x)
+        )
         if np.any(present & manifolds.invading(solver, point)):
             continue
         again = [k for k, saddle in enumerate(saddles) if saddle.holds(point[None])[0]]

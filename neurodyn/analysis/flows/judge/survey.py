@@ -36,7 +36,8 @@ _CREEPING_EXTENSION = 4**8  # the same while all runs are nearly still, and so c
 _EXTENSION_STEP = 4  # the factor by which the horizon grows each time
 _E_FOLDS = 30  # of a set's own growth or decay, after which it has had time to act
 _ROUNDING_GROWN = 20  # e-folds on an unstable set, in which rounding noise would grow to full size
-_LOOKS, _LOOK_E_FOLDS = 20, 8  # further looks at a map's state, lest it was just passing twice
+# Further looks at a map's state, lest it was just passing. They outlast a return from the least float.
+_LOOKS, _LOOK_E_FOLDS = 100, 8
 _LOOK_TOLERANCE = 1e-8
 _TIME_ROUNDING = 1e-9  # of the horizon
 _EARLY_ROUNDS = 2  # in which a run that turns stiff counts as stiff from its start

@@ -27,6 +27,7 @@ from neurodyn.solvers.stability import pairs
 _NEAR = 0.03  # gap, as a share of the orbit's extent, that is worth trying to close
 _PRECISE = 1e-11
 _NUDGE = 1e-4  # in sizes
+_LEAST_ROOM, _AMPLE_ROOM = 1e-7, 0.1  # in sizes
 _NEUTRAL = 2e-5  # a multiplier this close to the unit circle decides nothing
 
 # The monodromy matrix comes from differences, so its smallest singular values are noise.
@@ -43,6 +44,7 @@ class Return:
     period: float
     gap: float
     extent: Array  # of the orbit, in each state
+    room: Array  # in each, within which the return is about linear
 
 
 def _distinct(times: Array, states: Array) -> tuple[Array, Array]:
@@ -72,6 +74,18 @@ def _once_moving(times: Array, e: Array) -> int:
     return 0 if speeds[0] > 1e-3 * moves.sum() else int(np.argmax(speeds >= moves.sum()))
 
 
+def _roomiest(solver: BatchSolver, lap: Array) -> tuple[Array, Array]:
+    """The state of a lap that is furthest from every wall, and its room. A nudge must not cross one.
+
+    A population that is dying out has no say, as it responds in proportion to any nudge.
+    """
+    room = solver.room(lap) / solver.scales.size
+    lasts = (room[-1] > 0.7 * room[0]) | (room.max(axis=0) > 10 * room[0])
+    room = np.where(lasts & (room.max(axis=0) > _LEAST_ROOM), room.clip(min=_LEAST_ROOM), np.inf)
+    best = int(np.argmax(room.min(axis=1).clip(max=_AMPLE_ROOM)))
+    return lap[best], room[best] * solver.scales.size
+
+
 def near_return(solver: BatchSolver, times: Array, states: Array) -> Return | None:
     """The earliest return of a recorded trajectory that is about as close as its closest."""
     times, states = _distinct(times, states)
@@ -94,8 +108,9 @@ def near_return(solver: BatchSolver, times: Array, states: Array) -> Return | No
     if not len(gaps) or gaps.min() > _NEAR:
         return None
     first = int(np.argmax(gaps <= max(3 * gaps.min(), 1e-5)))
-    extent = np.ptp(states[: steps[first] + 1], axis=0)
-    return Return(states[0], float(periods[first]), float(gaps[first]), extent)
+    lap = states[: steps[first] + 1]
+    state, room = _roomiest(solver, lap)
+    return Return(state, float(periods[first]), float(gaps[first]), np.ptp(lap, axis=0), room)
 
 
 def _lap(solver: BatchSolver, x: Array, period: float, nudge: float) -> tuple[Array, Array]:
@@ -115,6 +130,9 @@ def _heading(solver: BatchSolver, x: Array, period: float) -> tuple[Array, Array
 def _shoot(solver: BatchSolver, x: Array, period: float) -> tuple[Array, float, Array] | None:
     """Solve "back at x after the period". Returns x, the period, and the monodromy matrix."""
     n, size, monodromy = len(x), solver.scales.size, np.empty(0)
+    nudge = _NUDGE if solver.is_flow else 1e-7
+
+    had_room = solver.room(x) >= size / 2  # and so they are not dying out
 
     def moved(change: Array) -> tuple[Array, float]:
         """The unknowns are the change of x in sizes, and for a flow that of the period as a share."""
@@ -123,9 +141,10 @@ def _shoot(solver: BatchSolver, x: Array, period: float) -> tuple[Array, float, 
     def equations(change: Array) -> newton.Linearised | None:
         nonlocal monodromy
         here, lap = moved(change)
-        if not period / 2 < lap < 2 * period:
+        is_cramped = solver.is_flow and np.any(had_room & (solver.room(here) < 10 * nudge * size))
+        if is_cramped or not period / 2 < lap < 2 * period:
             return None
-        end, monodromy = _lap(solver, here, lap, _NUDGE if solver.is_flow else 1e-7)
+        end, monodromy = _lap(solver, here, lap, nudge)
         if not np.isfinite(monodromy).all():
             return None
         miss, matrix = end - here / size, monodromy - np.eye(n)
@@ -205,6 +224,7 @@ def _tested_tube(
 
 class _Orbit(NamedTuple):
     solver: BatchSolver  # on the orbit's own scale
+    near: BatchSolver  # on that of its first state's room, in which the monodromy matrix is
     times: Array
     states: Array
     period: float
@@ -223,14 +243,15 @@ def _closed_orbit(solver: BatchSolver, guess: Return) -> _Orbit | None:
         size[turning] = np.minimum(size[turning], 1.0)  # however many turns a lap has
         box = np.column_stack([x - size, x + size])
         local = replace(solver, scales=replace(solver.scales, bounds=box, size=size, origin=x))
-        if not (shot := _shoot(local, x, period)) or not (lap := one_lap(local, *shot[:2])):
+        near = replace(local, scales=replace(local.scales, size=np.minimum(size, guess.room)))
+        if not (shot := _shoot(near, x, period)) or not (lap := one_lap(local, *shot[:2])):
             return None
         (x, period, monodromy), (times, states) = shot, lap
         extent, least = np.ptp(states, axis=0), _least_period(local, times, states)
         if np.linalg.norm(extent / scale) < 10 * ON_SET:
             return None
         if least == times[-1] and np.linalg.norm(extent / scale) > width / 3:
-            return _Orbit(local, times, states, period, monodromy)
+            return _Orbit(local, near, times, states, period, monodromy)
         period = least
 
 
@@ -238,11 +259,11 @@ def close(solver: BatchSolver, guess: Return) -> InvariantSet | None:
     """The periodic orbit near a return, if there is one."""
     if not (orbit := _closed_orbit(solver, guess)):
         return None
-    local, times, states, period, monodromy = orbit
+    local, near, times, states, period, monodromy = orbit
     x, size, extent = states[0], local.scales.size, np.ptp(states, axis=0)
     circle = solver.system.circle
     if solver.is_flow:
-        if (across := _return_map(local, x, period, monodromy)) is None:
+        if (across := _return_map(near, x, period, monodromy)) is None:
             return None
         monodromy = across
     multipliers = np.linalg.eigvals(monodromy).astype(complex)

@@ -118,6 +118,20 @@ def exponents_along(
 
     None if the trajectory cannot be followed.
     """
+    if (wide := solver.within_walls) is solver:
+        return _exponents(solver, x, size, count, duration, intervals)
+    # A flow keeps any mismatch between a gap and its state, which adds a zero. A map forgets it.
+    zeros = len(solver.walls) * solver.is_flow
+    x, size = solver.walls.with_gaps(x), solver.walls.sizes(size)
+    if not (found := _exponents(wide, x, size, count + zeros, duration, intervals)):
+        return None
+    kept = np.sort(np.argsort(np.abs(found.values))[zeros:])
+    return Exponents(found.times, found.running[:, kept], found.errors[kept])
+
+
+def _exponents(
+    solver: BatchSolver, x: Array, size: Array, count: int, duration: float, intervals: int
+) -> Exponents | None:
     frame = np.linalg.qr(np.random.default_rng(0).standard_normal((len(x), count)))[0].T
     shortest, turns = duration / intervals if solver.is_flow else 1.0, np.zeros(len(x))
     turns[np.flatnonzero(solver.system.circle.moved)] = 2 * np.pi

@@ -1,0 +1,196 @@
+"""Follow the gap between a run and each wall as a state of its own.
+
+A wall is a plane normal·x = 1 that no run crosses. A share can come within 1e-100 of the wall x = 1
+and return, but the floats beside 1 lie 1e-16 apart. So a solver is given the gap 1 − normal·x too,
+which it follows as it does a population. The rule itself never sees a gap much below `_FLOOR`. That
+close to the wall the gap's rate is in proportion to the gap, and is scaled down to the true one.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from neurodyn.core.checks import Array
+from neurodyn.core.expressions.tracing import around
+from neurodyn.core.forms.rules import PythonRule, Rule
+from neurodyn.core.systems.real import RealSystem
+from neurodyn.core.systems.scales import Scales
+
+_FLOOR = 1e-8  # where the rounding of a gap and the curvature of the rule are equally small
+# Between two stretches of a run there is only x. Gaps from this one up to _FLOOR are then codes for
+# all smaller gaps, down to _DEEPEST e-folds below the floor.
+_LEAST_CODE, _DEEPEST = 0.55e-8, 1e9
+_ROUNDING = 1e-15  # of a gap, within which a state is on the wall
+
+S = TypeVar("S", bound=RealSystem)
+
+
+def _gap_text(system: RealSystem, normal: Array) -> str:
+    unit = 1 / np.abs(normal).max()
+    terms = (
+        f" {'−' if factor > 0 else '+'} {f'{abs(factor):.12g}·'.removeprefix('1·')}{name}"
+        for name, factor in zip(system.names, normal * unit, strict=False)
+        if factor
+    )
+    return f"{unit:.12g}{''.join(terms)}"
+
+
+@dataclass(frozen=True, eq=False)
+class Walls:
+    """A row of `normals` for each wall. It may be shorter than the state.
+
+    Those that are `fed` have a trickle across them, such as mutation, which keeps a tiny gap open.
+    """
+
+    normals: Array
+    fed: Array
+    _rules: dict[Rule, RealSystem] = field(default_factory=dict, init=False)
+
+    def __len__(self) -> int:
+        return len(self.normals)
+
+    @property
+    def _width(self) -> int:
+        return int(self.normals.shape[1])
+
+    def gaps(self, x: Array) -> Array:
+        """As the floats have them, at one state or at rows."""
+        gaps: Array = 1 - x[..., : self._width] @ self.normals.T
+        return gaps
+
+    def room(self, x: Array) -> Array:
+        """How far each state may move alone before it meets a wall."""
+        room, gaps = np.full(x.shape, np.inf), np.abs(self.gaps(x))
+        for k, normal in enumerate(self.normals):
+            own = np.flatnonzero(normal)
+            room[..., own] = np.minimum(room[..., own], gaps[..., [k]] / np.abs(normal[own]))
+        return room
+
+    def _moved(self, x: Array, closer: Array) -> Array:
+        """So much closer to each wall. States are scaled, so one that is zero or tiny stays so."""
+        factors = 1 + closer @ (1.0 * (self.normals != 0))
+        return np.concatenate([x[..., : self._width] * factors, x[..., self._width :]], axis=-1)
+
+    def with_gaps(self, x: Array) -> Array:
+        """States, which may be coded, followed by their true gaps."""
+        if not len(self):
+            return x
+        gaps = self.gaps(x)
+        true = np.where(np.abs(gaps) < _ROUNDING, 0.0, gaps)
+        if (coded := (np.abs(gaps) > _LEAST_CODE) & (np.abs(gaps) < _FLOOR)).any():
+            from neurodyn.kernels.flows.depths import value_at  # Numba is slow to import
+
+            shares = (_FLOOR - np.abs(gaps[coded])) / (_FLOOR - _LEAST_CODE)
+            levels = np.log(_FLOOR) - np.expm1(shares * np.log(_DEEPEST))
+            true[coded] = np.copysign(list(map(value_at, levels)), gaps[coded])
+        return np.concatenate([self._moved(x, gaps - true), true], axis=-1)
+
+    def _having(self, y: Array, gaps: Array) -> Array:
+        """The states in y, moved to have those of these gaps that are small."""
+        if not len(self):
+            return y
+        x = y[..., : y.shape[-1] - len(self)]
+        return self._moved(x, np.where(np.abs(gaps) < 100 * _FLOOR, self.gaps(x) - gaps, 0.0))
+
+    def states(self, y: Array) -> Array:
+        """Without their gaps, and as nearly true as floats allow."""
+        return self._having(y, y[..., y.shape[-1] - len(self) :])
+
+    def coded(self, y: Array) -> Array:
+        """The same for a run that is to go on from there."""
+        gaps = y[..., y.shape[-1] - len(self) :].copy()
+        if (deep := (np.abs(gaps) < _FLOOR) & (gaps != 0)).any():
+            from neurodyn.kernels.flows.depths import level_of
+
+            depths = np.log(_FLOOR) - np.array(list(map(level_of, gaps[deep])))
+            shares = (np.log1p(depths) / np.log(_DEEPEST)).clip(max=0.999)
+            gaps[deep] = np.copysign(_FLOOR - shares * (_FLOOR - _LEAST_CODE), gaps[deep])
+        return self._having(y, gaps)
+
+    def sizes(self, size: Array) -> Array:
+        """With those of the gaps."""
+        return np.append(size, np.abs(self.normals) @ size[: self._width])
+
+    def _box(self, bounds: Array) -> Array:
+        """With the bounds of the gaps."""
+        reach = self.sizes(np.ptp(bounds, axis=1) / 2)[len(bounds) :]
+        gaps = self.gaps(bounds.mean(axis=1))[:, None] + np.outer(reach, [-1, 1])
+        return np.vstack([bounds, gaps])
+
+    def scales(self, scales: Scales) -> Scales:
+        n = len(scales.size)
+        return scales.extended(
+            self._box(scales.bounds)[n:], self.sizes(scales.size)[n:], self.gaps(scales.centre)
+        )
+
+    def _feed(self, rule: Callable[[Array], Array], x: Array, k: int, is_flow: bool) -> Array:
+        """The rate of gap k, or its next value, on the wall itself."""
+        if not self.fed[k]:
+            return np.zeros(())
+        normal = np.pad(self.normals[k], (0, len(x) - self._width))
+        if np.count_nonzero(normal) == 1:  # it can then be met with no rounding
+            on_wall = x * (normal == 0) + normal / (normal @ normal)
+        else:
+            on_wall = x * (1 + (1 - normal @ x) * (normal != 0))
+        feed: Array = (not is_flow) - normal @ rule(on_wall)
+        return feed
+
+    def _rule(self, rule: Callable[[Array], Array], y: Array, is_flow: bool) -> Array:
+        """For the states and their gaps. It is traced, if the rule is a form."""
+        x, gaps = y[: -len(self)], y[-len(self) :]
+        shown = self._moved(x, self.gaps(x) - gaps - _FLOOR / (1 + (gaps / _FLOOR) ** 2))
+        values, shares = rule(shown), gaps / self.gaps(shown)
+        feeds = np.stack([self._feed(rule, x, k, is_flow) for k in range(len(self))])
+        if not is_flow:
+            return np.concatenate([values, feeds + shares * (self.gaps(values) - feeds)])
+        # What the floor adds to a gap's rate is taken out again, of the states and of the other gaps.
+        # The terms are arranged so that a gap and its state can never drift apart exponentially.
+        own, touched = x[: self._width], 1.0 * (self.normals != 0)
+        opening = -(self.normals @ values[: self._width]) - feeds
+        excess = opening * (1 - shares)
+        across = ((self.normals * own) @ touched.T * (1 - np.eye(len(self)))) @ excess
+        rates = values[: self._width] + own * (excess @ touched)
+        return np.concatenate(
+            [rates, values[self._width :], feeds + shares * (opening - across) + gaps * excess]
+        )
+
+    def within(self, system: S) -> S:
+        """The system with the gaps as its last states."""
+        if not len(self):
+            return system
+        if system.dynamics not in self._rules:
+            self._rules[system.dynamics] = self._widened(system)
+        return self._rules[system.dynamics]  # type: ignore[return-value]
+
+    def _widened(self, system: S) -> S:
+        n, own, is_flow = system.size, system.dynamics, system.is_flow
+
+        def in_python(*given: Array) -> ArrayLike:
+            assert isinstance(own, PythonRule)
+            time, y, *past = given if is_flow else (np.zeros(()), *given)
+            return self._rule(lambda x: own(float(time), x, *(p[:n] for p in past)), y, is_flow)
+
+        rule = PythonRule(
+            in_python, n + len(self), is_flow, takes_past=system.delay > 0, inputs=own.inputs
+        )
+        widened = system.replace(
+            rule=rule,
+            names=[*system.names, *(_gap_text(system, normal) for normal in self.normals)],
+            hidden=system.hidden + len(self),
+            noise=None if system.noise is None else np.pad(system.noise, (0, len(self))),
+            bounds=None if system.bounds is None else self._box(system.bounds),
+            **dict.fromkeys(("start", "hidden_start", "reader")),
+            signals=(),
+        )
+        if not system.form:
+            return widened
+        return widened.with_form(
+            *around(system.form, system.tapped, widened.size, partial(self._rule, is_flow=is_flow))
+        )
+
+
+NO_WALLS = Walls(np.zeros((0, 0)), np.zeros(0, dtype=bool))

@@ -1,0 +1,115 @@
+"""Shares that come within rounding of 1, against the same equations for their logits."""
+
+import numpy as np
+import pytest
+from scipy.integrate import solve_ivp
+from scipy.special import expit, softmax
+
+import neurodyn as nd
+from neurodyn.solvers.walls.search import walls_from
+
+LAP = 2 * np.pi
+
+
+@pytest.mark.parametrize(
+    ("equations", "keys", "start", "time"),
+    [
+        ("x' = 50*x*(1 - x)*sin(t)", {}, [0.3], LAP),
+        ("x' = 30*(x - x^3)*sin(t)", {}, [-0.4], LAP),
+        ("x' = 30*(x - x^2/7300)*sin(t)", {}, [3], LAP),
+        ("x' = 30*x*(1 - x)*sin(t)", {}, [1.5], 0.9999999 * LAP),
+        ("x' = 30*sin(x)*sin(t)", {"angles": ["x"]}, [1], LAP),
+        ("x' = 30*x*(1 - x)*(1 - 2*(t > 3))", {}, [0.3], 6),
+        ("x' = 30*x*(1 - x)*delayed(y, 0.5)\ny' = cos(t)", {}, [0.3, 0], LAP + 0.5),
+        ("x' = 30*x*(1 - x)*sin(t)\ny' = -y", {"noise": {"y": 0.1}}, [0.3, 0], LAP),
+        ("a = exp(3*sin(2*pi*t/100))\nnext(x) = a*x/(a*x + 1 - x)", {}, [0.3], 100),
+    ],
+)
+def test_a_state_comes_back_from_a_wall_to_where_it_began(equations, keys, start, time):
+    run = nd.simulate(nd.Equations(equations, **keys), start, times=[time])
+    assert run["x"] == pytest.approx(start[0], rel=2e-6)
+
+
+def test_so_does_that_of_a_rule_that_runs_in_python():
+    flow = nd.Flow(lambda t, x: 30 * x * (1 - x) * np.sin(t), size=1, trace=False)
+    assert nd.simulate(flow, [0.3], times=[LAP]).final == pytest.approx([0.3], abs=1e-6)
+
+
+def test_many_shares_each_have_a_wall():
+    rates = np.random.default_rng(0).uniform(10, 30, 40)
+    model = nd.Equations("x' = r*x*(1 - x)*sin(t)", {"r": rates}, sizes={"x": 40})
+    assert nd.simulate(model, np.full(40, 0.3), times=[LAP]).final == pytest.approx(0.3, abs=1e-6)
+
+
+def test_a_wall_of_the_present_alone_is_no_wall():
+    model = nd.Equations("x' = x*(1 - delayed(x, 1))*y\ny' = x - y")
+    assert not len(walls_from(model.system(), np.array([[0.5, 1.0]]), 10))
+
+
+def relaxing(speed, feed):
+    def logits(_, s):
+        x, rest = expit(s[0]), expit(-s[0])
+        return [speed * (s[1] + x - 0.5) + feed * (rest - x) / (x * rest), 0.5 - x - 0.3 * s[1]]
+
+    def rising(_, s):
+        return s[0]
+
+    rising.direction = 1
+    true = solve_ivp(
+        logits, [0, 90], [0, 0.1], "LSODA", [20], events=rising, rtol=1e-11, atol=1e-11
+    )
+    text = f"x' = {speed}*x*(1 - x)*(y + x - 0.5) + {feed}*(1 - 2*x)\ny' = 0.5 - x - 0.3*y"
+    model = nd.Equations(text, bounds={"x": [0, 1], "y": [-2, 2]})
+    return model, true.y[1, 0], np.diff(true.t_events[0])[-1]
+
+
+@pytest.mark.parametrize("feed", [0, 1e-5, 1e-12])
+def test_a_cycle_that_waits_at_a_wall_has_its_period(feed):
+    model, later, period = relaxing(30, feed)
+    assert nd.simulate(model, [0.5, 0.1], times=[20])["y"] == pytest.approx(later, abs=1e-6)
+    found = nd.basins(model, samples=20)
+    assert [(one.kind, one.fraction) for one in found.attractors] == [("cycle", 1)]
+    assert found.attractors[0].period == pytest.approx(period, rel=1e-6)
+
+
+def test_the_gap_adds_no_exponent():
+    """The divergence, in logits, is 10·x(1 − x) − 0.3, whose mean is the sum of the exponents."""
+    model, _, period = relaxing(10, 0)
+    x = nd.simulate(model, [0.5, 0.1], times=np.linspace(60, 60 + period, 2000))["x"]
+    found = nd.lyapunov(model, [0.5, 0.1])
+    assert found.exponents == pytest.approx([0, np.mean(10 * x * (1 - x)) - 0.3], abs=2e-3)
+
+
+def test_a_third_share_that_is_left_implied_comes_back_too():
+    payoffs = np.array([[0, -2, 1], [1, 0, -2], [-2, 1, 0]])
+    text = """
+        z = 1 - x - y
+        mean = x*(z - 2*y) + y*(x - 2*z) + z*(y - 2*x)
+        x' = x*(z - 2*y - mean)
+        y' = y*(x - 2*z - mean)
+    """
+    times = np.linspace(1, 200, 100)
+    logs = solve_ivp(
+        lambda _, s: payoffs @ softmax(s),
+        [0, 200],
+        np.log([0.4, 0.3, 0.3]),
+        "DOP853",
+        times,
+        rtol=1e-12,
+        atol=1e-12,
+    ).y.T
+    shares = softmax(logs, axis=1)
+    run = nd.simulate(nd.Equations(text), [0.4, 0.3], times=times)
+    assert shares[:, 2].min() < 1e-18
+    assert run.states == pytest.approx(shares[:, :2], abs=1e-5)
+
+
+def test_a_passage_time_includes_the_wait_at_a_wall():
+    model = nd.Equations("x' = 30*x*(1 - x)*cos(t)\ny' = -y", noise={"y": 0.1})
+    found = nd.escape(model, [0.5, 0], thresholds={"x": [0.1, 2]}, trials=4, until=8)
+    assert found.times == pytest.approx(np.pi + np.arcsin(np.log(9) / 30), abs=0.01)
+
+
+def test_closed_orbits_beside_walls_are_not_called_attractors():
+    text = "x' = x*(1 - x)*(1 - 2*n)*(5 + x)\nn' = n*(1 - n)*(3*x - 1)"
+    assert not len(nd.basins(nd.Equations(text, bounds=[0, 1]), samples=8, until=300).attractors)
