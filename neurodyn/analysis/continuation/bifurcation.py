@@ -112,6 +112,9 @@ def _what_was_searched(found: Branches, cycles: Cycles, with_cycles: bool) -> li
     amount = f"about {error:.0e} of their value" if error < 0.01 else "any amount"
     sentences = {
         "It is proven that every equilibrium within the bounds is on these branches.": found.is_complete,
+        "Every equilibrium within the bounds is on these branches, unless the function that builds the "
+        "model hides a feature between the values at which it was tried. For a proof, give a model and "
+        "name its parameter.": found.is_finished and not (found.sought_at or family.is_transparent),
         f"Branches were sought at {found.sought_at} values and where others split off, with no proof "
         "that there are no more. A closed branch could lie between those values.": found.sought_at,
         "Some equilibria form whole lines at one value, as under a conserved sum, and are left "
@@ -234,14 +237,16 @@ def bifurcation(
         raise InputError("second", f"names {first.name} again; choose another parameter.")
     build: Callable[..., Model]
     if isinstance(model, Model) or not callable(model):
-        build = partial(_changed, model_of(model), axes)
+        build, by_function = partial(_changed, model_of(model), axes), False
     else:
-        build = _with_default(model, other)
+        build, by_function = _with_default(model, other), True
     with one_blas_thread(), np.errstate(all="ignore"):
-        plane = Family(build, axes)
+        plane = Family(build, axes, by_function)
         if other:
             plane.bounds  # noqa: B018  (a fault in the second parameter shows before any work)
-        result = _diagram(Family(build, (first,)), points, checks.flag("cycles", cycles), seed)
+        result = _diagram(
+            Family(build, (first,), by_function), points, checks.flag("cycles", cycles), seed
+        )
         if not other:
             return result
         return replace(result, chart=chart_of(with_far_equilibria(plane, seed), cycles, seed))

@@ -86,6 +86,7 @@ class Family:
 
     build: Callable[..., Model]
     axes: tuple[Axis, ...]
+    by_function: bool = False  # whether `build` is a user's own
     sections: int = 4
     beyond: Array | None = None  # equilibria outside bounds that are a guess
     whole: "tuple[Family, int, float] | None" = None  # of which this is a line, and what is held
@@ -122,19 +123,32 @@ class Family:
         return InputError("range", f"takes {axis.name} to {value:g}; narrow it. There: {error}")
 
     @cached_property
-    def _opened(self) -> RealSystem | None:
-        """The equations with the parameters as inputs, if these pass through functions that could hide
-        a narrow feature between the nodes of a series. Those then stay units of the form, and exact."""
-        if self.whole or not ((form := self.stated.form) and form.origins) or self.stated.inputs:
+    def _marked(self) -> RealSystem | None:
+        """The equations with the parameters as inputs, if they can be built so."""
+        form = self.stated.form
+        if self.whole or not (form and (form.origins or self.by_function)) or self.stated.inputs:
             return None
         try:
             system = self._built(*_MARKS[: len(self.axes)])
         except Exception:  # a delay cannot be an input, and a user's function may need a number
             return None
-        if not system.form or set(system.inputs) != set(_MARKS[: len(self.axes)]):
+        return (
+            system if system.form and set(system.inputs) == set(_MARKS[: len(self.axes)]) else None
+        )
+
+    @property
+    def is_transparent(self) -> bool:
+        """Whether it is known what the parameters do. A function could do anything between two values."""
+        return not self.by_function or self._marked is not None
+
+    @cached_property
+    def _opened(self) -> RealSystem | None:
+        """The marked equations, if the parameters pass through functions that could hide a narrow
+        feature between the nodes of a series. Those then stay units of the form, and exact."""
+        if not ((marked := self._marked) and marked.form and self.stated.form):
             return None
-        gained = Counter(system.form.activations) - Counter(form.activations)
-        return system if set(gained) - _TAME else None
+        gained = Counter(marked.form.activations) - Counter(self.stated.form.activations)
+        return marked if set(gained) - _TAME else None
 
     def _stated(self, s: Sequence[float] | Array) -> RealSystem:
         if self.whole:
@@ -277,7 +291,7 @@ class Family:
             return whole.series and whole.series.holding(held, share)
         if not (form := self.system.form):
             return None
-        looks = _LOOKS if form.origins and not self._opened else 0
+        looks = _LOOKS if (form.origins or self.by_function) and not self._opened else 0
         states = random_starts(self.bounds, 5, np.random.default_rng(0))
         try:
             return series_of(lambda s: self.system_at(s).form, len(self.axes), states, looks)

@@ -223,3 +223,37 @@ def test_the_bandwidth_below_which_a_built_neuron_oscillates():
     rates = np.linalg.eigvals(system.jacobian(0.0, hopf.state, np.ones(system.size)))
     assert rates.real.max() == pytest.approx(0, abs=1e-5 * 2 * np.pi / hopf.period)
     assert cycles.values.min() == pytest.approx(1e6)
+
+
+HOPF_FORM = "x' = p*x - y - x*(x^2 + y^2)\ny' = x + p*y - y*(x^2 + y^2)"
+
+
+@pytest.mark.parametrize(
+    ("equations", "span", "events"),
+    [
+        ("x' = p + 3*x - x^3", [-2, 2], [("fold", -2), ("fold", 2)]),
+        ("x' = p + 3*x - x^3", [-1.99999, 1.99999], []),
+        ("x' = p*x - x^3", [0, 1], [("branch", 0)]),
+        ("x' = p*x - x^3", [1e-5, 1], []),
+        (HOPF_FORM, [-1, 0], [("hopf", 0)]),
+        ("next(x) = p*x*(1 - x)", [2, 3], [("flip", 3)]),
+    ],
+)
+def test_an_event_at_the_very_end_of_the_range_is_listed(equations, span, events):
+    model = nd.Equations(equations, {"p": 1}, bounds=[-3, 3])
+    found = nd.bifurcation(model, parameter="p", range=span, points=0)
+    assert [(event.kind, round(event.value, 7)) for event in found.events] == events
+
+
+def test_a_function_could_hide_a_branch_so_its_diagram_is_not_proven():
+    def hiding(p):
+        return nd.Continuous([[0.5 + 2 * (abs(p - 0.3) < 1e-6)]], input=p - 0.3)
+
+    def showing(p):
+        return nd.Equations("x' = p - x", {"p": p}, bounds=[-2, 2])
+
+    assert len(nd.equilibria(hiding(0.3)).points) == 3
+    hidden = nd.bifurcation(hiding, parameter="p", range=[0, 1], points=0)
+    assert not hidden.complete
+    assert "unless the function" in str(hidden)
+    assert nd.bifurcation(showing, parameter="p", range=[0, 1], points=0).complete

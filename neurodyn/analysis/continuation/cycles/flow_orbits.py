@@ -27,6 +27,7 @@ _LOG_PERIOD = 0.3  # what a period's growing e times counts as, beside a state's
 _ENDLESS = 1e5  # time constants in a period
 _MOST_EIGENVALUES = 12  # states, up to which the mesh heeds how fast neighbours part
 _PAST_A_RAIL, _LAPS_TO_A_RAIL = 3e-3, 30  # of the range, and of the run there
+_FROM_BESIDE = replace(newton.AT_REST, iterations=8)
 _SHOTS, _SHOT_NUDGE, _SHOT_TOLERANCE = 8, 1e-6, 1e-11
 
 
@@ -75,8 +76,8 @@ class FlowOrbit(Orbit):
         speeds = np.linalg.norm(self.family.values(nodes, y[-1:]), axis=1)
         return nodes[np.argmin(speeds)], float(speeds.min() / speeds.max())
 
-    def fold_ahead(self, before: Array, y: Array) -> Array | None:
-        """The fold on which the cycle ends. Its period then grows as the inverse root of the way left."""
+    def _meets_a_fold(self, before: Array, y: Array) -> bool:
+        """The period then grows as the inverse root of the way left."""
         for fold in self.folds:
             earlier, left = fold[-1] - before[-1], fold[-1] - y[-1]
             if not 0 < left / earlier < 1 or abs(left) > 1e-4:
@@ -84,15 +85,16 @@ class FlowOrbit(Orbit):
             power = np.log(earlier / left) / (y[-2] - before[-2]) * _LOG_PERIOD
             gap = self.family.gap(self._slowest(y)[0], fold[:-1])
             if abs(power - 2) < 0.3 and np.linalg.norm(gap) < 0.02:
-                return fold
-        return None
+                return True
+        return False
 
     def _meets_a_saddle(self, before: Array, y: Array) -> bool:
         """The parameter settles as the orbit closes in, long before rounding would blur the saddle."""
         family, moved = self.family, abs(y[-1] - before[-1])
         if moved > 1e-3 or (slowest := self._slowest(y))[1] > 0.01:
             return False
-        saddle = newton.polish(family.system_at(y[-1:]), family.states(slowest[0]), family.scale)
+        system, x = family.system_at(y[-1:]), family.states(slowest[0])
+        saddle = newton.polish(system, x, family.scale, criteria=_FROM_BESIDE)
         if saddle is None:
             return False
         gap = np.linalg.norm(family.gap(family.scaled(saddle), slowest[0]))
@@ -104,7 +106,7 @@ class FlowOrbit(Orbit):
         before, last = (point.y for point in points[-2:])
         if (end := super().ending(points)) or last[-2] <= before[-2]:
             return end
-        if self.fold_ahead(before, last) is not None:
+        if self._meets_a_fold(before, last):
             return SNIC
         if self._meets_a_saddle(before, last):
             return HOMOCLINIC

@@ -1,7 +1,7 @@
 """The branches of equilibria of a family: each followed from a seed, and kept once."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -50,6 +50,12 @@ def _samples(branch: Traced[Equilibria]) -> Array:
     return branch.points[0].curve.place(np.vstack(rows))
 
 
+def _is_upright(branch: Traced[Equilibria]) -> bool:
+    """Whether it is a line of equilibria at one value."""
+    *states, share = np.ptp([point.y for point in branch.points], axis=0)
+    return bool(share < 1e-8 and max(states) > branch.points[0].curve.same)
+
+
 def _rests(branch: Traced[Equilibria], shared: Array) -> list[Traced[Equilibria]]:
     """Its stretches that are not shared. Where one was cut, it is unfinished."""
     rests = []
@@ -83,7 +89,7 @@ class Branches:
 
     @property
     def is_complete(self) -> bool:
-        return self.is_finished and not self.sought_at
+        return self.is_finished and not self.sought_at and self.family.is_transparent
 
     def distances(self, rows: Array) -> Array:
         """From rows y to the nearest branch, along the line between two of its samples."""
@@ -164,14 +170,29 @@ class Branches:
         self.traced.append(branch)
         self._trees.append(tree)
         first = len(self.changes)
-        is_upright = np.ptp([point.y[-1] for point in branch.points]) < 1e-8  # a line at one value
-        for crossing in [] if is_upright else branch.crossings:
+        for crossing in [] if _is_upright(branch) else branch.crossings:
             point, kind = crossing.point, self.curve.kind_of(crossing)
             if -1e-9 <= point.y[-1] <= 1 + 1e-9 and not self._is_listed(kind, crossing, first):
                 others = min(crossing.before.unstable, crossing.after.unstable)
-                value = point.spectrum[crossing.index]
-                self.changes.append(Change(kind, point, value.real + 1j * abs(value.imag), others))
+                self._note(kind, point, crossing.index, others)
         return self.changes[first:]
+
+    def _note(self, kind: str, point: Point[Equilibria], index: int, others: int) -> None:
+        value = point.spectrum[index]
+        self.changes.append(Change(kind, point, value.real + 1j * abs(value.imag), others))
+
+    def note_ends(self) -> None:
+        """Add the events at the very ends of the range, once all branches are known."""
+        curve, slanted = self.curve, (one for one in self.traced if not _is_upright(one))
+        ends = (branch.points[k] for branch in slanted for k in (0, -1))
+        events = [(*event, point) for point in ends if (event := curve.event_at_end(point))]
+        # The outer branches of a pitchfork may each take it for a fold.
+        for kind, index, point in sorted(events, key=lambda event: event[0] == "fold"):
+            gaps = (curve.place(one.point.y) - curve.place(point.y) for one in self.changes)
+            if all(np.linalg.norm(gap) > curve.same for gap in gaps):
+                others = np.count_nonzero(point.tests > abs(point.tests[index]) + curve.noise)
+                at_end = replace(point, y=np.append(point.y[:-1], round(point.y[-1])))
+                self._note(kind, at_end, index, int(others))
 
     def _is_listed(self, kind: str, crossing: Crossing[Equilibria], older: int) -> bool:
         """Each of the branches that meet in a point sees an event of its own there.

@@ -14,6 +14,10 @@ from neurodyn.solvers import stability
 FAR = "far"  # how a branch ends that runs off
 _FARTHEST = 300.0  # in scales
 _PROBE = 1e-5  # along a branch: wider than the differences that give a Python rule's Jacobian
+_AT_END, _INSIDE = (
+    1e-8,
+    1e-3,
+)  # of the range, and the way along a branch at which a test is compared
 _REAL = 1e-5  # turning per time constant or step, below which an eigenvalue is real
 
 
@@ -106,11 +110,27 @@ class Equilibria(Curve):
         return near > 0.7 * far and near > 10 * stability.MARGINAL
 
     def kind_of(self, crossing: Crossing["Equilibria"]) -> str:
-        value = crossing.point.spectrum[crossing.index]
         if self._jumps(crossing):
             return "fold" if crossing.turns else "border"
+        return self._kind(crossing.point.spectrum[crossing.index], crossing.turns)
+
+    def _kind(self, value: complex, turns: bool) -> str:
         if abs(value.imag) > max(_REAL, 3 * np.sqrt(self.family.accuracy)):
             return "hopf"
         if not self.family.system.is_flow and value.real < 0:
             return "flip"
-        return "fold" if crossing.turns else "branch"
+        return "fold" if turns else "branch"
+
+    def event_at_end(self, point: Point["Equilibria"]) -> tuple[str, int] | None:
+        """Its kind and its test, if one vanishes just where the range ends, and so changes no sign."""
+        if min(abs(point.y[-1]), abs(point.y[-1] - 1)) > _AT_END:
+            return None
+        index = int(np.argmin(np.abs(point.tests)))
+        inward = point.tangent * (1 if point.tangent[-1] * (0.5 - point.y[-1]) > 0 else -1)
+        inside = self._spectrum(self._equations(point.y + _INSIDE * inward)[2])[0]
+        change = abs(inside[index] - point.tests[index])
+        way = _INSIDE * abs(point.tests[index]) / (change + 1e-300)  # along the branch, to the zero
+        if change < 10 * self.noise or way * (abs(inward[-1]) + way) > max(_AT_END, self.tolerance):
+            return None
+        is_meeting = len(self.null_space(point.y, 1e-4)) > 1
+        return self._kind(point.spectrum[index], turns=not is_meeting), index

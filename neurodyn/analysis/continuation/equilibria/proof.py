@@ -159,19 +159,24 @@ class _Equations:
 
 
 @dataclass(frozen=True, eq=False)
-class _Tested:
-    """What Krawczyk's operator says of each box."""
+class _Operator:
+    """Krawczyk's, for each box and in its radii. The coordinate in which the curve moves fastest is free.
 
-    empty: Array
-    single: Array  # whether a wider box holds just one arc, which crosses this one's middle plane
-    steps: Array  # [box, coordinate, rate]: the step onto that arc, from the rates
+    Every root has the other coordinates within `slack`·|its coordinates| + `slip` of `shift`.
+    """
+
+    solved: Array  # [box, k, coordinate]: picks out the k-th of those
+    shift: Array
+    slack: Array
+    slip: Array  # infinite where nothing is known
+    steps: Array  # [box, coordinate, rate]: the step onto the curve, from the rates
     blame: Array  # of each side, for the doubt
 
 
-def _tested(equations: _Equations, box: Interval) -> _Tested:
-    """The coordinate in which the curve moves fastest serves as its parameter."""
+def _operator(equations: _Equations, box: Interval, widening: float) -> _Operator:
+    """It holds in a box so many times as wide."""
     (middle, radius), n = box, equations.n
-    slopes, widths = (p * radius[:, None] for p in equations.jacobian((middle, _WIDER * radius)))
+    slopes, widths = (p * radius[:, None] for p in equations.jacobian((middle, widening * radius)))
     values, doubts = equations.at(middle)
     known = np.isfinite((slopes + widths).sum(axis=(1, 2)) + (values + doubts).sum(axis=1))
     sizes = (np.abs(slopes) + widths).sum(axis=2, keepdims=True) + 1e-300
@@ -179,17 +184,37 @@ def _tested(equations: _Equations, box: Interval) -> _Tested:
     others = np.array([np.delete(np.arange(n + 1), k) for k in range(n + 1)])
     minors = np.abs(np.linalg.det(slopes[:, :, others].transpose(0, 2, 1, 3)))
     free, known = minors.argmax(axis=1), known & (minors.max(axis=1) > 1e-100)
-    solved = np.take_along_axis(slopes, others[free][:, None], axis=2)
-    inverse = np.linalg.inv(np.where(known[:, None, None], solved, np.eye(n)))
-    picked = np.eye(n + 1)[others[free]]
-    shift = np.abs(_times(inverse, values / sizes[:, :, 0]))
+    square = np.take_along_axis(slopes, others[free][:, None], axis=2)
+    inverse = np.linalg.inv(np.where(known[:, None, None], square, np.eye(n)))
+    solved = np.eye(n + 1)[others[free]]
     slip = _times(np.abs(inverse), doubts / sizes[:, :, 0] + ROUNDING)
-    slack = np.abs(inverse @ slopes - picked) + np.abs(inverse) @ (widths + ROUNDING)
-    spans = np.where(np.arange(n + 1) == free[:, None], 1.0, _WIDER)
-    empty = known & np.any(shift - slack.sum(axis=2) - slip > 1, axis=1)
-    inside = np.all(shift + _times(slack, spans) + slip < 0.99 * _WIDER, axis=1)
-    steps = radius[:, :, None] * (picked.mT @ inverse) / sizes.mT
-    return _Tested(empty, known & ~empty & inside, steps, (widths + 0.1 * np.abs(slopes)).sum(1))
+    return _Operator(
+        solved,
+        shift=np.where(known[:, None], -_times(inverse, values / sizes[:, :, 0]), 0),
+        slack=np.abs(inverse @ slopes - solved) + np.abs(inverse) @ (widths + ROUNDING),
+        slip=np.where(known[:, None], slip, np.inf),
+        steps=radius[:, :, None] * (solved.mT @ inverse) / sizes.mT,
+        blame=(widths + 0.1 * np.abs(slopes)).sum(axis=1),
+    )
+
+
+def _single_arcs(equations: _Equations, box: Interval, scale: Array) -> tuple[Array, Array]:
+    """Which boxes lie in a wider one with just one arc, and where those arcs cross their middle planes."""
+    if not len(box[0]):
+        return np.zeros(0, dtype=bool), box[0]
+    wide = _operator(equations, box, _WIDER)
+    spans = 1 + (_WIDER - 1) * wide.solved.sum(axis=1)
+    reach = np.abs(wide.shift) + _times(wide.slack, spans) + wide.slip
+    single = np.all(reach < 0.99 * _WIDER, axis=1)
+    return single, _onto_arcs(equations, box[0][single], wide.steps[single], scale)
+
+
+def _narrowed(box: Interval, operator: _Operator) -> tuple[Array, Interval]:
+    """Which boxes may hold a root, and the part of each that may."""
+    reach = operator.slack.sum(axis=2) + operator.slip
+    low, high = np.maximum(operator.shift - reach, -1), np.minimum(operator.shift + reach, 1)
+    shift, cut = (_times(operator.solved.mT, p) for p in ((low + high) / 2, 1 - (high - low) / 2))
+    return np.all(low <= high, axis=1), (box[0] + shift * box[1], (1 - cut + ROUNDING) * box[1])
 
 
 def _onto_arcs(equations: _Equations, rows: Array, steps: Array, scale: Array) -> Array:
@@ -260,13 +285,16 @@ def prove(branches: Branches, plain: Family, work: float = WORK) -> bool:
         spent += len(box[0]) * (n + 1) * max(len(form.drive), 5)
         if spent > work or (box[1] / scale).max(axis=1).min() < _FINEST:
             return False
-        tested = _tested(equations, box)
-        single, done = tested.single, tested.empty.copy()
-        arcs = _onto_arcs(equations, box[0][single], tested.steps[single], scale)
-        done[single] = np.abs(arcs[:, -1] - 0.5) <= 0.5
-        if not _all_followed(branches, points(arcs[done[single]])):
+        operator = _operator(equations, box, 1.0)
+        left, narrowed = _narrowed(box, operator)
+        tried = np.flatnonzero(left & (operator.slack.sum(axis=2).max(axis=1) < _WIDER))
+        single, arcs = _single_arcs(equations, krawczyk.chosen(box, tried), scale)
+        in_range = np.abs(arcs[:, -1] - 0.5) <= 0.5
+        left[tried[single][in_range]] = False
+        if not _all_followed(branches, points(arcs[in_range])):
             return False
-        tiny = ~done & np.all(box[1] <= BLUR * scale, axis=1)
-        done[tiny] = branches.distances(points(box[0][tiny])) < 3 * BLUR
-        box = _split(krawczyk.chosen(box, ~done), tested.blame[~done], scale)
+        tiny = left & np.all(narrowed[1] <= BLUR * scale, axis=1)
+        left[tiny] = branches.distances(points(narrowed[0][tiny])) >= 3 * BLUR
+        blame = operator.blame * narrowed[1] / box[1]
+        box = _split(krawczyk.chosen(narrowed, left), blame[left], scale)
     return branches.is_finished

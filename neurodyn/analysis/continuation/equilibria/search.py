@@ -76,14 +76,16 @@ def _sought(family: Family, values: int, seed: int, work: float) -> Branches:
     if not (is_provable and proof.prove(found, plain, work)):
         _search(found, plain, values, seed)
         found.sought_at = values
+    found.note_ends()
     return found
 
 
 def sections_for(found: Branches) -> int:
     """Of a delay line that resolves the quickest turning of any mode that grows, or nearly does."""
     family = found.family
-    if not (delay := max(family.delay_at(0.0), family.delay_at(1.0))):
+    if not family.stated.delay:
         return 0
+    delay = max(family.delay_at(0.0), family.delay_at(1.0))
     points = (point for branch in found.traced for point in branch.points)
     turning = [np.abs(p.spectrum[p.tests > -0.05].imag).max(initial=0) for p in points]
     return int(np.ceil(max(turning, default=0) / family.time * delay / _TURN))

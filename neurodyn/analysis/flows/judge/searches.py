@@ -1,5 +1,7 @@
 """Look among a survey's open starts for sets that it does not know yet."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from neurodyn.analysis.flows.judge.ledger import Ledger
@@ -24,6 +26,7 @@ _IMPLICIT_LAP = 4  # the implicit method takes about this many times the steps f
 _STEPS_IN_A_LAP = 8  # at the least
 _LAP_SPAN = 100  # time constants over which a return is awaited, at least
 _LAP_TOLERANCE = 1e-8  # fine enough for the gap of a return to be the orbit's own
+_CLOSED = 1e-5  # the gap of a return, as a share of its orbit
 _SHARED_POINTS = 64  # of a map's cycle, which are compared with the known sets
 _SECOND_LOOK = 200  # time constants that a run goes on for, before it counts as on a new set
 _SECOND_LOOK_STEPS = 20_000
@@ -104,6 +107,27 @@ def find_points(ledger: Ledger, failures: int) -> None:
         speeds[ledger.open[gaps < _NEIGHBOURS]] = np.inf
 
 
+def _returns(
+    ledger: Ledger, starts: Array, times: Array, paths: Array
+) -> Iterator[tuple[int, cycles.Return]]:
+    """Of the paths of these starts while they are unexplained, the closest first.
+
+    One that has all but closed does not wait for the others, since it will often explain them.
+    """
+
+    def is_open(i: int) -> bool:
+        return bool(ledger.labels[starts[i]] < 0 and ledger.lingering[starts[i]] < 0)
+
+    later = []
+    for i in filter(is_open, range(len(starts))):
+        if found := cycles.near_return(ledger.solver, times[i], paths[i]):
+            if found.gap < _CLOSED:
+                yield i, found
+            else:
+                later.append((found.gap, i, found))
+    yield from ((i, found) for _, i, found in sorted(later) if is_open(i))
+
+
 def find_cycles(ledger: Ledger, round: Round) -> None:
     """Record some trajectories further on, and try to close the ones that nearly return."""
     solver, batches, failures = ledger.solver, round.cycle_batches, round.cycle_failures
@@ -126,11 +150,9 @@ def find_cycles(ledger: Ledger, round: Round) -> None:
         paths = solver.advance(
             ahead, span, _LAP_TOLERANCE, steps=steps, record=True, task="Seeking cycles"
         )
-        returns = [cycles.near_return(solver, *path) for path in zip(*paths, strict=True)]
         batches -= 1
-        for _, i, guess in sorted((r.gap, i, r) for i, r in enumerate(returns) if r):
-            explained = ledger.labels[starts[i]] >= 0 or ledger.lingering[starts[i]] >= 0
-            if explained or not failures or ledger.is_known(ahead.states[i]):
+        for i, guess in _returns(ledger, starts, *paths):
+            if not failures or ledger.is_known(ahead.states[i]):
                 continue
             found = cycles.close(solver, guess)
             # A map's cycles that share any point are one, as on either side of a wrap.
