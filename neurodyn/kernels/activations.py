@@ -24,14 +24,15 @@ NAMES = (
     *("tanh", "bipolar", "unipolar", "arctan", "relu", "clip", "abs", "sign", "step", "above"),
     *("linear", "square", "exp", "sqrt", "rsqrt"),
     *("product", "quotient", "power", "gate"),
-    *("log", "floor", "sin", "cos", "erf", "softplus", "bernoulli"),
+    *("log", "floor", "sin", "cos", "erf", "softplus", "bernoulli", "expm1", "log1p"),
 )
 TANH, BIPOLAR, UNIPOLAR, ARCTAN, RELU, CLIP, ABS, SIGN, STEP, ABOVE = range(10)
 LINEAR, SQUARE, EXP, SQRT, RSQRT = range(10, 15)
 PRODUCT, QUOTIENT, POWER, GATE = range(15, 19)  # these have partners
-LOG, FLOOR, SIN, COS, ERF, SOFTPLUS, BERNOULLI = range(19, len(NAMES))
+LOG, FLOOR, SIN, COS, ERF, SOFTPLUS, BERNOULLI, EXPM1, LOG1P = range(19, len(NAMES))
 PIECEWISE = (RELU, CLIP, ABS, SIGN, STEP, ABOVE)  # made of straight pieces
-UNBENT = (LINEAR, SQUARE, PRODUCT, QUOTIENT, POWER, GATE, LOG, FLOOR)  # with no bend to pass over
+# These have no bend to pass over.
+UNBENT = (LINEAR, SQUARE, PRODUCT, QUOTIENT, POWER, GATE, LOG, LOG1P, FLOOR)
 
 _ROUNDER = 1.5 * 2.0**52  # adding and subtracting it rounds to a whole number
 _LN2 = math.log(2)

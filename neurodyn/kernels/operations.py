@@ -10,9 +10,11 @@ import numpy as np
 from neurodyn.kernels.activations import (
     COS,
     ERF,
+    EXPM1,
     FLOOR,
     GATE,
     LOG,
+    LOG1P,
     POWER,
     PRODUCT,
     QUOTIENT,
@@ -88,11 +90,16 @@ def _bernoulli_slope(z: Lanes) -> Lanes:
 
 
 @inline
-def _softplus(z: Lanes) -> Lanes:
+def _expm1(z: Lanes) -> Lanes:
+    s, r, p = exp_parts(z)
+    return if_less(700.0, z, math.inf, (s - 1.0) + s * (p * r))
+
+
+@inline
+def _log1p(u: Lanes) -> Lanes:
     """log(1 + u) is corrected for the rounding of its argument."""
-    u = exp(0.0 - magnitude(z))
     kept = (1.0 + u) - 1.0
-    return if_less(z, 0.0, 0.0, z) + if_less(0.0, kept, log(1.0 + u) * (u / kept), u)
+    return if_less(magnitude(kept), 5e-324, u, log(1.0 + u) * if_less(u, 1.0, u / kept, 1.0))
 
 
 @part
@@ -110,7 +117,11 @@ def _rare(code: int, z: Lanes, w: Lanes) -> Lanes:
         return round_down(z)
     if code == ERF:
         return error_function(z)
-    return _softplus(z) if code == SOFTPLUS else _bernoulli(z)
+    if code == LOG1P:
+        return _log1p(z)
+    if code == SOFTPLUS:
+        return if_less(z, 0.0, 0.0, z) + _log1p(exp(0.0 - magnitude(z)))
+    return _expm1(z) if code == EXPM1 else _bernoulli(z)
 
 
 @inline
@@ -137,8 +148,10 @@ def slopes_of(code: int, z: Lanes, w: Lanes, a: Lanes) -> tuple[Lanes, Lanes]:
         return w * _rare(POWER, z, w - 1.0), none
     if code == GATE:
         return w, none
-    if code == LOG:
-        return 1.0 / z, none
+    if code in (LOG, LOG1P):
+        return 1.0 / (z if code == LOG else 1.0 + z), none
+    if code == EXPM1:
+        return exp(z), none
     if code == FLOOR:
         return none, none
     if code in (SIN, COS):

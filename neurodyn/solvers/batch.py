@@ -87,10 +87,10 @@ class BatchSolver:
     @cached_property
     def within_walls(self) -> "BatchSolver":
         """For the states followed by their gaps to the walls."""
-        if not len(self.walls) or not self.system.dynamics.is_plain:
+        system = self.walls.within(self.system) if self.system.dynamics.is_plain else self.system
+        if system is self.system:
             return self
-        system, scales = self.walls.within(self.system), self.walls.scales(self.scales)
-        return BatchSolver(system, scales, self.step_limit, self.escape)
+        return BatchSolver(system, self.walls.scales(self.scales), self.step_limit, self.escape)
 
     @cached_property
     def grades(self) -> Array:
@@ -107,6 +107,12 @@ class BatchSolver:
     def room(self, x: Array) -> Array:
         """How far each state is from the nearest level that it cannot cross."""
         return np.minimum(self.walls.room(x), np.where(self.grades == PLAIN, np.inf, np.abs(x)))
+
+    def levels(self, x: Array) -> Array:
+        """The logs of the states that keep their sign and then of the gaps, as shares of their sizes."""
+        shares = np.abs(self.walls.with_gaps(x)) / self.walls.sizes(self.scales.size)
+        own = np.pad(self.grades != PLAIN, (0, len(self.walls)), constant_values=True)
+        return np.asarray(np.log(shares[..., own].clip(1e-300, 1)))
 
     def driver(self, tolerance: float) -> Driver | None:
         """Of the kernels, if they can run this system."""

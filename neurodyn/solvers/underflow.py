@@ -10,12 +10,15 @@ from neurodyn.core.checks import Array
 from neurodyn.core.errors import SolverError
 from neurodyn.core.forms.blocks import to_dense
 from neurodyn.core.systems.real import RealSystem
+from neurodyn.core.systems.state_text import state_text
 from neurodyn.solvers.smallness import PLAIN, RELATIVE, grades_of
+from neurodyn.solvers.walls.gaps import Walls
 
 LEAST = 1e-215  # of a flow's largest state, down to which every solver follows it
 _LEAST_IN_MAP = 1e-300
 _RETURN = 200  # e-folds of growth, after which the state may matter again
 _LOOKS = 1000
+_REMEDY = "write the equation for its logarithm instead."
 
 
 def _is_underflow(system: RealSystem, time: float, x: Array, earlier: Array, i: int) -> bool:
@@ -68,16 +71,44 @@ def _growth(system: RealSystem, times: Array, states: Array, lost: Array, least:
     return np.array(rates)
 
 
-def underflow_in(system: RealSystem, times: Array, states: Array) -> str:
-    """What is lost in this run and what to do about it; or nothing."""
+def _rounded_onto_a_repeller(system: RealSystem, states: Array) -> int | None:
+    """The step at which a smooth map came to an unstable point, if its neighbours would have too."""
+    end = states[-1]
+    there = np.logical_and.accumulate(np.all(states[::-1] == end, axis=1))[::-1]
+    step = int(np.argmax(there))
+    if (
+        system.is_flow
+        or system.inputs
+        or not (system.dynamics.is_smooth and 0 < step < len(there) - 1)
+    ):
+        return None
+    neighbours = system(0.0, np.outer([1 - 1e-9, 1 + 1e-9], states[step - 1]))
+    jacobian = np.nan_to_num(to_dense(system.jacobian(0.0, end, np.abs(states).max(axis=0) + 1e-9)))
+    repels = np.all(neighbours == end) and np.abs(np.linalg.eigvals(jacobian)).max() > 1
+    return step if repels else None
+
+
+def underflow_in(system: RealSystem, walls: Walls, times: Array, states: Array) -> str:
+    """What is lost in this run and what to do about it; or nothing. The gaps are its last states."""
     finite = np.isfinite(states).all(axis=1)
     if system.dynamics.is_network or not (system.size and finite.any()):
         return ""
     times, states = times[finite], states[finite]
+    if len(walls) and not system.is_flow and (leap := walls.first_leap(states)):
+        return (
+            f"{system.names[leap[1] - len(walls)]} leaps to or from a value too small to follow, at "
+            f"step {leap[0]:,}; {_REMEDY}"
+        )
     with np.errstate(all="ignore"):
         places, rows, least = _lost(system, times, states)
         if not len(places):
-            return ""
+            step = _rounded_onto_a_repeller(system, states)
+            where = f"rounding alone puts step {step} on {state_text(system, states[-1])}"
+            return (
+                f"{where}, which is unstable; write the equation for the logarithm of the distance from there."
+                if step
+                else ""
+            )
         later = np.arange(rows.min(), len(times))
         looks = np.sort(np.random.default_rng(0).permutation(later)[:_LOOKS])
         rates = _growth(system.forgiving(), times[looks], states[looks], places, least)
@@ -86,12 +117,9 @@ def underflow_in(system: RealSystem, times: Array, states: Array) -> str:
     if np.max(levels - np.minimum.accumulate(levels)) < _RETURN and not is_stuck:
         return ""
     name = system.names[places[rows.argmin()]]
-    return (
-        f"{name} falls below {least:.0e}, which is too small to follow, and would grow back; write "
-        "the equation for its logarithm instead."
-    )
+    return f"{name} falls below {least:.0e}, which is too small to follow, and would grow back; {_REMEDY}"
 
 
-def refuse_underflow(system: RealSystem, times: Array, states: Array) -> None:
-    if lost := underflow_in(system, times, states):
+def refuse_underflow(system: RealSystem, walls: Walls, times: Array, states: Array) -> None:
+    if lost := underflow_in(system, walls, times, states):
         raise SolverError(f"In this run {lost}")

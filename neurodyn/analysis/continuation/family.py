@@ -29,7 +29,7 @@ MOST_STATES = 300
 _LOOKS = 40  # places at which a series is tested, where a function may use its parameter in any way
 # These stand for the parameters, as inputs.
 _MARKS: tuple[Signal, ...] = (Step(start=1.25), Step(start=2.5))
-_TAME = {"linear", "product", "quotient", "square", "sqrt", "power", "log"}
+_TAME = {"linear", "product", "quotient", "square", "sqrt", "power", "log", "log1p"}
 _NO_INPUTS = np.zeros(0)
 
 

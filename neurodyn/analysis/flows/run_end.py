@@ -138,6 +138,19 @@ def _sits(found: Fates) -> Subsystem | None:
     return None
 
 
+def _off_a_plane(part: Subsystem) -> list[str]:
+    """Shares that are all written out may be unstable only in their sum, which no real change moves."""
+    solver, x = part.survey.solver, part.survey.starts[0]
+    on = solver.walls.with_gaps(x)[len(x) :] == 0
+    crosses = manifolds.invading(solver, x)[len(x) :] if len(on) else on
+    sums = np.flatnonzero(on & crosses & (np.count_nonzero(solver.walls.normals, axis=1) > 1))
+    return [
+        f"The strongest such disturbance leaves the plane {solver.walls.texts(solver.system)[k]} = 0. "
+        "To judge the point within that plane, write one share in terms of the others."
+        for k in sums
+    ]
+
+
 def _run_from(system: RealSystem, x: Array, until: float) -> Trajectory:
     if isinstance(system, Flow):
         return run_flow(system, x, until, None)
@@ -244,7 +257,7 @@ def _with_fate(run: Trajectory, held: RealSystem, scale: Array) -> Trajectory:
     if (part := _sits(found)) is not None:
         note = "It sits at an unstable equilibrium, which any disturbance would make it leave."
         note += " Give an .ic card or a start to set it going." if held.state_unit else ""
-        run = replace(run, notes=(note,))
+        run = replace(run, notes=(note, *_off_a_plane(part)))
         travelled = np.abs(held.circle.gap(run.all_states[0], run.final) / scale)[part.place].max()
         if travelled > 2 * ON_SET:  # the solver's error picks its side
             rest = newton.polish(held, run.final, scale)

@@ -44,7 +44,7 @@ def _iterated(system: Map, states: Array) -> int:
 
 def _finished(system: RealSystem, walls: Walls, times: Array, states: Array) -> Trajectory:
     """From the states followed by their gaps. Those are NaN once the run has diverged."""
-    refuse_underflow(walls.within(system), times, states)
+    refuse_underflow(walls.within(system), walls, times, states)
     diverged, onward = bool(np.isnan(states[-1]).any()), walls.coded(states[-1])
     return Trajectory(system, times, walls.states(states), diverged=diverged, onward=onward)
 

@@ -58,6 +58,10 @@ def _atan(x: Value) -> Value:
     return scaled(operated("arctan", scaled(x, 2 / math.pi)), math.pi / 2)
 
 
+def _cosh(x: Value) -> Value:
+    return scaled(added(exp(x), exp(scaled(x, -1))), 0.5)
+
+
 def _hypot(x: Value, y: Value) -> Value:
     return sqrt(added(times(x, x), times(y, y)))
 
@@ -216,8 +220,8 @@ BY_ENTRY: dict[str, Function] = {
     "atan": _atan,
     "atan2": _atan2,
     "hypot": _hypot,
-    "sinh": lambda x: scaled(minus(exp(x), exp(scaled(x, -1))), 0.5),
-    "cosh": lambda x: scaled(added(exp(x), exp(scaled(x, -1))), 0.5),
+    "sinh": lambda x: times(operated("tanh", x), _cosh(x)),
+    "cosh": _cosh,
     "atanh": lambda x: scaled(minus(log(added(ONE, x)), log(minus(ONE, x))), 0.5),
     "logaddexp": _log_add_exp,
     "ceil": lambda x: scaled(operated("floor", scaled(x, -1)), -1),

@@ -8,6 +8,7 @@ from operator import mul
 import numpy as np
 from scipy import sparse
 
+from neurodyn.core.expressions.cancellation import without_cancellation
 from neurodyn.core.expressions.sums import Past, Sum, Term, Unit, layer_of, of, total, units_within
 from neurodyn.core.forms.affine import Affine
 from neurodyn.core.forms.blocks import compact, to_sparse
@@ -77,7 +78,7 @@ def _variables(rows: Sequence[Sum], units: Sequence[Unit]) -> tuple[list[Past], 
 
 def lowered(rates: Sequence[Sum], states: Sequence[str], is_flow: bool) -> tuple[Form, Taps | None]:
     """The form that takes each past to be the present, and the taps if there are any."""
-    units = units_within(rates)
+    units = units_within(rates := without_cancellation(rates))
     pasts, inputs = _variables(rates, units)
     place: dict[Term, int] = {name: i for i, name in enumerate(states)}
     form = _form(rates, units, inputs, place | {past: place[past.state] for past in pasts})
@@ -96,7 +97,7 @@ def lowered(rates: Sequence[Sum], states: Sequence[str], is_flow: bool) -> tuple
 
 def reader_of(signals: Sequence[Sum], states: Sequence[str]) -> Taps:
     """A form whose read-out is these signals. It has units of its own, which no solver pays for."""
-    units = units_within(signals)
+    units = units_within(signals := without_cancellation(signals))
     pasts, inputs = _variables(signals, units)
     variables: list[Term] = [*states, *pasts]
     place = {term: i for i, term in enumerate(variables)}

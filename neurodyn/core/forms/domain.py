@@ -41,6 +41,7 @@ def _said(form: Form, unit: int, value: float) -> Fault:
     operation = OPERATIONS[form.activations[unit]]
     overflows = value > operation.least and form.activations[unit] != "quotient"
     verb = "overflows at" if overflows else operation.verb
+    value += form.activations[unit] == "log1p"
     return Fault(f"{form.origins[unit]} {verb} {value:.3g}", overflows)
 
 

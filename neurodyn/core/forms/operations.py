@@ -115,6 +115,10 @@ OPERATIONS = NEURON_ACTIVATIONS | {
     ),
     "rsqrt": Operation(lambda z: z**-0.5, lambda z: -0.5 * z**-1.5, low=0, least=0),
     "log": Operation(np.log, lambda z: 1 / z, bends=False, least=0, verb="takes the logarithm of"),
+    "expm1": Operation(np.expm1, np.exp, low=-1, verb="overflows in the exponential of"),
+    "log1p": Operation(
+        np.log1p, lambda z: 1 / (1 + z), bends=False, least=-1, verb="takes the logarithm of"
+    ),
     "sin": Operation(np.sin, np.cos, -1, 1, periodic=True),
     "cos": Operation(np.cos, lambda z: -np.sin(z), -1, 1, periodic=True),
     "erf": Operation(erf, lambda z: 2 / np.sqrt(np.pi) * np.exp(-z * z), -1, 1),

@@ -74,6 +74,36 @@ def _orthonormalise(frame: Array, k: int) -> float:
 
 
 @inline
+def _log_stretching(frame: Array, k: int, spare: Array) -> float:
+    """Of row k, which is then made orthonormal. The spare row replaces one that has vanished."""
+    length = _orthonormalise(frame, k)
+    if length == 0:
+        for i in range(len(spare)):
+            frame[k, i] = spare[i]
+        _orthonormalise(frame, k)
+    return math.log(length + 1e-300)
+
+
+@kernel
+def carry(jacobians: Array, frame: Array, logs: Array) -> None:
+    """Take a frame through a map's Jacobians, and write the log of each direction's stretching.
+
+    `frame` is as in `Neighbours`.
+    """
+    count, n = logs.shape[1], frame.shape[1]
+    moved = frame[2 * count :]
+    for step in range(len(jacobians)):
+        for k in range(count):
+            for i in range(n):
+                moved[k, i] = 0.0
+                for j in range(n):
+                    moved[k, i] += jacobians[step, i, j] * frame[k, j]
+            logs[step, k] = _log_stretching(moved, k, frame[count + k])
+            for i in range(n):
+                frame[k, i] = moved[k, i]
+
+
+@inline
 def _measure(near: Neighbours, states: Array, logs: Array, frame: Array) -> None:
     """By central differences, whose error does not grow with the square of the stretching."""
     count = len(frame)
@@ -82,12 +112,7 @@ def _measure(near: Neighbours, states: Array, logs: Array, frame: Array) -> None
             gap, turn = states[2 * k + 1, i] - states[2 * k + 2, i], near.turns[i]
             gap -= turn * round(gap / turn) if turn else 0.0
             frame[k, i] = gap / (2 * near.clock[NUDGE] * near.size[i])
-        length = _orthonormalise(frame, k)
-        if length == 0:
-            for i in range(len(near.x)):
-                frame[k, i] = near.frame[count + k, i]
-            _orthonormalise(frame, k)
-        logs[k] = math.log(length + 1e-300)
+        logs[k] = _log_stretching(frame, k, near.frame[count + k])
 
 
 @kernel

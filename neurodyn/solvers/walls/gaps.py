@@ -24,9 +24,41 @@ _FLOOR = 1e-8  # where the rounding of a gap and the curvature of the rule are e
 # Between two stretches of a run there is only x. Gaps from this one up to _FLOOR are then codes for
 # all smaller gaps, down to _DEEPEST e-folds below the floor.
 _LEAST_CODE, _DEEPEST = 0.55e-8, 1e9
+_LINEAR, _BLURRED = 1e-4, 1e-12  # gaps up to which a map's step is linear, and is mostly rounding
 _ROUNDING = 1e-15  # of a gap, within which a state is on the wall
 
+Wrapper = Callable[[Callable[[Array], Array], Array], Array]
 S = TypeVar("S", bound=RealSystem)
+
+
+def _lift(gaps: Array, floors: Array | float) -> Array:
+    """What keeps gaps above their floors, smoothly. It is next to nothing for a wide one."""
+    lift: Array = floors / (1 + (gaps / floors) ** 2)
+    return lift
+
+
+def _unrounded(rule: Callable[[Array], Array], x: Array, floors: Array) -> Array:
+    shown = [
+        one + _lift(one, floor) if floor else one for one, floor in zip(x, floors, strict=True)
+    ]
+    parts = zip(rule(np.stack(shown)), x, shown, floors, strict=True)
+    return np.stack([value * (one / seen) if floor else value for value, one, seen, floor in parts])
+
+
+def _wrapped(system: S, function: Wrapper, size: int, **changes: object) -> S:
+    """With function(rule, y) as its rule. That is traced, if the system's own is a form."""
+    own, is_flow = system.dynamics, system.is_flow
+
+    def in_python(*given: Array) -> ArrayLike:
+        assert isinstance(own, PythonRule)
+        time, y, *past = given if is_flow else (np.zeros(()), *given)
+        return function(lambda x: own(float(time), x, *(p[: own.size] for p in past)), y)
+
+    rule = PythonRule(in_python, size, is_flow, takes_past=system.delay > 0, inputs=own.inputs)
+    wrapped = system.replace(rule=rule, **changes)
+    if not system.form:
+        return wrapped
+    return wrapped.with_form(*around(system.form, system.tapped, size, function))
 
 
 def _gap_text(system: RealSystem, normal: Array) -> str:
@@ -44,10 +76,14 @@ class Walls:
     """A row of `normals` for each wall. It may be shorter than the state.
 
     Those that are `fed` have a trickle across them, such as mutation, which keeps a tiny gap open.
+
+    A map's formula may lose a tiny population in rounding, as H − H·exp(−P) does. Such states have
+    `floors`, and their wall at zero is treated like the others, with the state itself as its gap.
     """
 
     normals: Array
     fed: Array
+    floors: Array | None = None
     _rules: dict[Rule, RealSystem] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
@@ -140,9 +176,10 @@ class Walls:
         return feed
 
     def _rule(self, rule: Callable[[Array], Array], y: Array, is_flow: bool) -> Array:
-        """For the states and their gaps. It is traced, if the rule is a form."""
+        """For the states and their gaps."""
         x, gaps = y[: -len(self)], y[-len(self) :]
-        shown = self._moved(x, self.gaps(x) - gaps - _FLOOR / (1 + (gaps / _FLOOR) ** 2))
+        near = 1 / (1 + gaps**2)  # far beyond a wall, the rounding of its gap must move nothing
+        shown = self._moved(x, near * (self.gaps(x) - gaps - _lift(gaps, _FLOOR)))
         values, shares = rule(shown), gaps / self.gaps(shown)
         feeds = np.stack([self._feed(rule, x, k, is_flow) for k in range(len(self))])
         if not is_flow:
@@ -152,44 +189,57 @@ class Walls:
         own, touched = x[: self._width], 1.0 * (self.normals != 0)
         opening = -(self.normals @ values[: self._width]) - feeds
         excess = opening * (1 - shares)
-        across = ((self.normals * own) @ touched.T * (1 - np.eye(len(self)))) @ excess
-        rates = values[: self._width] + own * (excess @ touched)
+        across = ((self.normals * own) @ touched.T * (1 - np.eye(len(self)))) @ (near * excess)
+        rates = values[: self._width] + own * ((near * excess) @ touched)
         return np.concatenate(
-            [rates, values[self._width :], feeds + shares * (opening - across) + gaps * excess]
+            [
+                rates,
+                values[self._width :],
+                feeds + shares * (opening - across) + gaps * (1 + gaps) * near * excess,
+            ]
         )
+
+    def texts(self, system: RealSystem) -> list[str]:
+        """The gaps as formulas."""
+        return [_gap_text(system, normal) for normal in self.normals]
+
+    def first_leap(self, y: Array) -> tuple[int, int] | None:
+        """The first row of a map's run, and its wall, that a step reached with its gap unresolved.
+
+        It came from under the floor and went too far for that to be linear; or it landed within
+        rounding of the wall, and then left.
+        """
+        gaps, seen = y[:, y.shape[1] - len(self) :], self.gaps(y)
+        leaves = np.logical_or.accumulate(np.abs(seen[::-1]) > _LINEAR)[::-1]
+        landed = (np.abs(seen[1:]) < _BLURRED) & (np.abs(seen[:-1]) > _FLOOR / 2) & leaves[1:]
+        leaps = np.argwhere((np.abs(seen - gaps)[1:] > _LINEAR) | landed)
+        return (int(leaps[0, 0]) + 1, int(leaps[0, 1])) if len(leaps) else None
 
     def within(self, system: S) -> S:
         """The system with the gaps as its last states."""
-        if not len(self):
+        if not len(self) and self.floors is None:
             return system
         if system.dynamics not in self._rules:
             self._rules[system.dynamics] = self._widened(system)
         return self._rules[system.dynamics]  # type: ignore[return-value]
 
     def _widened(self, system: S) -> S:
-        n, own, is_flow = system.size, system.dynamics, system.is_flow
-
-        def in_python(*given: Array) -> ArrayLike:
-            assert isinstance(own, PythonRule)
-            time, y, *past = given if is_flow else (np.zeros(()), *given)
-            return self._rule(lambda x: own(float(time), x, *(p[:n] for p in past)), y, is_flow)
-
-        rule = PythonRule(
-            in_python, n + len(self), is_flow, takes_past=system.delay > 0, inputs=own.inputs
-        )
-        widened = system.replace(
-            rule=rule,
-            names=[*system.names, *(_gap_text(system, normal) for normal in self.normals)],
+        if self.floors is not None:
+            system = _wrapped(system, partial(_unrounded, floors=self.floors), system.size)
+        if not len(self):
+            return system
+        return _wrapped(
+            system,
+            partial(self._rule, is_flow=system.is_flow),
+            system.size + len(self),
+            names=[*system.names, *self.texts(system)],
             hidden=system.hidden + len(self),
             noise=None if system.noise is None else np.pad(system.noise, (0, len(self))),
             bounds=None if system.bounds is None else self._box(system.bounds),
-            **dict.fromkeys(("start", "hidden_start", "reader")),
+            start=None,
+            hidden_start=None,
+            reader=None,
             signals=(),
-        )
-        if not system.form:
-            return widened
-        return widened.with_form(
-            *around(system.form, system.tapped, widened.size, partial(self._rule, is_flow=is_flow))
         )
 
 

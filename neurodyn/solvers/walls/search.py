@@ -1,6 +1,6 @@
 """Find the walls of a rule. Those at zero are left to `smallness`, as floats resolve them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from neurodyn.core.forms.form import Form
 from neurodyn.core.forms.rules import Rule
 from neurodyn.core.signals import breakpoints_between
 from neurodyn.core.systems.real import PYTHON_READINGS, RealSystem
+from neurodyn.solvers.smallness import FLOORS, ROUNDED, grades_of
 from neurodyn.solvers.walls.gaps import NO_WALLS, Walls
 
 MOST_STATES = 200
@@ -19,6 +20,7 @@ _FIRST_PROBES, _PROBES = 5, 32
 _SCAN = np.geomspace(1.03e-3, 1.03e9, 73)  # in sizes
 _CELLS, _MOST_CELLS = 32, 100  # into which an interval is divided, and that are kept
 _BESIDE = 1e-4  # the gap at which a wall's pull is measured
+_PARALLEL = 1 - 1e-12
 _ROUNDING, _TRICKLE = 1e-14, 1e-4  # the gap that a feed keeps open
 
 
@@ -32,7 +34,9 @@ class _Probed:
     states: Array
 
     def first(self, count: int) -> "_Probed":
-        return _Probed(self.rule, self.is_flow, self.times[:count], self.states[:count])
+        """Those at which most states move, as a pulse may be all that moves them."""
+        own = np.argsort(-np.sum(np.abs(self.motion(self.states)) > 0, axis=1), kind="stable")
+        return replace(self, times=self.times[own[:count]], states=self.states[own[:count]])
 
     def motion(self, rows: Array) -> Array:
         """At states [..., probe, state], each at its probe's time."""
@@ -62,21 +66,30 @@ def _scanned(probed: _Probed, places: Array, size: Array) -> Array:
     return np.zeros((0, probed.rule.size))
 
 
-def _written(rule: Rule, n: int) -> Array:
-    """The normals of the planes on which a factor such as 1 − x − y vanishes, and of Σx = 1."""
-    total = 1.0 * (np.arange(rule.size) < n)[None]
+def _written(rule: Rule) -> Array:
+    """The normals of the planes on which a factor such as 1 − x − y vanishes, the widest first."""
     if not isinstance(rule, Form):
-        return total
+        return np.zeros((0, rule.size))
     drive, m = rule.drive, len(rule.drive)
     others = [to_dense(drive.on_a, (m, m)), to_dense(drive.on_u, (m, len(rule.inputs)))]
     on_x = to_dense(drive.on_x, (m, rule.size))
     own = np.isin(rule.activations, _FACTORS) & (drive.offset != 0) & on_x.any(axis=1)
     own &= ~np.hstack(others).any(axis=1)
-    return np.vstack([-on_x[own] / drive.offset[own, None], total])
+    normals = -on_x[own] / drive.offset[own, None]
+    return np.asarray(normals[np.argsort(-np.count_nonzero(normals, axis=1), kind="stable")])
 
 
-def _tested(probed: _Probed, normals: Array) -> tuple[Array, Array]:
-    """Which of the planes are walls, and which are fed."""
+def _candidates(probed: _Probed, allowed: Array, box: Array, reach: Array) -> Array:
+    """In order of preference. Shares that add up to 1 have that plane first, and others have it last."""
+    found, total = [_written(probed.rule)], 1.0 * allowed[None]
+    if np.count_nonzero(allowed) <= MOST_SCANNED:
+        found.append(_scanned(probed, np.flatnonzero(allowed), reach))
+    are_shares = np.allclose(total[:, : len(box)] @ box, 1, 0, 1e-12)
+    return np.vstack([total, *found] if are_shares else [*found, total])
+
+
+def _tested(probed: _Probed, normals: Array) -> tuple[Array, Array, Array]:
+    """Which of the planes are walls, which are fed, and which a run may leave again."""
     touched, heights = normals[:, None] != 0, (normals @ probed.states.T)[..., None]
     rows = np.multiply.outer(1 - _BESIDE * np.arange(-1, 2), probed.states / heights)
     rates = np.where(touched, probed.motion(np.where(touched, rows, probed.states)), 0)
@@ -85,11 +98,11 @@ def _tested(probed: _Probed, normals: Array) -> tuple[Array, Array]:
     on, pulls = np.where(known, on, 0), np.where(known, inside - on, np.nan) / _BESIDE
     strongest = np.fmax.reduce(np.abs(pulls), axis=1)
     bent = np.fmax.reduce(np.abs(beyond + inside - 2 * on), axis=1) > 0.1 * _BESIDE * strongest
-    # One whose pull never changes is an equilibrium like any other.
-    changes = np.fmax.reduce(pulls, axis=1) - np.fmin.reduce(pulls, axis=1) > 1e-6 * strongest
+    most = np.fmax.reduce(pulls, axis=1)
+    may_repel = (most > 0) | (most - np.fmin.reduce(pulls, axis=1) > 1e-6 * strongest)
     leaks = np.abs(on).max(axis=1) / strongest
     is_steady = np.abs(np.sign(on).sum(axis=1)) == known.sum(axis=1)  # as rounding would not be
-    return changes & ~bent & (leaks < _TRICKLE), is_steady | (leaks > _ROUNDING)
+    return ~bent & (leaks < _TRICKLE), is_steady | (leaks > _ROUNDING), may_repel
 
 
 def _distinct(normals: Array) -> Array:
@@ -99,14 +112,18 @@ def _distinct(normals: Array) -> Array:
     return np.asarray(normals[~np.tril(same, -1).any(axis=1)])
 
 
+def _cosines(normals: Array) -> Array:
+    units = normals / np.linalg.norm(normals, axis=1, keepdims=True)
+    return np.asarray(units @ units.T)
+
+
 def _in_reach(normals: Array, box: Array) -> Array:
     """False for those that lie behind a parallel one, seen from every state of the box."""
     low, high = np.sort(normals[..., None] * box, axis=2).sum(axis=1).T
     lengths = np.linalg.norm(normals, axis=1)
-    parallel = normals @ normals.T > (1 - 1e-12) * np.outer(lengths, lengths)
     further = (lengths[:, None] < lengths) & (high <= 1)
     nearer = (lengths[:, None] > lengths) & (low >= 1)
-    return np.asarray(~np.any(parallel & (further | nearer), axis=1))
+    return np.asarray(~np.any((_cosines(normals) > _PARALLEL) & (further | nearer), axis=1))
 
 
 def _times(system: RealSystem, until: float) -> Array:
@@ -136,30 +153,42 @@ def _probed(system: RealSystem, box: Array, size: Array, times: Array) -> _Probe
     )
 
 
-def walls_of(system: RealSystem, box: Array, size: Array, until: float = 0.0) -> Walls:
-    """Those that runs from the box can meet, and that hold until that time of the inputs."""
-    n, rule = system.size, system.dynamics
-    if rule.is_network or rule.is_linear or n > MOST_STATES:
-        return NO_WALLS
-    probed = _probed(system, box, size, _times(system, until))
+def _planes(system: RealSystem, probed: _Probed, box: Array, size: Array) -> Walls:
+    n = system.size
     allowed = np.arange(probed.rule.size) < len(system.given_names)
     allowed[:n] &= True if system.noise is None else system.noise == 0
     allowed[system.circle.places] &= system.is_flow
-    first, places = probed.first(_FIRST_PROBES), np.flatnonzero(allowed)
     reach = size + np.abs(box).max(axis=1)
     with np.errstate(all="ignore"):
-        normals = _written(probed.rule, len(system.given_names))
-        if len(places) <= MOST_SCANNED:
-            normals = np.vstack([normals, _scanned(first, places, reach)])
+        first = probed.first(_FIRST_PROBES)
+        normals = _candidates(first, allowed, box, reach)
         # The floor under a gap is too coarse for a state whose size is far less than its level.
         coarse = np.abs(normals[:, :n]) @ size < 1e-3 * np.abs(normals[:, :n]) @ reach
         normals = normals[~coarse & ~normals[:, ~allowed].any(axis=1)]
         if not len(normals := _distinct(normals[_tested(first, normals)[0]])):
             return NO_WALLS
-        holds, fed = _tested(probed, normals)
-    normals, fed = normals[holds, :n], fed[holds]
+        holds, fed, may_repel = _tested(probed, normals)
+    normals, fed = normals[holds & may_repel, :n], fed[holds & may_repel]
     kept = _in_reach(normals, box) | fed.any()
+    # Each wall moves its own states, so two that share one must not meet.
+    clashes = (np.abs(normals) @ np.abs(normals).T > 0) & (np.abs(_cosines(normals)) < _PARALLEL)
+    for k in range(len(kept)):
+        kept[k] &= not np.any(clashes[k, :k] & kept[:k])
     return Walls(normals[kept], fed[kept])
+
+
+def walls_of(system: RealSystem, box: Array, size: Array, until: float = 0.0) -> Walls:
+    """Those that runs from the box can meet, and that hold until that time of the inputs."""
+    rule = system.dynamics
+    if rule.is_network or rule.is_linear or system.size > MOST_STATES:
+        return NO_WALLS
+    probed = _probed(system, box, size, _times(system, until))
+    walls = _planes(system, probed, box, size)
+    if system.is_flow:
+        return walls
+    typical = np.where(box[:, 1] > 0, 0.37, -0.37) * size
+    is_rounded = grades_of(rule, probed.times[:1], typical, size) == ROUNDED
+    return replace(walls, floors=FLOORS[ROUNDED] * size * is_rounded) if is_rounded.any() else walls
 
 
 def walls_from(system: RealSystem, starts: Array, until: float) -> Walls:

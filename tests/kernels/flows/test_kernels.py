@@ -30,6 +30,7 @@ def test_vector_activations_match_numpy(name):
         if OPERATIONS[name].least == 0
         else np.concatenate([sizes, -sizes, [0.0]])
     )
+    z = z[z > OPERATIONS[name].least + 1e-3] if name == "log1p" else z
     form = Form(Affine(np.zeros(1), np.ones(1)), (name,), Affine(np.zeros(1), on_a=np.ones(1)))
     runner = solver(nd.Map(form))
     assert runner.ends(z[:, None], 1, 1e-6)[:, 0] == pytest.approx(

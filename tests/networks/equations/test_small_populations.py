@@ -205,3 +205,33 @@ def test_a_rate_out_of_proportion_is_refused_past_the_range_of_floats():
 )
 def test_a_state_that_dies_out_or_lands_on_zero_is_not_refused(equations, start):
     assert nd.simulate(nd.Equations(equations), [start], until=1000).final == [0]
+
+
+@pytest.mark.parametrize("caught", ["H*(1 - exp(-P))", "-H*expm1(-P)", "H - H*exp(-P)"])
+def test_a_rare_parasitoid_is_not_rounded_away(caught):
+    logs = [np.log([3.0, 1.0])]
+    for _ in range(100):
+        host, parasitoid = np.exp(logs[-1])
+        logs.append(logs[-1][0] + [1 - host / 20 - parasitoid, np.log(-np.expm1(-parasitoid))])
+    model = nd.Equations(f"next(H) = H*exp(1 - H/20 - P)\nnext(P) = {caught}", bounds=[0, 20])
+    assert np.min(logs) < -60
+    assert np.log(nd.simulate(model, [3, 1], until=100).states) == pytest.approx(
+        np.array(logs), abs=1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "exact"),
+    [
+        ("expm1(x)", np.expm1),
+        ("1 - exp(-x)", lambda x: -np.expm1(-x)),
+        ("log1p(x)", np.log1p),
+        ("log(1 + x)", np.log1p),
+        ("sinh(x)", np.sinh),
+        ("atanh(x)", np.arctanh),
+    ],
+)
+def test_functions_that_vanish_at_zero_keep_their_digits(text, exact):
+    x = np.outer([1, -1], np.geomspace(1e-200, 0.9, 60)).reshape(-1, 1)
+    rule = nd.Equations(f"next(x) = {text}").system()
+    assert rule(0.0, x) == pytest.approx(exact(x), rel=1e-13, abs=0)

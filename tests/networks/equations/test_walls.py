@@ -113,3 +113,52 @@ def test_a_passage_time_includes_the_wait_at_a_wall():
 def test_closed_orbits_beside_walls_are_not_called_attractors():
     text = "x' = x*(1 - x)*(1 - 2*n)*(5 + x)\nn' = n*(1 - n)*(3*x - 1)"
     assert not len(nd.basins(nd.Equations(text, bounds=[0, 1]), samples=8, until=300).attractors)
+
+
+@pytest.mark.parametrize("until", [100, 200, 1000])
+def test_a_wall_is_found_however_brief_the_push_towards_it(until):
+    model = nd.Equations("x' = where(t < 50, 1, -1)*x*(1 - x)", bounds=[0, 1])
+    run = nd.simulate(model, [0.3], until=until)
+    levels = np.log(0.3 / 0.7) + np.minimum(run.times, 100 - run.times)
+    assert run["x"] == pytest.approx(expit(levels), abs=1e-6)
+
+
+def test_a_run_that_ends_beside_a_wall_is_known_to_leave_it():
+    drug = nd.Pulse(start=10, width=50, amplitude=1.1)
+    model = nd.Equations("x' = (drug - 0.1)*x*(1 - x)", {"drug": drug}, bounds=[0, 1])
+    assert nd.simulate(model, [0.01], until=200).destination == pytest.approx([0])
+
+
+def test_shares_keep_their_sum_where_one_of_them_has_a_wall_too():
+    model = nd.Equations("s = cos(t/50)\nx' = x*(s - s*x)\ny' = -y*s*x", bounds=[0, 1])
+    run = nd.simulate(model, [0.5, 0.5], until=400)
+    share = expit(50 * np.sin(run.times / 50))
+    assert run.states == pytest.approx(np.column_stack([share, 1 - share]), abs=1e-5)
+
+
+def test_a_point_that_is_unstable_only_in_the_sum_of_shares_says_so():
+    chicken = {"A": [[0, -1], [1, -10]]}
+    model = nd.Equations("f = A @ x\nx' = x*(f - dot(x, f))", chicken, sizes={"x": 2})
+    run = nd.simulate(model, [0.5, 0.5], until=400)
+    assert run.final == pytest.approx([0.9, 0.1])
+    assert "leaves the plane 1 − x1 − x2 = 0" in str(run)
+
+
+def learning(rate):
+    return nd.Equations(f"next(p) = p/(p + (1 - p)*exp({rate}*(p - 0.3)))", bounds=[0, 1])
+
+
+@pytest.mark.parametrize("rate", [40, 70])
+def test_a_map_that_leaps_between_walls_has_the_exponent_of_its_logit(rate):
+    z, slopes = np.linspace(-2, 2, 200), []
+    for _ in range(1000):
+        slopes.append(np.log(np.abs(1 - rate * expit(z) * expit(-z))))
+        z = z + rate * (0.3 - expit(z))
+    found = nd.lyapunov(learning(rate), [0.2], until=50_000)
+    assert found.verdict == "chaotic"
+    assert found.exponents == pytest.approx([np.mean(slopes[200:])], abs=0.02)
+
+
+def test_a_map_that_rounds_onto_a_wall_is_refused():
+    with pytest.raises(nd.SolverError, match=r"rounding alone puts step \d+ on \(1\)"):
+        nd.simulate(learning(200), [0.2], until=200)

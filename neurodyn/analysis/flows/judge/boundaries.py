@@ -188,12 +188,26 @@ def _relabel(survey: Survey, unstable: InvariantSet, own: Array) -> None:
         ] += lost
 
 
+def _decided_by_walls(survey: Survey, unstable: InvariantSet, own: Array) -> bool:
+    """Whether it is a saddle that repels across a wall. Only starts on that wall can end on it."""
+    solver, point = survey.solver, unstable.states[0]
+    if unstable.kind != FIXED_POINT or not solver.is_flow or _is_singular(solver, point):
+        return False
+    invading = manifolds.invading(solver, point)
+    if len(passing := own[solver.walls.with_gaps(survey.starts[own])[:, invading].any(axis=1)]):
+        _relabel(survey, unstable, passing)
+    return bool(invading.any())
+
+
 def check(survey: Survey) -> None:
     """Relabel the survey's boundary starts that are on no boundary."""
     solver, generator = survey.solver, np.random.default_rng(0)
     on_boundary = survey.labels == Outcome.BOUNDARY
     if on_boundary.mean() < _THIN:
         return
+    for index in np.unique(survey.ended_on[on_boundary]):
+        own = np.flatnonzero(on_boundary & (survey.ended_on == index))
+        on_boundary[own] = not _decided_by_walls(survey, survey.sets[index], own)
     # A point on a kink can attract from one side and repel on the other, which is no contradiction.
     doubted = [
         index

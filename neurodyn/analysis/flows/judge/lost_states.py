@@ -26,7 +26,7 @@ def underflow_from(solver: BatchSolver, x: Array) -> str:
     steps = _STEPS if solver.system.form else _STEPS_IN_PYTHON
     span = _SPAN * solver.scales.slow if solver.is_flow else steps
     [times], [states] = wide.advance(wide.launch(y[None]), span, 1e-6, steps=steps, record=True)
-    return underflow_in(wide.system, times, states)
+    return underflow_in(wide.system, solver.walls, times, states)
 
 
 def _at_risk(solver: BatchSolver) -> Array:

@@ -22,12 +22,14 @@ from neurodyn.core.checks import Array
 from neurodyn.core.forms.rules import differences
 from neurodyn.solvers import newton, stability
 from neurodyn.solvers.batch import ARRIVED, BatchSolver
+from neurodyn.solvers.smallness import PLAIN
 from neurodyn.solvers.stability import pairs
 
 _NEAR = 0.03  # gap, as a share of the orbit's extent, that is worth trying to close
 _PRECISE = 1e-11
 _NUDGE = 1e-4  # in sizes
 _LEAST_ROOM, _AMPLE_ROOM = 1e-7, 0.1  # in sizes
+_DEEP, _SAME_DEPTH = np.log(1e-3), 0.02  # of a size, and of the greatest depth
 _NEUTRAL = 2e-5  # a multiplier this close to the unit circle decides nothing
 
 # The monodromy matrix comes from differences, so its smallest singular values are noise.
@@ -80,7 +82,7 @@ def _roomiest(solver: BatchSolver, lap: Array) -> tuple[Array, Array]:
     A population that is dying out has no say, as it responds in proportion to any nudge.
     """
     room = solver.room(lap) / solver.scales.size
-    lasts = (room[-1] > 0.7 * room[0]) | (room.max(axis=0) > 10 * room[0])
+    lasts = (room[-1] > 0.7 * room[0]) | (room.max(axis=0) > np.minimum(10 * room[0], 1e-2))
     room = np.where(lasts & (room.max(axis=0) > _LEAST_ROOM), room.clip(min=_LEAST_ROOM), np.inf)
     best = int(np.argmax(room.min(axis=1).clip(max=_AMPLE_ROOM)))
     return lap[best], room[best] * solver.scales.size
@@ -141,7 +143,8 @@ def _shoot(solver: BatchSolver, x: Array, period: float) -> tuple[Array, float, 
     def equations(change: Array) -> newton.Linearised | None:
         nonlocal monodromy
         here, lap = moved(change)
-        is_cramped = solver.is_flow and np.any(had_room & (solver.room(here) < 10 * nudge * size))
+        is_cramped = np.any(had_room & (solver.room(here) < 10 * nudge * size))
+        is_cramped |= np.any(had_room & (solver.grades != PLAIN) & (here * x < 0))
         if is_cramped or not period / 2 < lap < 2 * period:
             return None
         end, monodromy = _lap(solver, here, lap, nudge)
@@ -255,6 +258,25 @@ def _closed_orbit(solver: BatchSolver, guess: Return) -> _Orbit | None:
         period = least
 
 
+def _distance_in_depth(solver: BatchSolver, lap: Array, size: Array) -> Callable[[Array], Array]:
+    """From a lap, counting the logs of its gaps. Along a wall, all orbits lie together otherwise."""
+    levels = solver.levels(lap)
+    deep = (
+        (levels.min(axis=0) < _DEEP)
+        & (np.ptp(levels, axis=0) > 1)
+        & (levels.max(axis=0) > 2 * _DEEP)
+    )
+    if not deep.any():
+        return lambda states: np.zeros(len(states))
+
+    def places(states: Array) -> Array:
+        depths = solver.levels(states)[:, deep] / levels[:, deep].min(axis=0)
+        return np.hstack([solver.system.circle.charted(states, size), depths])
+
+    distance = distance_to_path(places(lap), 1.0, solver.is_flow)
+    return lambda states: distance(places(states), _SAME_DEPTH)
+
+
 def close(solver: BatchSolver, guess: Return) -> InvariantSet | None:
     """The periodic orbit near a return, if there is one."""
     if not (orbit := _closed_orbit(solver, guess)):
@@ -288,12 +310,13 @@ def close(solver: BatchSolver, guess: Return) -> InvariantSet | None:
     scaled = distance_to_path(path, np.where(active, size, np.inf), solver.is_flow, circle)
     if solver.is_flow and verdict == "stable" and tube < 1e-3:
         tube = max(tube, _tested_tube(local, x, period, largest, scaled))
+    in_depth = _distance_in_depth(solver, states, np.where(active, size, np.inf))
     coarse = path[:: max(1, len(path) // 1000)] if solver.is_flow else path
     return InvariantSet(
         CYCLE,
         verdict,
         states=circle.wrapped(shown),
-        holds=lambda states: scaled(states, tube) <= tube,
+        holds=lambda states: (scaled(states, tube) <= tube) & (in_depth(states) <= _SAME_DEPTH),
         distance=distance_to_path(coarse, 1.0, solver.is_flow, circle),
         growth=float(np.log(np.abs(multipliers).max(initial=1e-300)) / period),
         period=period,

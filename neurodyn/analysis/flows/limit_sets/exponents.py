@@ -1,10 +1,11 @@
 """Lyapunov exponents by Benettin's QR method, on neighbours that are brought back in at intervals.
 
 The neighbours are integrated with error control like any trajectory, so a kink in an activation
-costs steps and not accuracy.
+costs steps and not accuracy. A map's equations are taken through their exact Jacobians instead.
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from neurodyn.kernels.flows.benettin import (
     SPAN,
     TIME,
     Neighbours,
+    carry,
     gather,
     scatter,
     stretch,
@@ -29,6 +31,11 @@ from neurodyn.solvers.compiled import MOST_IMPLICIT
 BLOCKS = 20
 _AT_ONCE = 20_000  # intervals times neighbours times states, between reports of progress
 _FINER = 10  # times as many intervals, where the kernel takes them
+_RARE = 0.2  # of a map's steps, in which a direction may shrink beyond what is resolved
+_DIGITS, _VANISHED = 30.0, -680.0  # logs of what is lost beside the first direction, and altogether
+_PILOT = 4000  # steps, which show whether a population lasts
+_MOST_IN_JACOBIANS = 40  # states
+_JACOBIANS, _MOST_ROWS = 2**20, 100_000  # entries at once, and rows that are kept
 _CHAOTIC = (
     20.0  # log of a stretching that shear, which grows only as a power of time, never reaches
 )
@@ -129,10 +136,11 @@ def exponents_along(
     return Exponents(found.times, found.running[:, kept], found.errors[kept])
 
 
-def _exponents(
-    solver: BatchSolver, x: Array, size: Array, count: int, duration: float, intervals: int
-) -> Exponents | None:
-    frame = np.linalg.qr(np.random.default_rng(0).standard_normal((len(x), count)))[0].T
+def _by_neighbours(
+    solver: BatchSolver, x: Array, size: Array, frame: Array, duration: float, intervals: int
+) -> tuple[Array, Array] | None:
+    """Rows as in `Neighbours.kept`, and which directions are too negative to resolve."""
+    count = len(frame) // 3
     shortest, turns = duration / intervals if solver.is_flow else 1.0, np.zeros(len(x))
     turns[np.flatnonzero(solver.system.circle.moved)] = 2 * np.pi
     near = Neighbours(
@@ -140,7 +148,7 @@ def _exponents(
         first=np.array(x),
         size=np.array(size),
         turns=turns,
-        frame=np.array([*frame, *frame, *frame]),
+        frame=frame,
         clock=np.array([-duration / 20, shortest, 0, 0, count, 0]),
         kept=np.empty((max(_AT_ONCE // (count * len(x)), 1), count + 1)),
         shortest=float(shortest / _FINER if solver.is_flow and solver.system.form else shortest),
@@ -150,16 +158,66 @@ def _exponents(
     )
     if (kept := _stretches(solver, near)) is None:
         return None
+    # A map's step cannot be shortened, and has no integration error to spoil a rare deep contraction.
+    allowed = 0.01 if solver.is_flow else _RARE
+    lost = kept[:, 0] @ (kept[:, 1:] < FLOOR) > allowed * kept[:, 0].sum()
+    return kept, lost | (np.arange(count) >= near.clock[RESOLVED])
+
+
+def _by_jacobians(
+    solver: BatchSolver, x: Array, size: Array, frame: Array, duration: float
+) -> tuple[Array, Array] | None:
+    """The same for a map, one of whose steps may stretch any nudge beyond where it is linear.
+
+    A population that lasts is measured against itself, so its dips add nothing to the error.
+    """
+    n, count, steps = len(x), len(frame) // 3, int(duration)
+    stride = steps // _MOST_ROWS + 1
+    at_once = stride * max(_JACOBIANS // (n * n * stride), 1)
+
+    def path_of(batch: Batch, length: int) -> Array:
+        return np.asarray(
+            solver.advance(batch, length, 1e-8, steps=length, record=True, task="")[1][0]
+        )
+
+    lasts = (
+        solver.room(path_of(solver.launch(x[None]), _PILOT)[_PILOT // 2 :]).max(axis=0, initial=0)
+        > 1e-3 * size
+    )
+    batch, first = solver.launch(x[None]), min(steps // BLOCKS + 1, at_once)
+    rows, drowned = list[Array](), np.zeros(count)
+    for begin, end in pairwise([-first, *range(0, steps, at_once), steps]):
+        progress.get()("Measuring divergence", max(begin / steps, 0))
+        room = solver.room(path := path_of(batch, end - begin))
+        units = np.where(lasts & (room > 0), np.minimum(room, size), size)
+        jacobians = solver.system.dynamics.jacobians(0.0, path[:-1], size)
+        jacobians = jacobians * units[:-1, None] / units[1:, :, None]
+        if batch.status[0] != ARRIVED or not np.isfinite(jacobians).all():
+            return None
+        carry(jacobians, frame, logs := np.empty((end - begin, count)))
+        if begin >= 0:  # until then the frame only lines up
+            drowned += np.sum(logs < np.maximum(logs[:, :1] - _DIGITS, _VANISHED), axis=0)
+            timed = np.column_stack([np.ones(len(logs)), logs])
+            rows.append(np.add.reduceat(timed, np.arange(0, len(logs), stride)))
+    return np.vstack(rows), drowned > _RARE * steps
+
+
+def _exponents(
+    solver: BatchSolver, x: Array, size: Array, count: int, duration: float, intervals: int
+) -> Exponents | None:
+    frame = np.linalg.qr(np.random.default_rng(0).standard_normal((len(x), count)))[0].T
+    frame, system, found = np.array([*frame, *frame, *frame]), solver.system, None
+    if system.form and not (system.is_flow or system.network) and len(x) <= _MOST_IN_JACOBIANS:
+        with np.errstate(all="ignore"):
+            found = _by_jacobians(solver, x, size, frame.copy(), duration)
+    if not (found := found or _by_neighbours(solver, x, size, frame, duration, intervals)):
+        return None
+    kept, lost = found
     totals = np.vstack([np.zeros(count + 1), np.cumsum(kept, axis=0)])
     times, sums = totals[:, 0], totals[:, 1:]
     marks = np.unique(np.linspace(0, len(times) - 1, BLOCKS + 1).astype(int))
     blocks = np.diff(sums[marks], axis=0) / np.diff(times[marks])[:, None]
     shown = np.unique(np.linspace(1, len(times) - 1, 500).astype(int))
-    # A map's step cannot be shortened, and has no integration error to spoil a rare deep contraction.
-    allowed = 0.01 if solver.is_flow else 0.2
-    lost = (kept[:, 0] @ (kept[:, 1:] < FLOOR) > allowed * times[-1]) | (
-        np.arange(count) >= near.clock[RESOLVED]
-    )
     running = np.where(lost, np.nan, sums[shown] / times[shown, None])
     order = np.argsort(-running[-1])
     errors = 2 * blocks.std(axis=0) / np.sqrt(len(blocks))
