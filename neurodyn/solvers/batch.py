@@ -1,6 +1,6 @@
 """Many trajectories of a flow or map with constant inputs, on the compiled path where possible."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -38,6 +38,8 @@ __all__ = [
     "Batch",
     "BatchSolver",
 ]
+
+_BRIEF = 2000  # of the shortest time constant
 
 
 @dataclass
@@ -83,6 +85,7 @@ class BatchSolver:
     step_limit: int = 2_000_000  # steps in one stretch, on the compiled path
     escape: float = 1e12  # times the bounds' reach, at which a trajectory has diverged
     walls: Walls = NO_WALLS
+    _drivers: dict[float, Driver] = field(default_factory=dict, init=False)
 
     @cached_property
     def within_walls(self) -> "BatchSolver":
@@ -118,9 +121,13 @@ class BatchSolver:
         """Of the kernels, if they can run this system."""
         if not (form := self.system.form):
             return None
-        centre, size = self.scales.centre, self._sizes(tolerance)
-        grades = self.grades if self.is_flow else PLAIN
-        return Driver(form.compiled.packed, centre, size, self.is_flow, self.system.circle, grades)
+        if tolerance not in self._drivers:
+            centre, size = self.scales.centre, self._sizes(tolerance)
+            grades = self.grades if self.is_flow else PLAIN
+            self._drivers[tolerance] = Driver(
+                form.compiled.packed, centre, size, self.is_flow, self.system.circle, grades
+            )
+        return self._drivers[tolerance]
 
     def limits(
         self, duration: float, tolerance: float, rest: float = 0.0, steps: int | None = None
@@ -179,15 +186,14 @@ class BatchSolver:
     ) -> Array:
         """The states after `duration`; `escaped` for a run that diverged, and NaN for one that failed."""
         batch = self.launch(starts)
-        brief = (
-            len(starts) <= 4 * simd.LANES
-            and self.system.size < 50
-            and np.max(duration) < 50 * self.scales.fast
-        )
+        brief = len(starts) <= 4 * simd.LANES and self.system.size < 50
+        brief = brief and np.max(duration) < _BRIEF * self.scales.fast
         # A brief stretch costs less than handing it to a thread.
         self.advance(batch, duration, tolerance, task="" if brief else "Following starts")
         status = batch.status[:, None]
-        return np.select([status == ARRIVED, status == ESCAPED], [batch.states, escaped], np.nan)
+        return np.where(
+            status == ARRIVED, batch.states, np.where(status == ESCAPED, escaped, np.nan)
+        )
 
     def advance(
         self,
@@ -290,16 +296,13 @@ class BatchSolver:
                 )
             with np.errstate(all="ignore"):
                 moved = np.linalg.norm(circle.gap(after, before) / self.scales.at(after), axis=1)
-            ends = [
-                np.isinf(after).any(axis=1),
-                np.isnan(moved),
-                runs.left[active] <= 0,
-                moved < limits.rest,
-                runs.taken[active] >= limits.steps,
-            ]
-            runs.status[active] = np.select(
-                ends, [ESCAPED, FAILED, ARRIVED, RESTING, OUT_OF_STEPS], RUNNING
-            )
+            # Later verdicts override earlier ones.
+            status = np.where(runs.taken[active] >= limits.steps, OUT_OF_STEPS, RUNNING)
+            status[moved < limits.rest] = RESTING
+            status[runs.left[active] <= 0] = ARRIVED
+            status[np.isnan(moved)] = FAILED
+            status[np.isinf(after).any(axis=1)] = ESCAPED
+            runs.status[active] = status
 
     def _run_python(self, runs: kernel.Runs, limits: kernel.Limits, start: int) -> None:
         from neurodyn.solvers.single.integrate import Runaway, steps

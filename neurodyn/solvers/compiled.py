@@ -3,6 +3,7 @@
 import pickle
 import threading
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -57,21 +58,22 @@ class Driver:
     def quick_method(self) -> int:
         return kernel.EXPLICIT if self.is_flow else kernel.ITERATE
 
-    def scratch(
-        self, method: int, taps: range = range(0), unrolled: Unrolled | None = None
-    ) -> Work:
-        """Room for one thread to step by that method. The states `taps` are delayed ones."""
-        n, codes, implicit = (
-            len(self.size),
-            set(self.form.codes.tolist()),
-            method == kernel.IMPLICIT,
-        )
-        m, measures = len(self.form.codes), np.zeros((n, 6))
+    @cached_property
+    def _measures(self) -> Array:
+        measures = np.zeros((len(self.size), 6))
         measures[:, CENTRE], measures[:, SIZE], measures[:, RELATIVE] = self.centre, self.size, 1
         measures[np.flatnonzero(self.angles.moved), RELATIVE] = 0
         measures[self.angles.places, TURN] = 2 * np.pi
         measures[:, FLOOR] = np.where(self.grades == PLAIN, np.inf, _LEAST_ERROR * self.size)
         measures[:, SINKS] = np.nan_to_num(FLOORS[self.grades])
+        return measures
+
+    def scratch(
+        self, method: int, taps: range = range(0), unrolled: Unrolled | None = None
+    ) -> Work:
+        """Room for one thread to step by that method. The states `taps` are delayed ones."""
+        n, m, implicit = len(self.size), len(self.form.codes), method == kernel.IMPLICIT
+        codes, measures = set(self.form.codes.tolist()), self._measures
         heights = (n, n + m, 8 * n, 8 * m, 2 * m, n * n * implicit, 7 * len(taps))
         block, ends = simd.rows(sum(heights)), np.cumsum([0, *heights]).tolist()
         x, v, stages, drives, slopes, matrix, past = (block[a:b] for a, b in pairwise(ends))
@@ -104,6 +106,8 @@ class Driver:
 
     def unrolled(self, limits: Limits, steps: float, taps: range = range(0)) -> Unrolled | None:
         """The quick method's step, compiled for this system, if about that many steps repay it."""
+        if steps < _REPAYS:
+            return None
         form, n = self.form, len(self.size)
         entries = sum(rows.dense.size + rows.values.size for rows in (form.drive, form.rate))
         functions = np.count_nonzero(

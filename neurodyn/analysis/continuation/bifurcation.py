@@ -72,7 +72,7 @@ def _roughness(cycles: Cycles) -> float:
     line = DelayLine(family.stated, family.sections)
     for point in (p for branch in cycles.traced for p in branch.points if not p.unstable):
         if family.stated.delay and family.system.is_flow:
-            states = family.states(point.curve.nodes(point.y))
+            states = family.states(point.curve.scaled_nodes(point.y))
             swing = np.ptp(states[:, line.sources], axis=0).max()
             worst = max(worst, line.unresolved(states).max() / swing)
     return worst
@@ -118,7 +118,7 @@ def _what_was_searched(found: Branches, cycles: Cycles, with_cycles: bool) -> li
         f"Branches were sought at {found.sought_at} values and where others split off, with no proof "
         "that there are no more. A closed branch could lie between those values.": found.sought_at,
         "Some equilibria form whole lines at one value, as under a conserved sum, and are left "
-        "out.": found.not_isolated,
+        "out. Write one state in terms of the others and the sum, to see their branches.": found.not_isolated,
         "Some branches of equilibria could not be followed to their ends.": not (
             found.is_finished or found.not_isolated
         ),

@@ -303,8 +303,8 @@ class Family:
                 "does not change the system smoothly, as with rounded parts; use [sweep] instead.",
             ) from None
 
-    def _rule(self, u: Array, s: Array, sloped: bool) -> tuple[Array, Array]:
-        x, jacobians = self.states(u), np.zeros(0)
+    def _rule(self, x: Array, s: Array, sloped: bool) -> tuple[Array, Array]:
+        jacobians = np.zeros(0)
         if self.series:
             compiled = self.series.at(s)
             values = compiled.rates(x, _NO_INPUTS)
@@ -324,10 +324,14 @@ class Family:
 
     def values(self, u: Array, s: Array) -> Array:
         """The scaled rates or next states, at rows of u."""
-        return self._rule(u, s, False)[0]
+        return self.values_at_states(self.states(u), s)
+
+    def values_at_states(self, x: Array, s: Array) -> Array:
+        """The same at states in their own units, as scaling would round a tiny one away."""
+        return self._rule(x, s, False)[0]
 
     def jacobians(self, u: Array, s: Array) -> Array:
-        return self._rule(u, s, True)[1]
+        return self._rule(self.states(u), s, True)[1]
 
     @cached_property
     def _nudge(self) -> float:
@@ -337,13 +341,16 @@ class Family:
         return 1e-5 if self.series.form.is_smooth else 2e-8
 
     def slopes(self, u: Array, s: Array) -> Slopes:
+        return self.slopes_at_states(self.states(u), s)
+
+    def slopes_at_states(self, x: Array, s: Array) -> Slopes:
         """Where each value of a parameter needs a model built, its difference is one-sided."""
-        values, by_state = self._rule(u, s, True)
-        by_parameter = np.empty((*u.shape, len(s)))
+        values, by_state = self._rule(x, s, True)
+        by_parameter = np.empty((*x.shape, len(s)))
         for k, way in enumerate(np.diag(np.where(s < 0.5, 1.0, -1.0))):
             step = way * self._nudge
-            ahead = self.values(u, s + step)
-            behind = self.values(u, s - step) if self.series else values
+            ahead = self.values_at_states(x, s + step)
+            behind = self.values_at_states(x, s - step) if self.series else values
             change = ahead - behind if self.system.is_flow else self.gap(ahead, behind)
             by_parameter[:, :, k] = change / (step[k] * (2 if self.series else 1))
         return Slopes(values, by_state, by_parameter)

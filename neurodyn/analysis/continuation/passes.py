@@ -15,6 +15,7 @@ from neurodyn.core.checks import Array
 from neurodyn.core.resources import progress
 from neurodyn.core.systems.bounds import random_starts
 from neurodyn.solvers.batch import BatchSolver
+from neurodyn.solvers.smallness import PLAIN
 
 _EFFORTS = (Effort(steps=30_000, rounds=3), Effort(steps=200_000, rounds=5))
 _EFFORTS_IN_PYTHON = (Effort(steps=30_000, rounds=2),)
@@ -59,6 +60,10 @@ def jolted(solver: BatchSolver, states: Array, generator: np.random.Generator) -
     if not solver.system.network:  # whose bounds may be the edge of what makes sense
         outside = np.abs(states + jolts - scales.middle) > scales.reach
         jolts = np.where(outside, np.copysign(jolts, scales.middle - states), jolts)
+        # A population that is carried along as a negative one would never come back.
+        states = np.where(
+            (solver.grades != PLAIN) & (scales.bounds[:, 0] >= 0), np.abs(states), states
+        )
     return np.asarray(states + jolts)
 
 

@@ -178,7 +178,7 @@ class Bifurcations(Result):
             count = counted(len(self.branches), "branch", "branches")
             form = f"the equilibria form {count} with {self._events_text(self.events, 7)}"
             said.append(
-                f"Along {self.parameter}, {form if self.branches else 'no equilibrium was found'}."
+                f"Along {self.parameter}, {form if self.branches else 'no isolated equilibrium was found'}."
             )
         for criticality, meaning in _ONSETS.items():
             if own := [

@@ -142,7 +142,7 @@ def _cycles_on(line: _Line) -> Cycles:
 def _stable_cycles(share: float, cycles: Cycles) -> list[Array]:
     """As `_stable_rows`, with one state of each cycle."""
     rows = (
-        [[*p.curve.nodes(p.y)[0], p.y[-1], share] for p in branch.points if not p.unstable]
+        [[*p.curve.scaled_nodes(p.y)[0], p.y[-1], share] for p in branch.points if not p.unstable]
         for branch in cycles.traced
     )
     return [np.array(own) for own in rows if own]

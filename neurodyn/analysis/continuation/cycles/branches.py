@@ -150,9 +150,7 @@ class Cycles:
         elif family.system.is_flow and (
             lap := one_lap(family.solver(s), found.states[0], found.period)
         ):
-            curve, y = recorded_orbit(
-                family, lap[0] / family.time, family.scaled(lap[1]), s, self._folds
-            )
+            curve, y = recorded_orbit(family, lap[0] / family.time, lap[1], s, self._folds)
         if not curve or self._is_known(curve, y):
             return
         if not (seed := corrected(curve, y, np.eye(len(y))[-1])):

@@ -24,6 +24,7 @@ STAGES = np.linalg.inv(SLOPES)  # Butcher's matrix
 
 _ERROR = 1e-4  # of the orbit's extent: the corner between two intervals, times an interval
 _EXPANSION = 2.5  # e-folds of growth in one interval, beyond which the method would hide it
+_WIDEST = 8.0  # extent that counts, as that of a logarithm has no limit
 FEWEST, MOST = 10, 400  # intervals
 
 
@@ -54,7 +55,7 @@ def errors(mesh: Array, orbit: Array, winding: Array) -> Array:
     """Of each interval, in units of what is allowed. The true orbit has no corner at its start."""
     widths, slopes = np.diff(mesh)[:, None], _DERIVATIVE[[0, -1]] @ with_starts(orbit, winding)
     corners = slopes[:, 0] - np.roll(slopes[:, 1] / widths, 1, axis=0) * widths
-    extent = np.ptp(orbit, axis=(0, 1))
+    extent = np.ptp(orbit, axis=(0, 1)).clip(max=_WIDEST)
     return np.asarray(np.abs(corners / (extent + 0.1 * extent.max())).max(axis=1) / _ERROR)
 
 

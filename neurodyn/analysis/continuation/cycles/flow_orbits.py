@@ -15,14 +15,17 @@ from scipy.interpolate import CubicSpline
 from neurodyn.analysis.continuation.curves import Point
 from neurodyn.analysis.continuation.cycles import collocation
 from neurodyn.analysis.continuation.cycles.collocation import DEGREE, STAGES
+from neurodyn.analysis.continuation.cycles.coordinates import EXTINCT, Coordinates
 from neurodyn.analysis.continuation.cycles.orbits import BORN, Orbit
 from neurodyn.analysis.continuation.family import Family
 from neurodyn.analysis.continuation.tracer import STUCK, corrected
 from neurodyn.core.checks import Array
-from neurodyn.solvers import newton
+from neurodyn.solvers import newton, stability
 
 # Further ways in which a branch ends.
 HOMOCLINIC, SNIC, LONG, NEUTRAL = "homoclinic", "snic", "long", "neutral"
+FADED = "faded"  # one of its populations dies out
+_UNRESOLVED = 3000  # times the error that a mesh aims at
 _LOG_PERIOD = 0.3  # what a period's growing e times counts as, beside a state's moving by its scale
 _ENDLESS = 1e5  # time constants in a period
 _MOST_EIGENVALUES = 12  # states, up to which the mesh heeds how fast neighbours part
@@ -37,6 +40,7 @@ class FlowOrbit(Orbit):
     mesh: Array  # shares of a lap
     winding: Array  # of the scaled states in a lap, where some are angles
     folds: Sequence[Array]  # of equilibria, as their points, on which a cycle may end
+    coordinates: Coordinates  # of the nodes
 
     extras = 2
 
@@ -66,8 +70,11 @@ class FlowOrbit(Orbit):
             np.vstack([nodes, nodes + self.winding]), 2 * self.period(y), y[-1]
         )
 
+    def scaled_nodes(self, y: Array) -> Array:
+        return self.coordinates.scaled(self.nodes(y))
+
     def fitted(self, lap: Callable[[Array], Array], period: float, s: float) -> tuple[Self, Array]:
-        """To the states at shares of a lap."""
+        """To the coordinates at shares of a lap."""
         return self, self.packed(lap(self.times), period, s)
 
     def _slowest(self, y: Array) -> tuple[Array, float]:
@@ -97,10 +104,14 @@ class FlowOrbit(Orbit):
         saddle = newton.polish(system, x, family.scale, criteria=_FROM_BESIDE)
         if saddle is None:
             return False
+        rates = stability.spectrum(system, saddle, family.scale).real
+        if not rates.min() < 0 < rates.max():  # as where a canard passes a focus
+            return False
         gap = np.linalg.norm(family.gap(family.scaled(saddle), slowest[0]))
-        gap /= np.linalg.norm(np.ptp(self.nodes(y), axis=0))
+        gap /= np.linalg.norm(np.ptp(self.scaled_nodes(y), axis=0))
         drift = moved / (y[-2] - before[-2]) * _LOG_PERIOD
-        return bool(gap < 1e-6 or (gap < 1e-3 and drift < 1e-5))
+        # A population's dip takes it as close to a saddle, and the branch still goes on.
+        return bool((gap < 1e-6 and not self.coordinates.places) or (gap < 1e-3 and drift < 1e-5))
 
     def ending(self, points: Sequence[Point[Self]]) -> str:
         before, last = (point.y for point in points[-2:])
@@ -108,6 +119,11 @@ class FlowOrbit(Orbit):
             return end
         if self._meets_a_fold(before, last):
             return SNIC
+        if (
+            self.coordinates.places
+        ):  # the steps go into a dip, and hardly show the parameter's drift
+            shorter = (p.y for p in points[::-1] if p.y[-2] < last[-2] - _LOG_PERIOD / 10)
+            before = next(shorter, before)
         if self._meets_a_saddle(before, last):
             return HOMOCLINIC
         return LONG if self.period(last) > _ENDLESS or np.abs(self.nodes(last)).max() > 300 else ""
@@ -129,9 +145,7 @@ class Collocated(FlowOrbit):
 
     def local(self, y: Array) -> tuple[Array, Array, Array]:
         orbit, steps = self._orbit(y), np.diff(self.mesh) * self.period(y)
-        rates, by_state, by_parameter = self.family.slopes(
-            orbit.reshape(-1, orbit.shape[2]), y[-1:]
-        )
+        rates, by_state, by_parameter = self.coordinates.slopes(self.nodes(y), y[-1:])
         moves = steps[:, None, None] * (STAGES @ rates.reshape(orbit.shape))
         pushes = steps[:, None, None] * (STAGES @ by_parameter.reshape(orbit.shape))
         # A stiff rule's rates are far out until the last iteration, and the polynomials' own are not.
@@ -146,7 +160,9 @@ class Collocated(FlowOrbit):
 
     def path(self, y: Array) -> Array:
         marks = np.arange(16 * (len(self.mesh) - 1)) / 16
-        return self._at(y, np.interp(marks, np.arange(len(self.mesh)), self.mesh))
+        return self.coordinates.scaled(
+            self._at(y, np.interp(marks, np.arange(len(self.mesh)), self.mesh))
+        )
 
     def size(self, y: Array) -> float:
         nodes = self.nodes(y)
@@ -155,14 +171,14 @@ class Collocated(FlowOrbit):
 
     def place(self, y: Array) -> Array:
         weights = (np.diff(self.mesh)[:, None] * STAGES[-1]).ravel()
-        return np.append(self.moments(self.nodes(y), weights), y[-2:])
+        return np.append(self.moments(self.scaled_nodes(y), weights), y[-2:])
 
     def _needs(self, y: Array) -> Array:
         orbit, steps = self._orbit(y), np.diff(self.mesh) * self.period(y)
         errors = collocation.errors(self.mesh, orbit, self.winding)
         if not 1 < orbit.shape[2] <= _MOST_EIGENVALUES:
             return collocation.needs_of(errors, np.zeros((len(steps), 2)))
-        jacobians = np.nan_to_num(self.family.jacobians(orbit[:, -1], y[-1:]))
+        jacobians = np.nan_to_num(self.coordinates.jacobians(orbit[:, -1], y[-1:]))
         leading = np.sort(np.linalg.eigvals(jacobians).real)[:, :-3:-1]
         return collocation.needs_of(errors, leading * steps[:, None])
 
@@ -189,11 +205,36 @@ class Collocated(FlowOrbit):
         )
         return self._moved(point, replace(self, mesh=halves))
 
-    def adapted(self, point: Point[Self]) -> Point[Self]:
-        needs = self._needs(point.y)
-        if needs.max() < 1.2 and (needs.mean() > 0.65 or len(needs) <= collocation.FEWEST + 3):
+    def _in_suited_coordinates(self, point: Point[Self]) -> Point[Self]:
+        old, x = self.coordinates, self.coordinates.states(self.nodes(point.y))
+        if (new := old.suited(x, point.y[-1:])) is old:
             return point
-        moved = self._moved(point, self._remeshed(needs))
+        # Those that stay keep their depth, which the states themselves may not show.
+        same = np.ones(x.shape[1], dtype=bool)
+        same[[i for i, _ in old.pairs ^ new.pairs]] = False
+        curve = replace(self, coordinates=new)
+        y = np.append(
+            np.where(same, self.nodes(point.y), new.of(x)) / np.sqrt(len(x)), point.y[-2:]
+        )
+        tangent = point.tangent * np.append(new.stretch(x) / old.stretch(x), [1, 1])
+        return replace(point, curve=curve, y=y, tangent=tangent / np.linalg.norm(tangent))
+
+    def skips(self, here: Point[Self], there: Point[Self]) -> bool:
+        """What solves the equations of a mesh that is far too coarse need be no orbit at all."""
+        errors = collocation.errors(self.mesh, self._orbit(there.y), self.winding)
+        return errors.max() > _UNRESOLVED or super().skips(here, there)
+
+    def _has_faded(self, y: Array) -> bool:
+        shares = self.coordinates.states(self.nodes(y)).max(axis=0) / self.family.scale
+        return bool(np.any(shares[list(self.coordinates.places)] < 100 * EXTINCT))
+
+    def adapted(self, point: Point[Self]) -> Point[Self]:
+        moved = self._in_suited_coordinates(point)
+        needs = moved.curve._needs(moved.y)
+        fits = needs.max() < 1.2 and (needs.mean() > 0.65 or len(needs) <= collocation.FEWEST + 3)
+        if fits and moved is point:
+            return point
+        moved = moved.curve._moved(moved, moved.curve._remeshed(needs))
         found = corrected(moved.curve, moved.y, moved.tangent, 300 * self.tolerance)
         return replace(found, tests=point.tests, spectrum=point.spectrum) if found else point
 
@@ -204,7 +245,9 @@ class Collocated(FlowOrbit):
             abs(p.y[-1] - points[0].y[-1]) < 1e-5 and np.abs(p.tests).min(initial=1) < self.doubt
             for p in points
         )
-        return super().ending(points) or STUCK * bool(is_crowded) or NEUTRAL * is_neutral
+        has_faded = self._has_faded(points[-1].y) and points[-1].tangent[:-2].sum() < 0
+        others = {STUCK: is_crowded, NEUTRAL: is_neutral, FADED: has_faded}
+        return super().ending(points) or next((end for end in others if others[end]), "")
 
 
 class Shot(FlowOrbit):
@@ -289,27 +332,33 @@ class Shot(FlowOrbit):
         return None
 
 
-def _curve(family: Family, mesh: Array, winding: Array, folds: Sequence[Array]) -> FlowOrbit:
+def _curve(
+    family: Family, mesh: Array, winding: Array, folds: Sequence[Array], x: Array, s: float
+) -> FlowOrbit:
+    """For an orbit through about the states x."""
+    plain = Coordinates(family)
     if family.system.form and not family.system.form.is_smooth:
-        return Shot(family, np.linspace(0, 1, _SHOTS + 1), winding, folds)
-    return Collocated(family, mesh, winding, folds)
+        return Shot(family, np.linspace(0, 1, _SHOTS + 1), winding, folds, plain)
+    return Collocated(family, mesh, winding, folds, plain.suited(x, np.array([s])))
 
 
 def small_orbit(
     family: Family, y: Array, frequency: float, vector: Array, folds: Sequence[Array]
 ) -> tuple[FlowOrbit, Array, Array]:
     """Beside the Hopf point y with that eigenvector: the curve, a guess, and the way in which it grows."""
-    curve = _curve(family, np.linspace(0, 1, collocation.FEWEST + 3), 0 * y[:-1], folds)
-    wave = np.outer(np.exp(2j * np.pi * curve.times), vector).real
-    way = np.append(wave / np.linalg.norm(wave), [0, 0])
-    return curve, curve.packed(y[:-1] + 0 * wave, 2 * np.pi / frequency, y[-1]) + BORN * way, way
+    x = family.states(y[None, :-1])
+    curve = _curve(family, np.linspace(0, 1, collocation.FEWEST + 3), 0 * y[:-1], folds, x, y[-1])
+    wave = np.outer(np.exp(2j * np.pi * curve.times), vector).real * curve.coordinates.stretch(x)
+    way, rest = np.append(wave / np.linalg.norm(wave), [0, 0]), curve.coordinates.of(x) + 0 * wave
+    return curve, curve.packed(rest, 2 * np.pi / frequency, y[-1]) + BORN * way, way
 
 
 def recorded_orbit(
     family: Family, times: Array, path: Array, s: float, folds: Sequence[Array]
 ) -> tuple[FlowOrbit, Array]:
-    """From the scaled states that a solver took along one lap, whose steps show where it is quick."""
-    winding, shares = path[-1] - path[0] - family.gap(path[-1], path[0]), times / times[-1]
+    """From the states that a solver took along one lap, whose steps show where it is quick."""
+    first, last = family.scaled(path[[0, -1]])
+    winding, shares = last - first - family.gap(last, first), times / times[-1]
     marks = np.linspace(0, len(times) - 1, int(np.clip(len(times) / 8, 20, 100)))
-    curve = _curve(family, np.interp(marks, np.arange(len(times)), shares), winding, folds)
-    return curve.fitted(CubicSpline(shares, path), times[-1], s)
+    curve = _curve(family, np.interp(marks, np.arange(len(times)), shares), winding, folds, path, s)
+    return curve.fitted(CubicSpline(shares, curve.coordinates.of(path)), times[-1], s)

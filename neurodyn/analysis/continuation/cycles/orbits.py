@@ -68,6 +68,10 @@ class Orbit(Curve):
         rows = y[: -self.extras].reshape(-1, self.family.system.size)
         return np.asarray(rows * np.sqrt(len(rows)))
 
+    def scaled_nodes(self, y: Array) -> Array:
+        """As scaled states, if they are in other coordinates."""
+        return self.nodes(y)
+
     def twice_along(self, tangent: Array) -> Array:
         """The tangent of the curve that this one doubles, as one of its own."""
         return np.append(np.tile(tangent[: -self.extras], 2) / np.sqrt(2), tangent[-self.extras :])

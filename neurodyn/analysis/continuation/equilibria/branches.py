@@ -27,6 +27,7 @@ from neurodyn.solvers import newton
 
 WORK = 20.0  # see `Curve.work`
 _SHARED = 0.05  # the length over which two branches must coincide to be the same curve
+_NEARBY = 0.01  # in scales, and more for a state that lies far out
 _SPACING = 2e-4  # of the samples of a branch that other points are compared with
 # How far from a branch point the other branches are sought. Under much symmetry they part so slowly
 # that the equations are singular, to this share, for some way around it.
@@ -92,13 +93,18 @@ class Branches:
         return self.is_finished and not self.sought_at and self.family.is_transparent
 
     def distances(self, rows: Array) -> Array:
-        """From rows y to the nearest branch, along the line between two of its samples."""
+        """From rows y to the nearest branch, along the line between two of its samples.
+
+        Beyond a short way it is only an upper bound.
+        """
         gaps = [self._to(tree, rows) for tree in self._trees]
         return np.asarray(np.min([np.full(len(rows), np.inf), *gaps], axis=0))
 
     def _to(self, tree: KDTree, rows: Array) -> Array:
         places = self.curve.place(rows)
-        gaps, nearest = tree.query(places, distance_upper_bound=1.0)
+        gaps, nearest = tree.query(
+            places, distance_upper_bound=_NEARBY * np.abs(rows).max(initial=1)
+        )
         own = np.minimum(nearest, tree.n - 1)
         for other in (np.maximum(own - 1, 0), np.minimum(own + 1, tree.n - 1)):
             chords, offsets = tree.data[other] - tree.data[own], places - tree.data[own]
@@ -126,9 +132,15 @@ class Branches:
     def _is_singular(self, y: Array) -> bool:
         return len(self.curve.null_space(y, _SINGULAR)) > 1
 
+    def by_meetings(self, rows: Array, reach: float) -> Array:
+        """Which rows y are that near a branch point."""
+        places, near = self.curve.place(rows), np.zeros(len(rows), dtype=bool)
+        for one in (one for one in self.changes if one.kind == "branch"):
+            near |= np.linalg.norm(places - self.curve.place(one.point.y), axis=1) < reach
+        return near
+
     def _by_branch_point(self, y: Array) -> bool:
-        known = (self.curve.place(one.point.y) for one in self.changes if one.kind == "branch")
-        return any(np.linalg.norm(place - self.curve.place(y)) < _SWITCHES[-1] for place in known)
+        return bool(self.by_meetings(y[None], _SWITCHES[-1])[0])
 
     def _is_flat(self, y: Array) -> bool:
         system = self.family.system_at(y[-1:])

@@ -25,6 +25,8 @@ MOST_STATES = 6
 BLUR = 1e-3  # of the bounds and the range: the radius of a box that is not split any further
 WORK = 5e6  # boxes times sides times units
 _WIDER = 1.5  # times a box, in which an arc may leave it
+_WIDEST = 4.0  # the same for a small box, of which the arc may only clip a corner
+_MEETING = 0.05  # the distance from where branches meet, within which they are hard to tell apart
 _FEW = 100  # boxes
 _FINEST = 1e-6  # the same as BLUR, away from all branches
 
@@ -173,7 +175,7 @@ class _Operator:
     blame: Array  # of each side, for the doubt
 
 
-def _operator(equations: _Equations, box: Interval, widening: float) -> _Operator:
+def _operator(equations: _Equations, box: Interval, widening: Array | float) -> _Operator:
     """It holds in a box so many times as wide."""
     (middle, radius), n = box, equations.n
     slopes, widths = (p * radius[:, None] for p in equations.jacobian((middle, widening * radius)))
@@ -202,10 +204,11 @@ def _single_arcs(equations: _Equations, box: Interval, scale: Array) -> tuple[Ar
     """Which boxes lie in a wider one with just one arc, and where those arcs cross their middle planes."""
     if not len(box[0]):
         return np.zeros(0, dtype=bool), box[0]
-    wide = _operator(equations, box, _WIDER)
-    spans = 1 + (_WIDER - 1) * wide.solved.sum(axis=1)
+    widening = np.where(np.all(box[1] <= BLUR * scale, axis=1, keepdims=True), _WIDEST, _WIDER)
+    wide = _operator(equations, box, widening)
+    spans = 1 + (widening - 1) * wide.solved.sum(axis=1)
     reach = np.abs(wide.shift) + _times(wide.slack, spans) + wide.slip
-    single = np.all(reach < 0.99 * _WIDER, axis=1)
+    single = np.all(reach < 0.99 * widening, axis=1)
     return single, _onto_arcs(equations, box[0][single], wide.steps[single], scale)
 
 
@@ -256,6 +259,16 @@ def _all_followed(branches: Branches, points: Array) -> bool:
     return True
 
 
+def _are_excused(branches: Branches, points: Array, form: Form) -> Array:
+    """Beside a branch, where that meets another or a kink, no box can be shown to hold a single arc."""
+    if not len(points):
+        return np.zeros(0, dtype=bool)
+    at_end = np.abs(points[:, -1] - 0.5) > 0.5 - _MEETING
+    excused = at_end | branches.by_meetings(points, _MEETING) | (not form.is_smooth)
+    excused[excused] = branches.distances(points[excused]) < 3 * BLUR
+    return np.asarray(excused)
+
+
 def prove(branches: Branches, plain: Family, work: float = WORK) -> bool:
     """Whether all equilibria within the bounds are on branches, once those found here are followed.
 
@@ -294,7 +307,7 @@ def prove(branches: Branches, plain: Family, work: float = WORK) -> bool:
         if not _all_followed(branches, points(arcs[in_range])):
             return False
         tiny = left & np.all(narrowed[1] <= BLUR * scale, axis=1)
-        left[tiny] = branches.distances(points(narrowed[0][tiny])) >= 3 * BLUR
+        left[tiny] = ~_are_excused(branches, points(narrowed[0][tiny]), plain.series.form)
         blame = operator.blame * narrowed[1] / box[1]
         box = _split(krawczyk.chosen(narrowed, left), blame[left], scale)
     return branches.is_finished

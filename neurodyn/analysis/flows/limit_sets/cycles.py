@@ -30,6 +30,7 @@ _PRECISE = 1e-11
 _NUDGE = 1e-4  # in sizes
 _LEAST_ROOM, _AMPLE_ROOM = 1e-7, 0.1  # in sizes
 _DEEP, _SAME_DEPTH = np.log(1e-3), 0.02  # of a size, and of the greatest depth
+_WEAK = 0.1  # from the unit circle, within which a multiplier is measured with a second nudge
 _NEUTRAL = 2e-5  # a multiplier this close to the unit circle decides nothing
 
 # The monodromy matrix comes from differences, so its smallest singular values are noise.
@@ -179,6 +180,10 @@ def _return_map(solver: BatchSolver, x: Array, period: float, monodromy: Array) 
     return None
 
 
+def _largest_multiplier(monodromy: Array, active: Array) -> float:
+    return float(np.abs(np.linalg.eigvals(monodromy[active][:, active])).max(initial=0))
+
+
 def one_lap(solver: BatchSolver, x: Array, period: float) -> tuple[Array, Array] | None:
     for steps in (4096, 200_000):
         batch = solver.launch(x[None])
@@ -292,8 +297,11 @@ def close(solver: BatchSolver, guess: Return) -> InvariantSet | None:
     multipliers = multipliers[np.argsort(-np.abs(multipliers))][: len(x) - solver.is_flow]
     # A passive state follows the rest in the end, however slowly, so it decides nothing.
     active = ~solver.passive
-    largest = float(np.abs(np.linalg.eigvals(monodromy[active][:, active])).max(initial=0))
-    verdict = stability.by_growth(largest - 1, _NEUTRAL)
+    largest, doubt = _largest_multiplier(monodromy, active), _NEUTRAL
+    if solver.is_flow and _NEUTRAL < abs(largest - 1) < _WEAK:
+        again = _return_map(near, x, period, _lap(near, x, period, _NUDGE / 3)[1])
+        doubt += np.inf if again is None else 3 * abs(_largest_multiplier(again, active) - largest)
+    verdict = stability.by_growth(largest - 1, doubt)
     if solver.is_flow:
         curve = CubicSpline(times, states)
         fine = np.linspace(0, len(times) - 1, max(4000, 2 * len(times)), endpoint=False)

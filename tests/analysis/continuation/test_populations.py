@@ -1,0 +1,91 @@
+"""Diagrams of populations, shares and concentrations, against SciPy in their logarithms."""
+
+import numpy as np
+import pytest
+from scipy.integrate import solve_ivp
+from scipy.optimize import brentq
+from scipy.special import expit
+
+import neurodyn as nd
+
+
+def period_of(rule, start, until):
+    def rising(_, s):
+        return s[0] - start[0]
+
+    rising.direction = 1
+    run = solve_ivp(rule, [0, until], start, "LSODA", events=rising, rtol=1e-10, atol=1e-10)
+    return np.diff(run.t_events[0])[-1]
+
+
+def test_an_enriched_prey_has_one_cycle_however_deep_it_dips():
+    text = "x' = x*(1 - x/K) - x*y/(1 + x)\ny' = x*y/(1 + x) - 0.2*y"
+    model = nd.Equations(text, {"K": 2}, bounds=[0, 50])
+    found = nd.bifurcation(model, parameter="K", range=[1, 20], points=3)
+    [branch] = found.cycle_branches
+
+    def logs(_, s):
+        x, y = np.exp(s)
+        return [1 - x / 20 - y / (1 + x), x / (1 + x) - 0.2]
+
+    assert (found.cycle_events, branch.stable.all(), branch.values[-1]) == ([], True, 20)
+    assert branch.periods[-1] == pytest.approx(period_of(logs, [0, 0], 1000), rel=1e-4)
+
+
+def test_a_share_is_followed_beside_both_its_walls():
+    text = "x' = 30*x*(1 - x)*(y + x - 0.5)\ny' = p - x - 0.3*y"
+    model = nd.Equations(text, {"p": 0.5}, bounds={"x": [0, 1], "y": [-3, 3]})
+    [branch] = nd.bifurcation(model, parameter="p", range=[0.4, 0.5], points=2).cycle_branches
+
+    def logits(_, s):
+        return [30 * (s[1] + expit(s[0]) - 0.5), 0.5 - expit(s[0]) - 0.3 * s[1]]
+
+    period = branch.periods[np.argmax(branch.values)]
+    assert period == pytest.approx(period_of(logits, [0, 0.1], 100), rel=1e-4)
+
+
+@pytest.mark.slow
+def test_no_cycle_of_the_oregonator_crosses_its_pole():
+    text = "0.04*x' = x*(1 - x) - f*z*(x - 0.0008)/(x + 0.0008)\nz' = x - z"
+    found = nd.bifurcation(nd.Equations(text, {"f": 1}, bounds=[0, 1]), parameter="f", range=[0, 3])
+    [branch] = found.cycle_branches
+    assert [event.kind for event in found.cycle_events] == ["fold"]
+    assert branch.low[:, 0].min() > 0.0008  # where x' is still positive
+
+
+def test_a_cycle_ends_on_the_loop_between_two_saddles_on_a_wall():
+    def miss(m):
+        def height(x, way):
+            start = [x - 1e-8 * x / (x - m - x * (1.2 - 2 * x)), 1e-8]
+            run = solve_ivp(
+                lambda _, s: [s[0] * ((s[0] - 0.2) * (1 - s[0]) - s[1]), s[1] * (s[0] - m)],
+                [0, 100 * way],
+                start,
+                "DOP853",
+                events=lambda _, s: s[0] - m,
+                rtol=1e-10,
+                atol=1e-18,
+            )
+            return run.y_events[0][0, 1]
+
+        return height(1, 1) - height(0.2, -1)
+
+    text = "x' = x*(x - 0.2)*(1 - x) - x*y\ny' = y*(x - m)"
+    model = nd.Equations(text, {"m": 0.5}, bounds=[0, 1.2])
+    [end] = nd.bifurcation(model, parameter="m", range=[0.3, 0.9], points=0).cycle_events
+    assert (end.kind, end.value) == (
+        "homoclinic",
+        pytest.approx(brentq(miss, 0.53, 0.55), abs=1e-5),
+    )
+
+
+def test_a_population_is_not_carried_along_as_a_negative_one():
+    model = nd.Equations("next(x) = x*exp(r*(1 - x))", {"r": 1}, bounds=[0, 5])
+    assert "diverges" not in str(nd.bifurcation(model, parameter="r", range=[0, 1.9], points=5))
+
+
+def test_a_tiny_closed_branch_beside_another_is_not_proven_away():
+    model = nd.Equations("x' = x*(1e-4 - (x - 0.05)^2 - (p - 6.13)^2)", {"p": 0}, bounds=[-50, 50])
+    found = nd.bifurcation(model, parameter="p", range=[0, 10], points=0)
+    assert [event.value for event in found.events] == pytest.approx([6.12, 6.14])
+    assert found.complete
