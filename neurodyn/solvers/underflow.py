@@ -5,6 +5,7 @@ whose rate is out of proportion to it, as with x·log(x).
 """
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import SolverError
@@ -14,10 +15,11 @@ from neurodyn.core.systems.state_text import state_text
 from neurodyn.solvers.smallness import PLAIN, RELATIVE, grades_of
 from neurodyn.solvers.walls.gaps import Walls
 
-LEAST = 1e-215  # of a flow's largest state, down to which every solver follows it
+_LEAST_IN_FLOW = 1e-215  # of a flow's largest state, down to which every solver follows it
 _LEAST_IN_MAP = 1e-300
 _RETURN = 200  # e-folds of growth, after which the state may matter again
-_LOOKS = 1000
+_PROBE = 1e-250  # the least state at which a growth is measured
+_WORK, _IN_PYTHON = 10_000_000, 100  # rows times the cube of the lost states, and times dearer
 _REMEDY = "write the equation for its logarithm instead."
 
 
@@ -40,7 +42,7 @@ def _is_underflow(system: RealSystem, time: float, x: Array, earlier: Array, i: 
 def _lost(system: RealSystem, times: Array, states: Array) -> tuple[Array, Array, float]:
     """The states that underflow, the first row in which each has, and the least that is followed."""
     size = np.abs(states).max(axis=0)
-    least = LEAST * float(size.max()) if system.is_flow else _LEAST_IN_MAP
+    least = _LEAST_IN_FLOW * float(size.max()) if system.is_flow else _LEAST_IN_MAP
     tiny = np.abs(states) < least
     sinks = tiny[1:] & ~tiny[:-1]
     if not len(places := np.flatnonzero(sinks.any(axis=0))):
@@ -61,31 +63,51 @@ def _lost(system: RealSystem, times: Array, states: Array) -> tuple[Array, Array
 
 
 def _growth(system: RealSystem, times: Array, states: Array, lost: Array, least: float) -> Array:
-    """How fast the lost states would grow at each of these times."""
-    size, rates = np.abs(states).max(axis=0) + 1e-9, []
-    size[lost] = least
-    for time, x in zip(np.asarray(system.input_time(times)), states.copy(), strict=True):
-        x[lost] = least
-        own = to_dense(system.jacobian(time, x, size))[np.ix_(lost, lost)]
-        rates.append(system.growth_rates(np.linalg.eigvals(np.nan_to_num(own))).max())
-    return np.array(rates)
+    """How fast each group of lost states that feed one another would grow, as [row, group]."""
+    jacobians, rows = np.empty((len(states), len(lost), len(lost))), states.copy()
+    for k, place in enumerate(lost):
+        rows[:, lost] = least * (lost == place)
+        jacobians[:, :, k] = system(system.input_time(times), rows)[:, lost] / least
+    jacobians = np.nan_to_num(jacobians)
+    count, groups = connected_components(jacobians.any(axis=0), connection="strong")
+    blocks = (jacobians[:, groups == k][:, :, groups == k] for k in range(count))
+    return np.column_stack([system.growth_rates(np.linalg.eigvals(b)).max(axis=1) for b in blocks])
 
 
-def _rounded_onto_a_repeller(system: RealSystem, states: Array) -> int | None:
-    """The step at which a smooth map came to an unstable point, if its neighbours would have too."""
+def _returning(system: RealSystem, times: Array, states: Array) -> str:
+    """Of a state that underflows and would grow back."""
+    places, rows, least = _lost(system, times, states)
+    if not len(places):
+        return ""
+    most = _WORK // len(places) ** 3 // (1 if system.form else _IN_PYTHON) + 2
+    later = slice(rows.min(), rows.min() + most)
+    rates = _growth(system.forgiving(), times[later], states[later], places, max(least, _PROBE))
+    levels = np.cumsum(rates * np.diff(times[later], prepend=times[later][0])[:, None], axis=0)
+    is_stuck = rates[-1].max() > 0 and np.all(states[-1] == states[-2]) and not system.is_driven
+    if np.max(levels - np.minimum.accumulate(levels)) < _RETURN and not is_stuck:
+        return ""
+    return (
+        f"{system.names[places[rows.argmin()]]} falls below {least:.0e}, which is too small to "
+        f"follow, and would grow back; {_REMEDY}"
+    )
+
+
+def _rounded(system: RealSystem, states: Array) -> str:
+    """Of a smooth map that comes to an unstable point, where its neighbours would have too."""
+    if system.is_flow or system.inputs or not system.dynamics.is_smooth:
+        return ""
     end = states[-1]
-    there = np.logical_and.accumulate(np.all(states[::-1] == end, axis=1))[::-1]
-    step = int(np.argmax(there))
-    if (
-        system.is_flow
-        or system.inputs
-        or not (system.dynamics.is_smooth and 0 < step < len(there) - 1)
-    ):
-        return None
+    step = int(np.argmax(np.logical_and.accumulate(np.all(states[::-1] == end, axis=1))[::-1]))
     neighbours = system(0.0, np.outer([1 - 1e-9, 1 + 1e-9], states[step - 1]))
-    jacobian = np.nan_to_num(to_dense(system.jacobian(0.0, end, np.abs(states).max(axis=0) + 1e-9)))
-    repels = np.all(neighbours == end) and np.abs(np.linalg.eigvals(jacobian)).max() > 1
-    return step if repels else None
+    if not (0 < step < len(states) - 1 and np.all(neighbours == end)):
+        return ""
+    jacobian = to_dense(system.jacobian(0.0, end, np.abs(states).max(axis=0) + 1e-9))
+    if np.abs(np.linalg.eigvals(np.nan_to_num(jacobian))).max() <= 1:
+        return ""
+    return (
+        f"rounding alone puts step {step:,} on {state_text(system, end)}, which is unstable; write "
+        "the equation for the logarithm of the distance from there."
+    )
 
 
 def underflow_in(system: RealSystem, walls: Walls, times: Array, states: Array) -> str:
@@ -100,24 +122,7 @@ def underflow_in(system: RealSystem, walls: Walls, times: Array, states: Array) 
             f"step {leap[0]:,}; {_REMEDY}"
         )
     with np.errstate(all="ignore"):
-        places, rows, least = _lost(system, times, states)
-        if not len(places):
-            step = _rounded_onto_a_repeller(system, states)
-            where = f"rounding alone puts step {step} on {state_text(system, states[-1])}"
-            return (
-                f"{where}, which is unstable; write the equation for the logarithm of the distance from there."
-                if step
-                else ""
-            )
-        later = np.arange(rows.min(), len(times))
-        looks = np.sort(np.random.default_rng(0).permutation(later)[:_LOOKS])
-        rates = _growth(system.forgiving(), times[looks], states[looks], places, least)
-    levels = np.cumsum(rates * np.diff(times[looks], append=times[-1]))
-    is_stuck = rates[-1] > 0 and np.array_equal(states[-1], states[-2]) and not system.is_driven
-    if np.max(levels - np.minimum.accumulate(levels)) < _RETURN and not is_stuck:
-        return ""
-    name = system.names[places[rows.argmin()]]
-    return f"{name} falls below {least:.0e}, which is too small to follow, and would grow back; {_REMEDY}"
+        return _returning(system, times, states) or _rounded(system, states)
 
 
 def refuse_underflow(system: RealSystem, walls: Walls, times: Array, states: Array) -> None:

@@ -135,6 +135,6 @@ def around(
     def rule(x: Traced) -> Traced:
         return Traced(np.array(raised(form, [*arrays.sums_of(value_of(x)), *pasts])[:n]))
 
-    with working_in(Workspace(lambda: "the rule")):
+    with working_in(Workspace(lambda: "the rule", operations=np.inf, coefficients=np.inf)):
         rates = function(rule, Traced(np.array(list(map(of, names)))))  # type: ignore[arg-type]
         return lowered(arrays.sums_of(value_of(rates)).tolist(), names, is_flow=True)

@@ -25,6 +25,7 @@ _FLOOR = 1e-8  # where the rounding of a gap and the curvature of the rule are e
 # all smaller gaps, down to _DEEPEST e-folds below the floor.
 _LEAST_CODE, _DEEPEST = 0.55e-8, 1e9
 _LINEAR, _BLURRED = 1e-4, 1e-12  # gaps up to which a map's step is linear, and is mostly rounding
+_ON_WALL = 1e-5  # the gap within which a feed is measured on the wall itself
 _ROUNDING = 1e-15  # of a gap, within which a state is on the wall
 
 Wrapper = Callable[[Callable[[Array], Array], Array], Array]
@@ -75,6 +76,8 @@ def _gap_text(system: RealSystem, normal: Array) -> str:
 class Walls:
     """A row of `normals` for each wall. It may be shorter than the state.
 
+    Walls that have a state in common are parallel.
+
     Those that are `fed` have a trickle across them, such as mutation, which keeps a tiny gap open.
 
     A map's formula may lose a tiny population in rounding, as H − H·exp(−P) does. Such states have
@@ -93,6 +96,10 @@ class Walls:
     def _width(self) -> int:
         return int(self.normals.shape[1])
 
+    @property
+    def _touched(self) -> Array:
+        return np.where(self.normals != 0, 1.0, 0.0)
+
     def gaps(self, x: Array) -> Array:
         """As the floats have them, at one state or at rows."""
         gaps: Array = 1 - x[..., : self._width] @ self.normals.T
@@ -108,7 +115,7 @@ class Walls:
 
     def _moved(self, x: Array, closer: Array) -> Array:
         """So much closer to each wall. States are scaled, so one that is zero or tiny stays so."""
-        factors = 1 + closer @ (1.0 * (self.normals != 0))
+        factors = 1 + closer @ self._touched
         return np.concatenate([x[..., : self._width] * factors, x[..., self._width :]], axis=-1)
 
     def with_gaps(self, x: Array) -> Array:
@@ -163,17 +170,18 @@ class Walls:
             self._box(scales.bounds)[n:], self.sizes(scales.size)[n:], self.gaps(scales.centre)
         )
 
-    def _feed(self, rule: Callable[[Array], Array], x: Array, k: int, is_flow: bool) -> Array:
-        """The rate of gap k, or its next value, on the wall itself."""
-        if not self.fed[k]:
-            return np.zeros(())
-        normal = np.pad(self.normals[k], (0, len(x) - self._width))
-        if np.count_nonzero(normal) == 1:  # it can then be met with no rounding
-            on_wall = x * (normal == 0) + normal / (normal @ normal)
-        else:
-            on_wall = x * (1 + (1 - normal @ x) * (normal != 0))
-        feed: Array = (not is_flow) - normal @ rule(on_wall)
-        return feed
+    def _feeds(self, rule: Callable[[Array], Array], x: Array, gaps: Array, is_flow: bool) -> Array:
+        """The rates of the gaps, or their next values, on those fed walls that are near."""
+        if not self.fed.any():
+            return np.zeros(len(self))
+        own, on = x[: self._width], self.fed / (1 + (gaps / _ON_WALL) ** 8)
+        # A wall of one state is met with no rounding, which would drown the feed.
+        alone = np.count_nonzero(self.normals, axis=1, keepdims=True) == 1
+        levels = alone * self.normals / np.sum(self.normals**2, axis=1, keepdims=True)
+        factors = 1 - on @ (alone * self._touched) + (on * gaps) @ (~alone * self._touched)
+        values = rule(np.concatenate([own * factors + on @ levels, x[self._width :]]))
+        feeds: Array = self.fed * ((not is_flow) - self.normals @ values[: self._width])
+        return feeds
 
     def _rule(self, rule: Callable[[Array], Array], y: Array, is_flow: bool) -> Array:
         """For the states and their gaps."""
@@ -181,23 +189,19 @@ class Walls:
         near = 1 / (1 + gaps**2)  # far beyond a wall, the rounding of its gap must move nothing
         shown = self._moved(x, near * (self.gaps(x) - gaps - _lift(gaps, _FLOOR)))
         values, shares = rule(shown), gaps / self.gaps(shown)
-        feeds = np.stack([self._feed(rule, x, k, is_flow) for k in range(len(self))])
+        feeds = self._feeds(rule, x, gaps, is_flow)
         if not is_flow:
             return np.concatenate([values, feeds + shares * (self.gaps(values) - feeds)])
         # What the floor adds to a gap's rate is taken out again, of the states and of the other gaps.
         # The terms are arranged so that a gap and its state can never drift apart exponentially.
-        own, touched = x[: self._width], 1.0 * (self.normals != 0)
+        own, touched = x[: self._width], self._touched
         opening = -(self.normals @ values[: self._width]) - feeds
-        excess = opening * (1 - shares)
-        across = ((self.normals * own) @ touched.T * (1 - np.eye(len(self)))) @ (near * excess)
-        rates = values[: self._width] + own * ((near * excess) @ touched)
-        return np.concatenate(
-            [
-                rates,
-                values[self._width :],
-                feeds + shares * (opening - across) + gaps * (1 + gaps) * near * excess,
-            ]
-        )
+        excess = near * opening * (1 - shares)
+        parallel = (touched @ touched.T > 0) - np.eye(len(self))
+        across = (self.normals @ own) * (parallel @ excess)
+        rates = values[: self._width] + own * (excess @ touched)
+        of_gaps = feeds + shares * (opening - across) + gaps * (1 + gaps) * excess
+        return np.concatenate([rates, values[self._width :], of_gaps])
 
     def texts(self, system: RealSystem) -> list[str]:
         """The gaps as formulas."""

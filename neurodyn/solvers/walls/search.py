@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from neurodyn.core.checks import Array
-from neurodyn.core.forms.blocks import to_dense
+from neurodyn.core.forms.blocks import to_sparse
 from neurodyn.core.forms.form import Form
 from neurodyn.core.forms.rules import Rule
 from neurodyn.core.signals import breakpoints_between
@@ -17,6 +17,7 @@ MOST_STATES = 200
 MOST_SCANNED = 24  # states, up to which walls are sought that no factor of the equations shows
 _FACTORS = ("linear", "product", "square", "quotient")
 _FIRST_PROBES, _PROBES = 5, 32
+_MOST_TESTED = 2_000_000  # probes times walls times states
 _SCAN = np.geomspace(1.03e-3, 1.03e9, 73)  # in sizes
 _CELLS, _MOST_CELLS = 32, 100  # into which an interval is divided, and that are kept
 _BESIDE = 1e-4  # the gap at which a wall's pull is measured
@@ -36,7 +37,10 @@ class _Probed:
     def first(self, count: int) -> "_Probed":
         """Those at which most states move, as a pulse may be all that moves them."""
         own = np.argsort(-np.sum(np.abs(self.motion(self.states)) > 0, axis=1), kind="stable")
-        return replace(self, times=self.times[own[:count]], states=self.states[own[:count]])
+        return self.only(own[:count])
+
+    def only(self, chosen: Array | slice) -> "_Probed":
+        return replace(self, times=self.times[chosen], states=self.states[chosen])
 
     def motion(self, rows: Array) -> Array:
         """At states [..., probe, state], each at its probe's time."""
@@ -71,11 +75,13 @@ def _written(rule: Rule) -> Array:
     if not isinstance(rule, Form):
         return np.zeros((0, rule.size))
     drive, m = rule.drive, len(rule.drive)
-    others = [to_dense(drive.on_a, (m, m)), to_dense(drive.on_u, (m, len(rule.inputs)))]
-    on_x = to_dense(drive.on_x, (m, rule.size))
-    own = np.isin(rule.activations, _FACTORS) & (drive.offset != 0) & on_x.any(axis=1)
-    own &= ~np.hstack(others).any(axis=1)
-    normals = -on_x[own] / drive.offset[own, None]
+    widths = rule.size, m, len(rule.inputs)
+    on_x, *others = (
+        to_sparse(b, (m, width)) for b, width in zip(drive.blocks, widths, strict=True)
+    )
+    own = np.isin(rule.activations, _FACTORS) & (drive.offset != 0) & (abs(on_x).sum(axis=1) > 0)
+    own &= sum(abs(block).sum(axis=1) for block in others) == 0
+    normals = np.unique(-on_x[np.flatnonzero(own)].toarray() / drive.offset[own, None], axis=0)
     return np.asarray(normals[np.argsort(-np.count_nonzero(normals, axis=1), kind="stable")])
 
 
@@ -167,7 +173,7 @@ def _planes(system: RealSystem, probed: _Probed, box: Array, size: Array) -> Wal
         normals = normals[~coarse & ~normals[:, ~allowed].any(axis=1)]
         if not len(normals := _distinct(normals[_tested(first, normals)[0]])):
             return NO_WALLS
-        holds, fed, may_repel = _tested(probed, normals)
+        holds, fed, may_repel = _tested(probed.only(slice(_MOST_TESTED // normals.size)), normals)
     normals, fed = normals[holds & may_repel, :n], fed[holds & may_repel]
     kept = _in_reach(normals, box) | fed.any()
     # Each wall moves its own states, so two that share one must not meet.

@@ -235,3 +235,13 @@ def test_functions_that_vanish_at_zero_keep_their_digits(text, exact):
     x = np.outer([1, -1], np.geomspace(1e-200, 0.9, 60)).reshape(-1, 1)
     rule = nd.Equations(f"next(x) = {text}").system()
     assert rule(0.0, x) == pytest.approx(exact(x), rel=1e-13, abs=0)
+
+
+def test_losers_that_die_out_beside_a_chaotic_winner_are_not_refused():
+    text = """
+        next(x) = x*exp(3*(1 - x - y - z))
+        next(y) = y*exp(0.9 - x - y)
+        next(z) = z*exp(x - 1.1 - z)
+    """
+    run = nd.simulate(nd.Equations(text), [0.5, 0.1, 0.1], until=300_000)
+    assert run.final[1:] == pytest.approx([0, 0], abs=1e-299)

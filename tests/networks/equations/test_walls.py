@@ -35,10 +35,11 @@ def test_so_does_that_of_a_rule_that_runs_in_python():
     assert nd.simulate(flow, [0.3], times=[LAP]).final == pytest.approx([0.3], abs=1e-6)
 
 
-def test_many_shares_each_have_a_wall():
-    rates = np.random.default_rng(0).uniform(10, 30, 40)
-    model = nd.Equations("x' = r*x*(1 - x)*sin(t)", {"r": rates}, sizes={"x": 40})
-    assert nd.simulate(model, np.full(40, 0.3), times=[LAP]).final == pytest.approx(0.3, abs=1e-6)
+@pytest.mark.parametrize("feed", [0, 1e-40])
+def test_many_shares_each_have_a_wall(feed):
+    given = {"r": np.random.default_rng(0).uniform(10, 20, 100), "feed": feed}
+    model = nd.Equations("x' = r*x*(1 - x)*sin(t) - feed*x", given, sizes={"x": 100})
+    assert nd.simulate(model, np.full(100, 0.3), times=[LAP]).final == pytest.approx(0.3, abs=1e-6)
 
 
 def test_a_wall_of_the_present_alone_is_no_wall():
