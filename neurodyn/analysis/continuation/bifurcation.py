@@ -119,6 +119,9 @@ def _what_was_searched(found: Branches, cycles: Cycles, with_cycles: bool) -> li
         "that there are no more. A closed branch could lie between those values.": found.sought_at,
         "Some equilibria form whole lines at one value, as under a conserved sum, and are left "
         "out. Write one state in terms of the others and the sum, to see their branches.": found.not_isolated,
+        "Events that no run can reach, as at a negative population, are left out.": found.out_of_reach,
+        "Some equilibria are centres, which neither attract nor repel. They count as stable "
+        "here.": found.has_centres,
         "Some branches of equilibria could not be followed to their ends.": not (
             found.is_finished or found.not_isolated
         ),

@@ -24,12 +24,15 @@ from neurodyn.core.systems.real import Flow, RealSystem, real_system_of
 from neurodyn.solvers.batch import BatchSolver
 from neurodyn.solvers.delay_line import DelayLine
 from neurodyn.solvers.driven import stroboscopic
+from neurodyn.solvers.smallness import PLAIN
+from neurodyn.solvers.walls.search import written_planes
 
 MOST_STATES = 300
 _LOOKS = 40  # places at which a series is tested, where a function may use its parameter in any way
 # These stand for the parameters, as inputs.
 _MARKS: tuple[Signal, ...] = (Step(start=1.25), Step(start=2.5))
 _TAME = {"linear", "product", "quotient", "square", "sqrt", "power", "log", "log1p"}
+_BEYOND = 1e-4  # of a scale: past a wall by this much, a state is not just where branches cross it
 _NO_INPUTS = np.zeros(0)
 
 
@@ -370,3 +373,30 @@ class Family:
         assert self.series
         form = self.series.form
         return form.where(lambda kind: kind.bends and kind.high < np.inf and not kind.periodic)
+
+    @cached_property
+    def levels(self) -> list[Array]:
+        """For each state, in order, those of its walls and those at which a factor of it vanishes."""
+        walls, n = self.middle.walls.normals, self.system.size
+        normals = np.vstack(
+            [np.pad(walls, [(0, 0), (0, n - walls.shape[1])]), written_planes(self.system.dynamics)]
+        )
+        alone = normals[np.count_nonzero(normals, axis=1) == 1]
+        return [np.unique(1 / column[column != 0]) for column in alone.T]
+
+    def is_out_of_reach(self, u: Array) -> bool:
+        """Whether a state, or any row, lies beyond a wall that no run from within the bounds crosses."""
+        x, walls, margin = self.states(u), self.middle.walls, _BEYOND * self.scale
+        is_population = (self.middle.grades != PLAIN) & (self.bounds[:, 0] >= 0)
+        corners = walls.normals[..., None] * self.bounds[: walls.normals.shape[1]]
+        encloses = corners.max(axis=2).sum(axis=1) <= 1 + 1e-12
+        return bool(
+            np.any(is_population & (x < -margin)) or np.any(encloses & (walls.gaps(x) < -_BEYOND))
+        )
+
+    def divisors(self, x: Array, s: Array) -> Array:
+        """Of the rule's quotients, at rows of states in their own units."""
+        if not (self.series and (compiled := self.series.at(s)).divides):
+            return np.zeros((len(x), 0))
+        partners = np.asarray(self.series.form.partners)[compiled.quotients]
+        return np.asarray(compiled.units(x, _NO_INPUTS)[1][:, partners])

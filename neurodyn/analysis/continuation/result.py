@@ -160,7 +160,7 @@ class Bifurcations(Result):
             step for step in steps if step[1] - step[0] > 1e-6 * (self.axis.high - self.axis.low)
         ]
         if not steps:
-            return ["None of them is stable."]
+            return ["None of them attracts."]
         spans = [list(steps[0][:2])]
         for low, high, *_ in steps:
             if low > spans[-1][1] + 1e-3 * min(self.axis.high - self.axis.low, abs(low) or np.inf):

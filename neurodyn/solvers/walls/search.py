@@ -63,14 +63,15 @@ def _scanned(probed: _Probed, places: Array, size: Array) -> Array:
         which, cell = (k[:_MOST_CELLS] for k in np.nonzero(changes.mean(axis=-1) > 0.5))
         places, low, high = places[which], grids[which, cell], grids[which, cell + 1]
         if len(places) and np.all(np.abs(high / low - 1) < 1e-9):
-            before, after = before[which, cell], after[which, cell]
-            levels = low + (high - low) * np.nanmedian(before / (before - after), axis=1)
+            probe = changes[which, cell].argmax(axis=1)
+            before, after = before[which, cell, probe], after[which, cell, probe]
+            levels = low + (high - low) * before / (before - after)
             return np.asarray(np.eye(probed.rule.size)[places] / levels[:, None])
         grids = np.linspace(low, high, _CELLS + 1, axis=1)
     return np.zeros((0, probed.rule.size))
 
 
-def _written(rule: Rule) -> Array:
+def written_planes(rule: Rule) -> Array:
     """The normals of the planes on which a factor such as 1 − x − y vanishes, the widest first."""
     if not isinstance(rule, Form):
         return np.zeros((0, rule.size))
@@ -87,7 +88,7 @@ def _written(rule: Rule) -> Array:
 
 def _candidates(probed: _Probed, allowed: Array, box: Array, reach: Array) -> Array:
     """In order of preference. Shares that add up to 1 have that plane first, and others have it last."""
-    found, total = [_written(probed.rule)], 1.0 * allowed[None]
+    found, total = [written_planes(probed.rule)], 1.0 * allowed[None]
     if np.count_nonzero(allowed) <= MOST_SCANNED:
         found.append(_scanned(probed, np.flatnonzero(allowed), reach))
     are_shares = np.allclose(total[:, : len(box)] @ box, 1, 0, 1e-12)

@@ -89,3 +89,49 @@ def test_a_tiny_closed_branch_beside_another_is_not_proven_away():
     found = nd.bifurcation(model, parameter="p", range=[0, 10], points=0)
     assert [event.value for event in found.events] == pytest.approx([6.12, 6.14])
     assert found.complete
+
+
+MITOSIS = """
+    C' = vi - 0.25*X*C/(0.02 + C) - 0.01*C
+    M' = 3*C/(0.5 + C)*(1 - M)/(1.005 - M) - 1.5*M/(0.005 + M)
+    X' = M*(1 - X)/(1.005 - X) - 0.5*X/(0.005 + X)
+"""
+
+
+def test_a_fraction_stays_below_the_pole_of_a_steep_enzyme():
+    model = nd.Equations(MITOSIS, {"vi": 0.1}, bounds=[0, 1])
+    [branch] = nd.bifurcation(model, parameter="vi", range=[0, 0.1], points=2).cycle_branches
+    rule = model.system()
+    assert branch.high[:, 1:].max() < 1
+    assert branch.periods[-1] == pytest.approx(period_of(rule, [0.5, 0.4, 0.1], 150), rel=1e-4)
+
+
+def test_the_exponents_of_a_steep_cycle_add_up_to_its_divergence():
+    model = nd.Equations(MITOSIS, {"vi": 0.025}, bounds=[0, 1])
+    rule, start = model.system(), [0.5, 0.4, 0.1]
+    times = 100 + np.linspace(0, period_of(rule, start, 150), 20_000, endpoint=False)
+    c, m, x = solve_ivp(rule, [0, 130], start, "LSODA", times, rtol=1e-10, atol=1e-12).y
+    steep = 3 * c / (0.5 + c) / (1.005 - m) ** 2 + 1.5 / (0.005 + m) ** 2
+    steep += m / (1.005 - x) ** 2 + 0.5 / (0.005 + x) ** 2 + x / (0.02 + c) ** 2
+    divergence = -0.01 - 0.005 * steep.mean()
+    assert nd.lyapunov(model, start).exponents.sum() == pytest.approx(divergence, rel=2e-3)
+
+
+def test_events_at_negative_populations_are_left_out():
+    text = "next(x) = 2*x/(1 + x + c*y)\nnext(y) = 3*y/(1 + y + 3*x)"
+    model = nd.Equations(text, {"c": 1}, bounds=[0, 3])
+    found = nd.bifurcation(model, parameter="c", range=[0, 2], points=0)
+    assert [(event.kind, round(event.value, 6)) for event in found.events] == [("branch", 0.5)]
+    assert (found.cycle_branches, "no run can reach" in str(found)) == ([], True)
+
+
+def test_centres_are_named():
+    model = nd.Equations("x' = a*x - x*y\ny' = x*y - y", {"a": 1}, bounds=[0, 5])
+    assert "are centres" in str(nd.bifurcation(model, parameter="a", range=[0.5, 2], points=0))
+
+
+def test_a_singular_origin_is_no_line_of_equilibria():
+    text = "x' = x*(1 - x/10) - x*y/(1 + x)\ny' = s*y*(1 - 0.5*y/x)"
+    model = nd.Equations(text, {"s": 0.2}, bounds=[0, 10])
+    found = nd.bifurcation(model, parameter="s", range=[0.01, 1], points=0, cycles=False)
+    assert "whole lines" not in str(found)

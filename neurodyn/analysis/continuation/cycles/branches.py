@@ -226,6 +226,9 @@ class Cycles:
     def _note(self, crossing: Crossing[Orbit], doublings: int) -> None:
         _, before, point, after = crossing
         kind, curve, place = _kind_of(crossing), point.curve, point.curve.place(point.y)
+        if curve.family.is_out_of_reach(curve.scaled_nodes(point.y)):
+            self.equilibria.out_of_reach += 1
+            return
         for known in self.changes:
             gap = np.linalg.norm(known.point.curve.place(known.point.y) - place)
             if gap < curve.same / 4 and known.kind in (kind, "branch" if kind == "fold" else ""):

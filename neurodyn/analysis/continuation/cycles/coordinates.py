@@ -15,6 +15,7 @@ from neurodyn.core.checks import Array
 _E_FOLD = 0.1  # what it counts as, beside a state's moving by its scale
 # Of its greatest value and of its scale, the least value below which a logarithm is taken.
 _DIPS, _SMALL = 0.3, 0.05
+_ROUNDING = 1e-10  # of a scaled rate
 EXTINCT = 1e-9  # of its scale, where a population that never rises above that is taken to be absent
 _LEAST, _LEAST_GAP = (
     1e-200,
@@ -84,14 +85,12 @@ class Coordinates:
         return np.asarray(self.family.values_at_states(moved, s)[:, i])
 
     def _ceiling(self, x: Array, i: int, s: Array) -> float:
-        """The nearest wall above state i, if it has one at these values."""
-        normals = self.family.middle.walls.normals
-        alone = normals[np.count_nonzero(normals, axis=1) == 1]
-        levels = [1 / row[i] for row in alone if i < len(row) and row[i] * x[:, i].max() > 0]
-        level = min((one for one in levels if one > x[:, i].max()), default=np.inf)
-        inside = np.abs(self._rates_at(x, i, 0.999 * level, s)).max() if level < np.inf else 0
-        is_wall = inside and np.abs(self._rates_at(x, i, level, s)).max() < 1e-9 * inside
-        return level if is_wall else np.inf
+        """The nearest level above state i that the equations mark, and that it cannot rise through."""
+        levels = self.family.levels[i]
+        for level in levels[levels > x[:, i].max()].tolist():
+            if np.all(self._rates_at(x, i, level, s) < _ROUNDING):
+                return float(level)
+        return np.inf
 
     def suited(self, x: Array, s: Array) -> "Coordinates":
         """For the lap through these states. These same ones, if they still suit it."""
@@ -108,7 +107,7 @@ class Coordinates:
                 ceiling = self._ceiling(x, i, s)
                 ratio = min(low / high, (1 - high / ceiling) / (1 - low / ceiling))
                 dips = ratio < _DIPS or low < _SMALL * self.family.scale[i] or i in self.places
-                if dips and np.all(self._rates_at(x, i, 0.0, s) > -1e-12):
+                if dips and np.all(self._rates_at(x, i, 0.0, s) > -_ROUNDING):
                     ceilings[i] = ceiling
         other = Coordinates(self.family, tuple(ceilings), tuple(ceilings.values()))
         return self if other.pairs == self.pairs else other

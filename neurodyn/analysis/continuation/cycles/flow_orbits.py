@@ -220,9 +220,15 @@ class Collocated(FlowOrbit):
         return replace(point, curve=curve, y=y, tangent=tangent / np.linalg.norm(tangent))
 
     def skips(self, here: Point[Self], there: Point[Self]) -> bool:
-        """What solves the equations of a mesh that is far too coarse need be no orbit at all."""
+        """What solves a far too coarse mesh, or has a pole between two nodes, need be no orbit at all."""
+
+        def vanishing(y: Array) -> Array:
+            divisors = self.family.divisors(self.coordinates.states(self.nodes(y)), y[-1:])
+            return np.asarray(divisors.min(axis=0) * divisors.max(axis=0) < 0)
+
         errors = collocation.errors(self.mesh, self._orbit(there.y), self.winding)
-        return errors.max() > _UNRESOLVED or super().skips(here, there)
+        passes_a_pole = (now := vanishing(there.y)).any() and np.any(now & ~vanishing(here.y))
+        return bool(errors.max() > _UNRESOLVED or passes_a_pole or super().skips(here, there))
 
     def _has_faded(self, y: Array) -> bool:
         shares = self.coordinates.states(self.nodes(y)).max(axis=0) / self.family.scale

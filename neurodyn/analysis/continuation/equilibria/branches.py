@@ -76,6 +76,7 @@ class Branches:
     changes: list[Change] = field(default_factory=list)
     not_isolated: int = 0  # equilibria that lie on a whole line of them at one value
     lost: int = 0  # those that were found, and from which no branch could be followed
+    out_of_reach: int = 0  # events beyond a wall, as at a negative population
     sought_at: int = 0  # values, where no proof says that these branches are all
     _trees: list[KDTree] = field(default_factory=list)
 
@@ -91,6 +92,13 @@ class Branches:
     @property
     def is_complete(self) -> bool:
         return self.is_finished and not self.sought_at and self.family.is_transparent
+
+    @property
+    def has_centres(self) -> bool:
+        """All along some stretch, and not just at a Hopf point."""
+        points = (point for branch in self.traced for point in branch.points)
+        shares = {round(p.y[-1], 2) for p in points if self.curve.is_centre(p)}
+        return len(shares) > 2 * (1 + len(self.changes))
 
     def distances(self, rows: Array) -> Array:
         """From rows y to the nearest branch, along the line between two of its samples.
@@ -117,7 +125,7 @@ class Branches:
 
     def add(self, y: Array) -> None:
         """Account for an equilibrium that is at about y."""
-        if self.is_known(y[None])[0]:
+        if self.is_known(y[None])[0] or self._divides_by_zero(y):
             return
         null = self.curve.null_space(y, _SINGULAR)
         way = null[-1] if 0 < y[-1] < 1 else np.eye(len(y))[-1]
@@ -128,6 +136,12 @@ class Branches:
             self._trace(seed)
         else:
             self.lost += 1
+
+    def _divides_by_zero(self, y: Array) -> bool:
+        """As y/x does at the origin, which runs may approach though the rule has no value there."""
+        rows = self.family.states(y[:-1] + np.array([[0], [1e-3]]))
+        here, beside = np.abs(self.family.divisors(rows, y[-1:]))
+        return bool(np.any(here < 1e-3 * beside) and self._is_singular(y))
 
     def _is_singular(self, y: Array) -> bool:
         return len(self.curve.null_space(y, _SINGULAR)) > 1
@@ -190,6 +204,9 @@ class Branches:
         return self.changes[first:]
 
     def _note(self, kind: str, point: Point[Equilibria], index: int, others: int) -> None:
+        if self.family.is_out_of_reach(point.y[:-1]):
+            self.out_of_reach += 1
+            return
         value = point.spectrum[index]
         self.changes.append(Change(kind, point, value.real + 1j * abs(value.imag), others))
 

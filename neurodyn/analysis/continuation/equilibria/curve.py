@@ -51,6 +51,9 @@ class Equilibria(Curve):
         order = np.argsort(-growth)
         return growth[order], eigenvalues[order]
 
+    def is_centre(self, point: Point["Equilibria"]) -> bool:
+        return bool(-3 * self.noise < point.tests[0] < 0 and abs(point.spectrum[0].imag) > _REAL)
+
     def linearised(self, y: Array) -> Linearised | None:
         residual, matrix, jacobian = self._equations(y)
         if not np.isfinite(matrix.sum() + residual.sum()):

@@ -103,7 +103,8 @@ def _stretches(solver: BatchSolver, near: Neighbours) -> Array | None:
     """The rows of `Neighbours.kept` for the whole run."""
     batch, rows = solver.launch(np.tile(near.x, (len(near.frame) // 3 * 2 + 1, 1))), []
     # Neighbours take nearly the same steps and make nearly the same errors, unless a kink parts them.
-    tolerance = 1e-8 if solver.system.dynamics.is_smooth else 1e-10
+    # A quick decay shows only in their difference, of which the tolerance must be a small share.
+    tolerance = 1e-9 if solver.system.dynamics.is_smooth else 1e-10
     while near.clock[TIME] < near.duration:
         progress.get()("Measuring divergence", max(near.clock[TIME] / near.duration, 0))
         if not _compiled_intervals(solver, batch, near, tolerance):
