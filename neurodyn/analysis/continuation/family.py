@@ -294,7 +294,7 @@ class Family:
             return whole.series and whole.series.holding(held, share)
         if not (form := self.system.form):
             return None
-        looks = _LOOKS if (form.origins or self.by_function) and not self._opened else 0
+        looks = _LOOKS if (form.origins or self.by_function) and not self._marked else 0
         states = random_starts(self.bounds, 5, np.random.default_rng(0))
         try:
             return series_of(lambda s: self.system_at(s).form, len(self.axes), states, looks)

@@ -27,7 +27,7 @@ WORK = 5e6  # boxes times sides times units
 _WIDER = 1.5  # times a box, in which an arc may leave it
 _WIDEST = 4.0  # the same for a small box, of which the arc may only clip a corner
 _MEETING = 0.05  # the distance from where branches meet, within which they are hard to tell apart
-_FEW = 100  # boxes
+_FEW = 300  # boxes
 _FINEST = 1e-6  # the same as BLUR, away from all branches
 
 
@@ -174,6 +174,11 @@ class _Operator:
     steps: Array  # [box, coordinate, rate]: the step onto the curve, from the rates
     blame: Array  # of each side, for the doubt
 
+    def reach(self, widening: Array) -> Array:
+        """How far out roots can lie, as a share of a box that is so much wider in the solved coordinates."""
+        spans = 1 + (widening - 1) * self.solved.sum(axis=1)
+        return np.asarray((np.abs(self.shift) + _times(self.slack, spans) + self.slip) / widening)
+
 
 def _operator(equations: _Equations, box: Interval, widening: Array | float) -> _Operator:
     """It holds in a box so many times as wide."""
@@ -200,15 +205,22 @@ def _operator(equations: _Equations, box: Interval, widening: Array | float) -> 
     )
 
 
+def _widening(box: Interval, scale: Array) -> Array:
+    return np.where(np.all(box[1] <= BLUR * scale, axis=1, keepdims=True), _WIDEST, _WIDER)
+
+
+def _are_promising(box: Interval, operator: _Operator, scale: Array) -> Array:
+    """Whether a single arc could be shown if the slack were no larger in the wider box."""
+    return np.asarray(np.all(operator.reach(_widening(box, scale)) < 1, axis=1))
+
+
 def _single_arcs(equations: _Equations, box: Interval, scale: Array) -> tuple[Array, Array]:
     """Which boxes lie in a wider one with just one arc, and where those arcs cross their middle planes."""
     if not len(box[0]):
         return np.zeros(0, dtype=bool), box[0]
-    widening = np.where(np.all(box[1] <= BLUR * scale, axis=1, keepdims=True), _WIDEST, _WIDER)
+    widening = _widening(box, scale)
     wide = _operator(equations, box, widening)
-    spans = 1 + (widening - 1) * wide.solved.sum(axis=1)
-    reach = np.abs(wide.shift) + _times(wide.slack, spans) + wide.slip
-    single = np.all(reach < 0.99 * widening, axis=1)
+    single = np.all(wide.reach(widening) < 0.99, axis=1)
     return single, _onto_arcs(equations, box[0][single], wide.steps[single], scale)
 
 
@@ -300,7 +312,7 @@ def prove(branches: Branches, plain: Family, work: float = WORK) -> bool:
             return False
         operator = _operator(equations, box, 1.0)
         left, narrowed = _narrowed(box, operator)
-        tried = np.flatnonzero(left & (operator.slack.sum(axis=2).max(axis=1) < _WIDER))
+        tried = np.flatnonzero(left & _are_promising(box, operator, scale))
         single, arcs = _single_arcs(equations, krawczyk.chosen(box, tried), scale)
         in_range = np.abs(arcs[:, -1] - 0.5) <= 0.5
         left[tried[single][in_range]] = False
