@@ -24,7 +24,11 @@ _FLOOR = 1e-8  # where the rounding of a gap and the curvature of the rule are e
 # Between two stretches of a run there is only x. Gaps from this one up to _FLOOR are then codes for
 # all smaller gaps, down to _DEEPEST e-folds below the floor.
 _LEAST_CODE, _DEEPEST = 0.55e-8, 1e9
-_LINEAR, _BLURRED = 1e-4, 1e-12  # gaps up to which a map's step is linear, and is mostly rounding
+_FLOOR_IN_MAP = 1e-6
+_LINEAR, _BLURRED = (
+    1e-5,
+    1e-12,
+)  # the error that a map's lifts may leave, and a gap that is mostly rounding
 _ON_WALL = 1e-5  # the gap within which a feed is measured on the wall itself
 _ROUNDING = 1e-15  # of a gap, within which a state is on the wall
 
@@ -183,20 +187,36 @@ class Walls:
         feeds: Array = self.fed * ((not is_flow) - self.normals @ values[: self._width])
         return feeds
 
-    def _rule(self, rule: Callable[[Array], Array], y: Array, is_flow: bool) -> Array:
-        """For the states and their gaps."""
+    def _shown(self, x: Array, gaps: Array, lifts: Array) -> Array:
+        """The states with their gaps lifted. Far beyond a wall, the rounding of its gap must move nothing."""
+        return self._moved(x, (self.gaps(x) - gaps - lifts) / (1 + gaps**2))
+
+    def _step(self, rule: Callable[[Array], Array], y: Array) -> Array:
+        """A map's next states and gaps.
+
+        A next gap is a difference from 1, so it needs a higher floor. Two lifts cancel what that adds.
+        """
         x, gaps = y[: -len(self)], y[-len(self) :]
-        near = 1 / (1 + gaps**2)  # far beyond a wall, the rounding of its gap must move nothing
-        shown = self._moved(x, near * (self.gaps(x) - gaps - _lift(gaps, _FLOOR)))
-        values, shares = rule(shown), gaps / self.gaps(shown)
-        feeds = self._feeds(rule, x, gaps, is_flow)
-        if not is_flow:
-            return np.concatenate([values, feeds + shares * (self.gaps(values) - feeds)])
+        feeds, lifts = self._feeds(rule, x, gaps, is_flow=False), _lift(gaps, _FLOOR_IN_MAP)
+
+        def lifted(lifts: Array) -> Array:
+            values = rule(shown := self._shown(x, gaps, lifts))
+            following = feeds + gaps / self.gaps(shown) * (self.gaps(values) - feeds)
+            return np.concatenate([values, following])
+
+        extrapolated: Array = 2 * lifted(lifts) - lifted(2 * lifts)
+        return extrapolated
+
+    def _rates(self, rule: Callable[[Array], Array], y: Array) -> Array:
+        """Of a flow's states and gaps."""
+        x, gaps = y[: -len(self)], y[-len(self) :]
+        values = rule(shown := self._shown(x, gaps, _lift(gaps, _FLOOR)))
+        shares, feeds = gaps / self.gaps(shown), self._feeds(rule, x, gaps, is_flow=True)
         # What the floor adds to a gap's rate is taken out again, of the states and of the other gaps.
         # The terms are arranged so that a gap and its state can never drift apart exponentially.
         own, touched = x[: self._width], self._touched
         opening = -(self.normals @ values[: self._width]) - feeds
-        excess = near * opening * (1 - shares)
+        excess = opening * (1 - shares) / (1 + gaps**2)
         parallel = (touched @ touched.T > 0) - np.eye(len(self))
         across = (self.normals @ own) * (parallel @ excess)
         rates = values[: self._width] + own * (excess @ touched)
@@ -215,7 +235,8 @@ class Walls:
         """
         gaps, seen = y[:, y.shape[1] - len(self) :], self.gaps(y)
         leaves = np.logical_or.accumulate(np.abs(seen[::-1]) > _LINEAR)[::-1]
-        landed = (np.abs(seen[1:]) < _BLURRED) & (np.abs(seen[:-1]) > _FLOOR / 2) & leaves[1:]
+        shown = np.maximum(np.abs(gaps[:-1]), _FLOOR_IN_MAP)
+        landed = (np.abs(gaps[1:]) * shown < _BLURRED * np.abs(gaps[:-1])) & leaves[1:]
         leaps = np.argwhere((np.abs(seen - gaps)[1:] > _LINEAR) | landed)
         return (int(leaps[0, 0]) + 1, int(leaps[0, 1])) if len(leaps) else None
 
@@ -234,7 +255,7 @@ class Walls:
             return system
         return _wrapped(
             system,
-            partial(self._rule, is_flow=system.is_flow),
+            self._rates if system.is_flow else self._step,
             system.size + len(self),
             names=[*system.names, *self.texts(system)],
             hidden=system.hidden + len(self),

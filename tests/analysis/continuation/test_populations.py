@@ -98,6 +98,7 @@ MITOSIS = """
 """
 
 
+@pytest.mark.slow
 def test_a_fraction_stays_below_the_pole_of_a_steep_enzyme():
     model = nd.Equations(MITOSIS, {"vi": 0.1}, bounds=[0, 1])
     [branch] = nd.bifurcation(model, parameter="vi", range=[0, 0.1], points=2).cycle_branches
@@ -130,6 +131,7 @@ def test_centres_are_named():
     assert "are centres" in str(nd.bifurcation(model, parameter="a", range=[0.5, 2], points=0))
 
 
+@pytest.mark.slow
 def test_a_singular_origin_is_no_line_of_equilibria():
     text = "x' = x*(1 - x/10) - x*y/(1 + x)\ny' = s*y*(1 - 0.5*y/x)"
     model = nd.Equations(text, {"s": 0.2}, bounds=[0, 10])

@@ -17,10 +17,8 @@ _E_FOLD = 0.1  # what it counts as, beside a state's moving by its scale
 _DIPS, _SMALL = 0.3, 0.05
 _ROUNDING = 1e-10  # of a scaled rate
 EXTINCT = 1e-9  # of its scale, where a population that never rises above that is taken to be absent
-_LEAST, _LEAST_GAP = (
-    1e-200,
-    1e-8,
-)  # of its scale and of its ceiling, at which a rule is shown a state
+# The least share of its scale, and the least gap to its ceiling, at which a rule is shown a state.
+_LEAST, _LEAST_GAP = 1e-200, 1e-8
 
 
 @dataclass(frozen=True, eq=False)

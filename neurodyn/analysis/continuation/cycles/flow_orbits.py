@@ -119,9 +119,8 @@ class FlowOrbit(Orbit):
             return end
         if self._meets_a_fold(before, last):
             return SNIC
-        if (
-            self.coordinates.places
-        ):  # the steps go into a dip, and hardly show the parameter's drift
+        # Steps that go into a dip hardly show the parameter's drift.
+        if self.coordinates.places:
             shorter = (p.y for p in points[::-1] if p.y[-2] < last[-2] - _LOG_PERIOD / 10)
             before = next(shorter, before)
         if self._meets_a_saddle(before, last):

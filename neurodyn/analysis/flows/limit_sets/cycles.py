@@ -134,7 +134,6 @@ def _shoot(solver: BatchSolver, x: Array, period: float) -> tuple[Array, float, 
     """Solve "back at x after the period". Returns x, the period, and the monodromy matrix."""
     n, size, monodromy = len(x), solver.scales.size, np.empty(0)
     nudge = _NUDGE if solver.is_flow else 1e-7
-
     had_room = solver.room(x) >= size / 2  # and so they are not dying out
 
     def moved(change: Array) -> tuple[Array, float]:
