@@ -86,3 +86,10 @@ def test_henons_map_flips_and_doubles_along_two_known_curves():
 def test_a_bad_second_parameter_is_refused(second):
     with pytest.raises(nd.InputError, match="second"):
         nd.bifurcation(nd.Continuous([[1]]), parameter="input", range=[-1, 1], second=second)
+
+
+@pytest.mark.slow
+def test_a_chart_says_when_its_curves_of_cycles_are_cut_short():
+    text = "v' = v - v^3/3 - w + I\nw' = 0.08*(v + 0.7 - b*w)"
+    model = nd.Equations(text, {"I": 0.5, "b": 0.8}, bounds=[-3, 3])
+    assert "Some curves could not be followed" in str(charted(model, "I", [0, 2], "b", [0, 2]))

@@ -192,6 +192,7 @@ def chart_of(plane: Family, with_cycles: bool, seed: int) -> Chart:
     ]
     (traced, is_finished), n = _follow_events(plane, lines), plane.system.size
     rows = {line.share: _cycles_on(line) for line in lines if line.held == 1 and with_cycles}
+    is_finished &= all(cycles.is_finished for cycles in rows.values())
     special = _special_points(traced)
     curves = [(own.points[0].curve.kind, _places(_kept(own))[:, -2:]) for own in traced]
     curves += _cycle_curves(rows, special)
