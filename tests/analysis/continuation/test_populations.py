@@ -84,10 +84,12 @@ def test_a_population_is_not_carried_along_as_a_negative_one():
     assert "diverges" not in str(nd.bifurcation(model, parameter="r", range=[0, 1.9], points=5))
 
 
-def test_a_tiny_closed_branch_beside_another_is_not_proven_away():
-    model = nd.Equations("x' = x*(1e-4 - (x - 0.05)^2 - (p - 6.13)^2)", {"p": 0}, bounds=[-50, 50])
+@pytest.mark.parametrize(("middle", "more"), [(6.13, ""), (9.8, ""), (6.13, " - relu(x - 20)")])
+def test_a_tiny_closed_branch_beside_another_is_not_proven_away(middle, more):
+    text = f"x' = x*(1e-4 - (x - 0.05)^2 - (p - {middle})^2){more}"
+    model = nd.Equations(text, {"p": 0}, bounds=[-50, 50])
     found = nd.bifurcation(model, parameter="p", range=[0, 10], points=0)
-    assert [event.value for event in found.events] == pytest.approx([6.12, 6.14])
+    assert [event.value for event in found.events] == pytest.approx([middle - 0.01, middle + 0.01])
     assert found.complete
 
 

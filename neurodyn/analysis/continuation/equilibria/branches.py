@@ -211,7 +211,7 @@ class Branches:
         self.changes.append(Change(kind, point, value.real + 1j * abs(value.imag), others))
 
     def note_ends(self) -> None:
-        """Add the events at the very ends of the range, once all branches are known."""
+        """Add the events at the very ends of the range, on the branches that are known."""
         curve, slanted = self.curve, (one for one in self.traced if not _is_upright(one))
         ends = (branch.points[k] for branch in slanted for k in (0, -1))
         events = [(*event, point) for point in ends if (event := curve.event_at_end(point))]

@@ -14,10 +14,8 @@ from neurodyn.solvers import stability
 FAR = "far"  # how a branch ends that runs off
 _FARTHEST = 300.0  # in scales
 _PROBE = 1e-5  # along a branch: wider than the differences that give a Python rule's Jacobian
-_AT_END, _INSIDE = (
-    1e-8,
-    1e-3,
-)  # of the range, and the way along a branch at which a test is compared
+_AT_END = 1e-8  # of the range
+_INSIDE = 1e-3  # the way along a branch from its end, at which a test is compared
 _REAL = 1e-5  # turning per time constant or step, below which an eigenvalue is real
 
 

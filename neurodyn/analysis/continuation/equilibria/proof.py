@@ -144,6 +144,15 @@ class _Equations:
         middle, radius = (part[:, [*range(self.n), -1]] for part in (middle, radius))
         return middle, np.maximum(radius, _FINEST / 10 * scale)
 
+    def has_kinks(self, box: Interval) -> Array:
+        found = np.zeros(len(box[0]), dtype=bool)
+        if not self.form.form.is_smooth:
+            low, high = self._over(box).z
+            for kind, units, _, _ in self.form.groups:
+                for kink in kind.kinks:
+                    found |= np.any((low[:, units] <= kink) & (kink <= high[:, units]), axis=1)
+        return found
+
     def at(self, rows: Array) -> Interval:
         low, high = self.form.rates(self._over((rows, 0 * rows)))
         return ball((low[:, : self.n], high[:, : self.n]))
@@ -271,12 +280,16 @@ def _all_followed(branches: Branches, points: Array) -> bool:
     return True
 
 
-def _are_excused(branches: Branches, points: Array, form: Form) -> Array:
-    """Beside a branch, where that meets another or a kink, no box can be shown to hold a single arc."""
+def _are_excused(branches: Branches, points: Array, at_kinks: Array) -> Array:
+    """Beside a branch, where that meets another or a kink, no box can be shown to hold a single arc.
+
+    Nor can one at the very end of the range, whose arc may cross it outside.
+    """
     if not len(points):
         return np.zeros(0, dtype=bool)
-    at_end = np.abs(points[:, -1] - 0.5) > 0.5 - _MEETING
-    excused = at_end | branches.by_meetings(points, _MEETING) | (not form.is_smooth)
+    branches.note_ends()
+    at_end = np.abs(points[:, -1] - 0.5) > 0.5 - 3 * BLUR
+    excused = at_end | at_kinks | branches.by_meetings(points, _MEETING)
     excused[excused] = branches.distances(points[excused]) < 3 * BLUR
     return np.asarray(excused)
 
@@ -319,7 +332,9 @@ def prove(branches: Branches, plain: Family, work: float = WORK) -> bool:
         if not _all_followed(branches, points(arcs[in_range])):
             return False
         tiny = left & np.all(narrowed[1] <= BLUR * scale, axis=1)
-        left[tiny] = ~_are_excused(branches, points(narrowed[0][tiny]), plain.series.form)
+        places = narrowed[0][tiny]
+        at_kinks = equations.has_kinks((places, 0 * places + 3 * BLUR * scale))
+        left[tiny] = ~_are_excused(branches, points(places), at_kinks)
         blame = operator.blame * narrowed[1] / box[1]
         box = _split(krawczyk.chosen(narrowed, left), blame[left], scale)
     return branches.is_finished
