@@ -15,12 +15,12 @@ from neurodyn.analysis.flows.judge.rounds import Effort
 from neurodyn.analysis.flows.judge.symmetry import lost_a_tie
 from neurodyn.analysis.flows.limit_sets import continua
 from neurodyn.analysis.flows.limit_sets.invariant_sets import ON_SET
-from neurodyn.analysis.flows.runs import run_flow, run_map
+from neurodyn.analysis.flows.runs import run_from
 from neurodyn.analysis.trajectory import Trajectory
 from neurodyn.core.checks import Array, Matrix
 from neurodyn.core.errors import InputError
 from neurodyn.core.signals import Signal, Sine
-from neurodyn.core.systems.real import Flow, Map, RealSystem
+from neurodyn.core.systems.real import Flow, RealSystem
 from neurodyn.core.systems.scales import time_constants
 from neurodyn.solvers import newton, stability
 from neurodyn.solvers.batch import BatchSolver
@@ -151,13 +151,6 @@ def _off_a_plane(part: Subsystem) -> list[str]:
     ]
 
 
-def _run_from(system: RealSystem, x: Array, until: float) -> Trajectory:
-    if isinstance(system, Flow):
-        return run_flow(system, x, until, None)
-    assert isinstance(system, Map)
-    return run_map(system, x, int(until))
-
-
 def _lost_a_tie(run: Trajectory, scale: Array) -> bool:
     moves = run.all_states - run.all_states[0]
     first = np.argmax(np.abs(moves / scale).max(axis=1) > 1e-3)
@@ -176,7 +169,7 @@ def _ends_if_apart(run: Trajectory, solver: BatchSolver, scale: Array) -> Array 
     if system.form and not (system.delay or system.is_driven):
         ends = solver.ends(twins, until, 1e-7)
     elif _lost_a_tie(run, scale):  # other runs are dear, so only those that may be symmetric
-        ends = np.array([_run_from(system, twin, until).final for twin in twins])
+        ends = np.array([run_from(system, twin, until).final for twin in twins])
     else:
         return None
     sizes = solver.scales.at(solver.system.completed(run.final))[: system.size]
@@ -327,7 +320,7 @@ def _with_settling(run: Trajectory, held: RealSystem, scale: Array, band: float)
 
 def _stays_inside(held: RealSystem, run: Trajectory, rest: Array, radius: float) -> bool:
     """Follow the run for as long again: a ringing state may be only passing through the band."""
-    beyond = _run_from(held, np.asarray(run.onward), run.all_times[-1])
+    beyond = run_from(held, np.asarray(run.onward), run.all_times[-1])
     return bool(np.all(np.linalg.norm(held.circle.gap(beyond.all_states, rest), axis=1) <= radius))
 
 

@@ -67,7 +67,9 @@ def _agrees(rule: PythonRule, form: Form, taps: Taps | None, box: Array | None) 
     """At random states and times, wherever the rule itself has a value."""
     generator, n, plain = np.random.default_rng(0), rule.size, rule.forgiving()
     states, pasts = (_probes(n, box, generator) for _ in range(2))
-    times = generator.permutation(np.geomspace(1e-3, 1e3, len(states)) / np.e) * rule.takes_time
+    times = (
+        generator.permutation(np.geomspace(1e-3, 1e3, len(states)) / np.exp(1)) * rule.takes_time
+    )
     expected = np.array([plain(*given) for given in zip(times, states, pasts, strict=True)])
     if taps:
         assert isinstance(taps.rule, Form)

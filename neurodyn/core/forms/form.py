@@ -284,6 +284,13 @@ class Form(Rule):
         form = self._changed(lambda affine: affine.substituted(x=x, u=u), inputs)
         return replace(form, rate=stacked(form.rate, rate))
 
+    def with_inputs(self, inputs: tuple[Signal, ...], effects: Array) -> "Form":
+        """With further inputs, each of which adds its column of `effects` to the rate."""
+        p, width = len(self.inputs), len(self.inputs) + len(inputs)
+        u = linear(on_u=picks(range(p), width))
+        form = self._changed(lambda affine: affine.substituted(u=u), self.inputs + inputs)
+        return replace(form, rate=form.rate + linear(on_u=np.pad(effects, [(0, 0), (p, 0)])))
+
     def restricted(self, states: Array, units: Array) -> "Form":
         """The form of these states and units alone, with no read-out."""
         own_states, own_units = picks(states, self.size), picks(units, len(self.drive))

@@ -25,6 +25,7 @@ from neurodyn.solvers.single.pace import Pace
 from neurodyn.solvers.smallness import PLAIN, grades_of
 
 TOLERANCE = 1e-10  # per step, which keeps a thousand oscillations within about 1e-6
+FINEST = 1e-12
 MOST_STEPS = 3_000_000
 ENDLESS = 1e150  # a state beyond which a run is given up as a runaway
 _WINDOW = 1000  # steps between checks on the solver's headway

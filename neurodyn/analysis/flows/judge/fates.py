@@ -8,7 +8,7 @@ import numpy as np
 
 from neurodyn.analysis.attractors import FIXED_POINT, KINDS, Outcome
 from neurodyn.analysis.flows.judge import boundaries, symmetry
-from neurodyn.analysis.flows.judge.lost_states import give_up_on_underflow
+from neurodyn.analysis.flows.judge.lost_states import give_up_on_repellers, give_up_on_underflow
 from neurodyn.analysis.flows.judge.rounds import THOROUGH, Effort
 from neurodyn.analysis.flows.judge.survey import Survey
 from neurodyn.analysis.flows.limit_sets import products
@@ -83,6 +83,7 @@ def _surveyed(
         survey.run(question.until and question.until / prepared.period)
         boundaries.check(survey)
         give_up_on_underflow(survey)
+        give_up_on_repellers(survey, system, starts, prepared.period)
         if not question.at_random:
             symmetry.check(survey)
     return Subsystem(place, prepared, survey, sections)
