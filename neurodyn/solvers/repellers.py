@@ -43,9 +43,8 @@ def _is_plain(system: RealSystem, walls: Walls, times: Array, states: Array, siz
     """Where a state has errors of a share of its size, as [row, state]."""
     plain = np.abs(states) > _SMALL * size
     if not plain.all():
-        typical = states[np.abs(states).argmax(axis=0), np.arange(system.size)]
         moments = np.asarray(system.input_time(np.quantile(times, [0.01, 0.31, 0.77])))
-        plain |= grades_of(system.dynamics, moments, typical, size) == PLAIN
+        plain |= grades_of(system.dynamics, moments, states[0], size) == PLAIN
     n = system.size - len(walls)
     plain[:, :n] &= walls.room(states[:, :n]) > _SMALL * size[:n]
     plain[:, n:] &= np.abs(states[:, n:]) > _SMALL * size[n:]

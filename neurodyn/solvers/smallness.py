@@ -43,7 +43,8 @@ def _alone(rule: Rule, time: float, x: Array, state: Array, own: Array) -> Array
     # A state that is fed at zero counts if its feed is a trickle, or the rule has no value beyond.
     is_resolved = np.isclose(fine - zero, 100 * (finer - zero), 1e-5, 0) & (fine != zero)
     trickles = (is_resolved | (np.abs(slight - zero) < 1e-14)) & (zero < 1e-5)
-    trickles = (trickles | (zero < 1e-4 * np.abs(light - zero) / 1e-7)) & (x[own] != 0)
+    trickles |= zero < 1e-4 * np.abs(light - zero) / 1e-7
+    trickles &= (x[own] != 0) | (zero > 0)
     at_edge = np.isnan(rates[-1]).any(axis=1) & np.isfinite(rates[-3]).all(axis=1)
     is_fed = (grades == PLAIN) & (smaller > 0) & (trickles | at_edge)
     return np.where(is_fed, np.where(at_edge, LIFTED, RELATIVE), grades)

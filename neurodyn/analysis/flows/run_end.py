@@ -261,9 +261,9 @@ def _with_fate(run: Trajectory, held: RealSystem, scale: Array) -> Trajectory:
         return run
     one = found.sets[found.labels[0]]
     if verdict == "continuum":
-        return replace(
-            run, destination=newton.polish(held, run.final, scale, criteria=continua.ACROSS)
-        )
+        onward = found.parts[0].survey.starts[0] if len(found.parts) == 1 else run.onward
+        end = continua.end_of(found.solver, found.solver.system.completed(np.asarray(onward)))
+        return replace(run, destination=None if end is None else end[: held.size])
     point = one.states[0, : held.size] if verdict == "fixed_point" else None
     run = replace(run, destination=point, period=one.period or None)
     ends = _ends_if_apart(run, found.solver, scale)

@@ -15,6 +15,7 @@ from neurodyn.solvers.smallness import FLOORS, LIFTED, PLAIN
 
 _DEEPEST = 1e20  # floors beyond zero, past which a state has changed its sign after all
 _LEAST = 1e-270  # of its size, down to which a state that cannot be lifted is followed
+_SEED = 1e-30  # in place of those others, for a state that a trickle feeds
 _NEGLIGIBLE = 1e-12  # of another state, each as a share of its size
 _HEAD_START = 1e-12  # of the others, for a state that begins at zero and is fed by them
 
@@ -40,7 +41,7 @@ class Floors:
     def coordinates(self, x: Array) -> Array:
         signed = self.grades != PLAIN
         if (empty := signed & (x == 0)).any():
-            x = np.where(empty, _HEAD_START * np.abs(x[signed & ~empty]).min(initial=1.0), x)
+            x = np.where(empty, _HEAD_START * np.abs(x[signed & ~empty]).min(initial=_SEED), x)
         if not (sunk := self._sunk(x)).any():
             return x
         from neurodyn.kernels.flows.depths import level_of  # Numba is slow to import

@@ -22,7 +22,7 @@ from neurodyn.core.systems.state_text import outside_domain
 from neurodyn.solvers.single.bends import BendWatch, needs_watching
 from neurodyn.solvers.single.floors import Floors
 from neurodyn.solvers.single.pace import Pace
-from neurodyn.solvers.smallness import PLAIN, grades_of
+from neurodyn.solvers.smallness import PLAIN, RELATIVE, grades_of
 
 TOLERANCE = 1e-10  # per step, which keeps a thousand oscillations within about 1e-6
 FINEST = 1e-12
@@ -30,6 +30,8 @@ MOST_STEPS = 3_000_000
 ENDLESS = 1e150  # a state beyond which a run is given up as a runaway
 _WINDOW = 1000  # steps between checks on the solver's headway
 _MOST_KEPT = 20_000_000  # numbers, beyond which only the times asked for are kept
+_DROWNED = 1e5  # times its own size, the size of the states that feed one
+_HAIR = 1e-42
 _BLOWN_UP = 1e9  # times its first size, at which a state that stops the solver has run away
 
 
@@ -149,6 +151,17 @@ class _Interval:
         idle = moved <= 1e-5 or _WINDOW * last / 2 < moved < 0.1  # no move, or a straight line
         return bool(solver.t == checked[0] or (to_go > 10 * _WINDOW and idle))
 
+    def regraded(self, share: float, x: Array) -> "_Interval":
+        """A state is plain once the rounding of larger ones drowns its rate, as when its group has grown."""
+        if not self.floors or RELATIVE not in self.floors.grades:
+            return self
+        with np.errstate(all="ignore"):
+            slopes = abs(self.flow.jacobian(self.clock(share), x, self.size))
+            is_drowned = slopes @ np.abs(x) > _DROWNED * np.abs(x) * slopes.sum(axis=1)
+        if not (is_drowned := is_drowned & (self.floors.grades == RELATIVE)).any():
+            return self
+        return replace(self, floors=replace(self.floors, grades=self.floors.grades * ~is_drowned))
+
     def failure(self, share: float, y: Array) -> SolverError:
         flow, time, x = self.flow, self.clock(share), y + self.origin
         blown_up = np.abs(y / self.size).max() > _BLOWN_UP
@@ -183,6 +196,15 @@ def _fails(solver: OdeSolver) -> bool:
 def grades_within(flow: Flow, x: Array, begin: float, end: float, size: Array) -> Array:
     shares = (1e-9, 0.9999, 0.53, 0.31, 0.77) if flow.inputs or not flow.form else (0.0,)
     return grades_of(flow.dynamics, (begin + share * (end - begin) for share in shares), x, size)
+
+
+def _on_their_sides(flow: Flow, time: float, x: Array) -> Array:
+    """A state that leaves zero downwards is put a hair below it, so that its sign is known."""
+    if x.all() or flow.dynamics.is_network:
+        return x
+    with np.errstate(all="ignore"):
+        ahead = np.where(x == 0, _HAIR * np.sign(flow(time, x)), x)
+        return np.where((x == 0) & (flow.forgiving()(time, ahead) < 0), -_HAIR, x)
 
 
 def _check_start(interval: _Interval, x: Array) -> None:
@@ -229,11 +251,14 @@ def steps(
     """Step across an interval in which the inputs are smooth.
 
     LSODA switches between stiff and non-stiff methods by itself. BDF takes large sparse systems.
-    Radau takes over when LSODA fails or, near a stiff equilibrium, never makes the switch. A step
+    Radau takes over when LSODA fails or, near a stiff equilibrium, never makes the switch, and
+    hands back once the state is busy again. A step
     that passes over a unit's bend is taken again, to end where the bend shows. A form is watched
     for that unless another `watch` is given.
     """
-    grades = grades_within(flow, x, begin, end, size) if grades is None else grades
+    if grades is None:
+        grades = grades_within(flow, seeded := _on_their_sides(flow, begin, x), begin, end, size)
+        x = np.where(grades == PLAIN, x, seeded)
     interval = _interval(flow, x, (begin, end), size, grades, tolerance, longest)
     if watch is None and flow.form and needs_watching(flow.form):
         watch = BendWatch(flow.form, tolerance * size)
@@ -270,8 +295,14 @@ def steps(
             crawling = interval.is_crawling(solver, checked, state)
             checked = solver.t, solver.y.copy()
         yield step
+        if taken % _WINDOW == 0 and solver.t < 1:
+            before, interval = interval, interval.regraded(solver.t, step.state)
+            if interval is not before:
+                solver, crawling = interval.launch(type(solver), solver.t, solver.y), False
         if crawling and isinstance(solver, LSODA) and solver.t < 1:
             solver = interval.launch(Radau, solver.t, solver.y)
+        elif taken % _WINDOW == 0 and not crawling and isinstance(solver, Radau) and solver.t < 1:
+            solver = interval.launch(LSODA, solver.t, solver.y)
 
 
 def run_breakpoints(flow: RealSystem, until: float) -> Array:

@@ -91,6 +91,7 @@ class Walls:
     normals: Array
     fed: Array
     floors: Array | None = None
+    sides: Array | float = 1.0  # the sign of each gap where runs start, and so of its lift
     _rules: dict[Rule, RealSystem] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
@@ -197,7 +198,10 @@ class Walls:
         A next gap is a difference from 1, so it needs a higher floor. Two lifts cancel what that adds.
         """
         x, gaps = y[: -len(self)], y[-len(self) :]
-        feeds, lifts = self._feeds(rule, x, gaps, is_flow=False), _lift(gaps, _FLOOR_IN_MAP)
+        feeds, lifts = (
+            self._feeds(rule, x, gaps, is_flow=False),
+            self.sides * _lift(gaps, _FLOOR_IN_MAP),
+        )
 
         def lifted(lifts: Array) -> Array:
             values = rule(shown := self._shown(x, gaps, lifts))
@@ -210,7 +214,7 @@ class Walls:
     def _rates(self, rule: Callable[[Array], Array], y: Array) -> Array:
         """Of a flow's states and gaps."""
         x, gaps = y[: -len(self)], y[-len(self) :]
-        values = rule(shown := self._shown(x, gaps, _lift(gaps, _FLOOR)))
+        values = rule(shown := self._shown(x, gaps, self.sides * _lift(gaps, _FLOOR)))
         shares, feeds = gaps / self.gaps(shown), self._feeds(rule, x, gaps, is_flow=True)
         # What the floor adds to a gap's rate is taken out again, of the states and of the other gaps.
         # The terms are arranged so that a gap and its state can never drift apart exponentially.

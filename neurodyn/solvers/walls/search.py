@@ -181,7 +181,8 @@ def _planes(system: RealSystem, probed: _Probed, box: Array, size: Array) -> Wal
     clashes = (np.abs(normals) @ np.abs(normals).T > 0) & (np.abs(_cosines(normals)) < _PARALLEL)
     for k in range(len(kept)):
         kept[k] &= not np.any(clashes[k, :k] & kept[:k])
-    return Walls(normals[kept], fed[kept])
+    sides = np.where(normals[kept] @ box.mean(axis=1) > 1 + 1e-9, -1.0, 1.0)
+    return Walls(normals[kept], fed[kept], sides=sides)
 
 
 def walls_of(system: RealSystem, box: Array, size: Array, until: float = 0.0) -> Walls:

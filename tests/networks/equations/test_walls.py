@@ -1,5 +1,6 @@
 """Shares that come within rounding of 1, against the same equations for their logits."""
 
+from scipy.special import lambertw
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
@@ -163,3 +164,38 @@ def test_a_map_that_leaps_between_walls_has_the_exponent_of_its_logit(rate):
 def test_a_map_that_rounds_onto_a_wall_is_refused():
     with pytest.raises(nd.SolverError, match=r"rounding alone puts step \d+ on \(1\)"):
         nd.simulate(learning(200), [0.2], until=200)
+
+
+@pytest.mark.parametrize(("level", "start"), [(20, 90), (3, 13), (37, 47), (20, 5)])
+def test_a_run_closes_in_on_a_wall_from_either_side(level, start):
+    run = nd.simulate(nd.Equations(f"T' = -(1 + 0.01*t)*(T - {level})"), [start], times=[10, 100])
+    assert run["T"] == pytest.approx(level + (start - level) * np.exp([-10.5, -150]), abs=1e-7)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("feed", [1e-9, 1e-12, 1e-14])
+def test_a_trickle_seeds_a_state_that_starts_at_zero(feed, sign):
+    model = nd.Equations(f"a' = -{feed}*a - {sign}*a*b\nb' = {sign * feed}*a + a*b")
+    run = nd.simulate(model, [1, 0], times=[-np.log(feed)])
+    assert run["b"] == pytest.approx(sign / 2, abs=1e-6)
+
+
+def test_a_laser_lights_from_spontaneous_emission_alone():
+    laser = nd.Equations("n' = 1e-3*(2 - n - n*p)\np' = (n - 1)*p + 1e-12*n")
+    found = nd.simulate(laser, [0, 0], times=[500, 900])["p"]
+    assert found == pytest.approx([3.58e-12, 0.0381], rel=3e-3)
+
+
+def test_states_that_were_tiny_together_are_plain_once_one_has_grown():
+    model = nd.Equations("a' = w\nw' = -w - (1 - 0.005*t)*sin(a)")
+    assert abs(nd.simulate(model, [0.1, 0], times=[600]).final) == pytest.approx(
+        [np.pi, 0], abs=1e-7
+    )
+
+
+@pytest.mark.parametrize(("seed", "until"), [(0.01, 10), (0.01, 40), (1e-9, 1)])
+def test_an_epidemic_goes_on_to_its_final_size(seed, until):
+    model = nd.Equations("s' = -0.5*s*i\ni' = 0.5*s*i - 0.1*i")
+    left = -lambertw(-5 * (1 - seed) * np.exp(-5)).real / 5
+    run = nd.simulate(model, [1 - seed, seed], until=until)
+    assert run.destination == pytest.approx([left, 0], abs=1e-6)

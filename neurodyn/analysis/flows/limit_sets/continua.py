@@ -17,7 +17,7 @@ from neurodyn.solvers.batch import BatchSolver
 
 _STRIDE = 0.02  # in scales
 _STILL = 1e-6  # speed, in scales per time constant
-_MOST_WALKS = 400
+_MOST_WALKS, _MOST_DOUBLINGS = 400, 16
 _EXPLORING, _MOST_EXPLORED = 0.1, 1000  # the longest stride along a curve, and how many
 _ROUNDING = 1e-12  # a speed, as above
 # Newton's method, blind to the directions in which nothing can be told to move.
@@ -179,3 +179,15 @@ def _distance(solver: BatchSolver) -> Callable[[Array], Array]:
         return np.asarray(np.linalg.norm(solver.system.circle.gap(states, batch.states), axis=1))
 
     return distance
+
+
+def end_of(solver: BatchSolver, x: Array) -> Array | None:
+    """The equilibrium at which the run from x stops. Those that it passes on the way repel it."""
+    batch, slow = solver.launch(x[None]), solver.scales.slow
+    for doublings in range(_MOST_DOUBLINGS):
+        if solver.speeds(batch.states)[0] < _STILL:
+            eigenvalues = stability.spectrum(solver.system, batch.states[0], solver.scales.size)
+            if solver.system.growth_rates(eigenvalues).max() * slow < 1e-5:
+                return onto(solver, batch.states[0])
+        solver.advance(batch, 10 * slow * 2**doublings, 1e-9, task="")
+    return None
