@@ -6,7 +6,17 @@ import sys
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from benchmarks import automata, circuits, continuation, equations, flows, growth, learning, waiting
+from benchmarks import (
+    automata,
+    circuits,
+    continuation,
+    devices,
+    equations,
+    flows,
+    growth,
+    learning,
+    waiting,
+)
 from benchmarks.harness import Missing
 from neurodyn.core.resources import thread_count
 from neurodyn.kernels.simd import LANES
@@ -17,6 +27,7 @@ JOBS = {
     **equations.JOBS,
     **continuation.JOBS,
     **circuits.JOBS,
+    **devices.JOBS,
     **learning.JOBS,
     **waiting.JOBS,
     **growth.JOBS,

@@ -18,6 +18,9 @@ from benchmarks.harness import Missing, Timed, race, timed
 
 ERROR = 1e-3  # of the largest voltage
 SPREAD = 0.05
+SETTINGS = [
+    (reltol, steps) for steps in (50, 100, 200, 500, 1000, 5000) for reltol in (1e-3, 1e-4, 1e-5)
+]
 
 
 def dense_memory(n: int) -> tuple[nd.Circuit, str, float]:
@@ -127,12 +130,7 @@ def trials(
         return len(run.answer) > 0 and abs(run.answer[0] - exact) <= ERROR * scale
 
     accuracy = next(a for a in (1e-3, 1e-4, 1e-5, 1e-6) if is_close(ours(a, 1, 1e-12)))
-    settings = [
-        (reltol, steps)
-        for steps in (50, 100, 200, 500, 1000, 5000)
-        for reltol in (1e-3, 1e-4, 1e-5)
-    ]
-    setting = next(s for s in settings if is_close(ngspice(circuit, node, time, s, 1, 0)))
+    setting = next(s for s in SETTINGS if is_close(ngspice(circuit, node, time, s, 1, 0)))
 
     def compare(mine: np.ndarray, theirs: np.ndarray) -> str:
         assert len(theirs) == their_count

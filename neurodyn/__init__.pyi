@@ -71,6 +71,7 @@ from .scenario.runner import run as run
 from .studies.sweep.sweep import sweep as sweep
 from .studies.tolerance.requirements import Accuracy as Accuracy
 from .studies.tolerance.requirements import Code as Code
+from .studies.tolerance.requirements import Measured as Measured
 from .studies.tolerance.requirements import Quiet as Quiet
 from .studies.tolerance.requirements import Recalls as Recalls
 from .studies.tolerance.requirements import Settles as Settles

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -65,7 +66,8 @@ def simulate(
         run = with_verdict(run_map(system, x, int(end), seed), band)
     else:
         run = with_verdict(run_flow(system, x, end, asked, seed), band)
-    run = replace(run, chosen=signals)
+    figures = model.measurements(run.all_times, partial(run.read, run.all_times, run.all_states))
+    run = replace(run, chosen=signals, measurements=figures)
     if asked is not None:
         run = replace(run, asked=np.searchsorted(run.all_times, asked))
     return _with_finite_steps(run, maps, band) if maps else run

@@ -52,6 +52,8 @@ class Trajectory(Result):
     period: float | None = None  # of the cycle that it is going to
     driven: bool = False  # whether an input still changes when the run ends
     onward: Array | None = None  # the last state as a solver goes on from it; see `Walls.coded`
+    all_signals: Array | None = None  # at `all_times`, where they cannot be read off the states
+    measurements: dict[str, float] = field(default_factory=dict)  # NaN where there is none to make
 
     @property
     def times(self) -> Array:
@@ -66,7 +68,9 @@ class Trajectory(Result):
         return np.asarray(self.all_states[-1])
 
     def read(self, times: Array, states: Array) -> Array:
-        """Every signal, a column each."""
+        """Every signal, a column each, at times of the run and the states that it has then."""
+        if self.all_signals is not None:
+            return np.asarray(self.all_signals[self.all_times.searchsorted(times)])
         return self.system.read(times, states, self._history)
 
     def _history(self, times: Array) -> Array:
@@ -138,11 +142,19 @@ class Trajectory(Result):
             start = state_text(self.system, self.all_states[0])
             named = ""
             if self.system.state_unit:
-                named = f" ({listed(self.system.names, 6)}, in volts)"
+                amperes = any(name.startswith("i(") for name in self.system.given_names)
+                named = (
+                    f" ({listed(self.system.given_names, 6)}, in volts{' and amperes' * amperes})"
+                )
             said.insert(0, f"From {start} the state{named} {self._outcome()}.")
         else:
             said.insert(0, "The circuit stores no charge, so it follows its sources at once.")
-        if isinstance(self.system, Flow) and not self.system.form:
+        if figures := self.measurements.items():
+            values = (
+                f"{k} = {v:.6g}" if np.isfinite(v) else f"{k} is not reached" for k, v in figures
+            )
+            said.insert(1, f"Measured: {listed(values, 30)}.")
+        if isinstance(self.system, Flow) and not self.system.dynamics.is_compiled:
             said.append(
                 f"The rule was read at least every {self.all_times[-1] / PYTHON_READINGS:.3g}; "
                 "if it has briefer events, list their times in `edges`."
@@ -163,6 +175,10 @@ class Trajectory(Result):
         summary["times"] = Whole(times.tolist())
         summary["signals"] = {k: Whole(v.tolist()) for k, v in self.columns(times, states).items()}
         summary["final"] = self.final
+        if self.measurements:
+            summary["measurements"] = {
+                k: v if np.isfinite(v) else None for k, v in self.measurements.items()
+            }
         if self.verdict:
             summary |= {"verdict": self.verdict, "period": self.period}
         if isinstance(self.system, Map) and self.system.step != 1:

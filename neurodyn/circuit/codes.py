@@ -71,12 +71,10 @@ def codes(
     circuit = circuit_of(model)
     levels = checks.series("values", checks.quantity("values", values))
     right = np.round(levels) if wanted is None else checks.vector("wanted", wanted, len(levels))
-    source = checks.choice(
-        "source", str(source).lower(), [p.name for p in circuit.reduction.stamps.sources]
-    )
+    source = checks.choice("source", str(source).lower(), [p.name for p in circuit.nodal.sources])
     if not isinstance(bits, list | tuple) or not 0 < len(bits) <= 32:
         raise InputError("bits", f"must list 1 to 32 nodes, got {checks.shown(bits)}.")
-    nodes = [checks.position("bits", str(bit).lower(), circuit.reduction.nodes) for bit in bits]
+    nodes = [checks.position("bits", str(bit).lower(), circuit.nodal.signals) for bit in bits]
     threshold = checks.number("threshold", threshold)
     end = None if until is None else checks.number("until", until, least=0)
     held = [circuit.replace(parts={**circuit.changes, source: value}) for value in levels]

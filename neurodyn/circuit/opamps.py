@@ -19,8 +19,23 @@ from neurodyn.files.text import read_text
 _TRANSCONDUCTANCE = 1e-3
 
 
+class Amplifier:
+    """What a board asks of its op-amps."""
+
+    name: str
+    supply_current: float | None
+
+    def swing(self, supply: float) -> tuple[float, float]:
+        """Its lowest and highest output on ±`supply`."""
+        raise NotImplementedError
+
+    def subcircuit(self, supply: float) -> tuple[str, str]:
+        """The name and definition of one with the pins plus, minus and out."""
+        raise NotImplementedError
+
+
 @dataclass(frozen=True)
-class OpAmp(Model):
+class OpAmp(Amplifier, Model):
     """Datasheet values in SI units. A headroom is how far the output stays from that supply."""
 
     name: str
@@ -79,16 +94,16 @@ class OpAmp(Model):
         return label, "\n".join([*lines, ".ends"])
 
 
-OpAmpChoice: TypeAlias = OpAmp | str | PathLike[str] | Document
+OpAmpChoice: TypeAlias = Amplifier | str | PathLike[str] | Document
 
 
 def bundled_opamps() -> dict[str, Path]:
     return {path.stem.upper(): path for path in sorted(bundled_folder("circuits").glob("*.toml"))}
 
 
-def opamp_of(part: OpAmpChoice) -> OpAmp:
+def opamp_of(part: OpAmpChoice) -> Amplifier:
     """An op-amp from a bundled name, a part file, or a table that may change a `part`."""
-    if isinstance(part, OpAmp):
+    if isinstance(part, Amplifier):
         return part
     where = "amplifier."
     if isinstance(part, dict):

@@ -6,9 +6,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import ArpackError, eigs
 
-from neurodyn.circuit.model import BEFORE, Circuit, circuit_of
+from neurodyn.circuit.model import Circuit, circuit_of
+from neurodyn.circuit.nodal.nodal import BEFORE
+from neurodyn.circuit.spice.expressions import unit_of
 from neurodyn.core.checks import Array
-from neurodyn.core.errors import InputError
+from neurodyn.core.errors import InputError, SolverError
 from neurodyn.core.expressions.sums import Sum
 from neurodyn.core.model import Model
 from neurodyn.core.results import Result, Summary
@@ -59,7 +61,7 @@ class OperatingPoint(Result):
             said[0] += " A simulator that starts there may stay there; the real circuit will not."
         if len(self.poles):
             said.append(_leading(self.poles[0]))
-        if len(self.poles) < len(self.state):
+        if len(self.state) > MOST_POLES:
             said.append(
                 f"Only the {len(self.poles)} slowest of {len(self.state):,} poles were computed."
             )
@@ -68,7 +70,7 @@ class OperatingPoint(Result):
     def table(self) -> list[list[str]]:
         shown = [(node, volts) for node, volts in self.voltages.items() if "." not in node][:12]
         rows = [
-            [node, measured(0.0 if abs(v) < 1e-13 * self.circuit.rail else v, "V")]
+            [node, measured(0.0 if abs(v) < 1e-13 * self.circuit.rail else v, unit_of(node))]
             for node, v in shown
         ]
         return [["node", "voltage"], *rows] if rows else []
@@ -95,10 +97,13 @@ def operating_point(model: Model) -> OperatingPoint:
     """
     given = circuit_of(model)
     circuit, notes = given.at_dc, _notes(given)
+    nodal = circuit.nodal
     try:
-        x, problem = circuit.rest({}), ""
+        x, problem = nodal.rest(), ""
     except InputError as error:
         x, problem = None, f"There is no operating point: {error}"
+    except SolverError as error:
+        x, problem = None, str(error)
     if x is None:
         return OperatingPoint(
             circuit,
@@ -109,19 +114,23 @@ def operating_point(model: Model) -> OperatingPoint:
             problem=problem,
             notes=notes,
         )
-    form = circuit.reduction.form.holding(circuit.reduction.form.inputs_at(BEFORE))
-    voltages = circuit.node_voltages(x)
+    rule = nodal.at_first
+    voltages = dict(zip(nodal.signals, rule.read(0.0, x).tolist(), strict=True))
     poles, verdict = np.zeros(0, complex), "stable"
     if 0 < len(x) <= MOST_POLES:
-        poles = stability.spectrum(flow := Flow(form), x, x)
-        verdict = stability.verdict(flow, poles, 1 / max(np.abs(poles).min(), 1e-300))
+        poles = nodal.true_poles(stability.spectrum(flow := Flow(rule), x, x))
+        verdict = stability.verdict(flow, poles, 1 / max(np.abs(poles).min(initial=1e300), 1e-300))
     elif len(x):
         try:
-            found = eigs(sparse.csc_array(form.jacobian(0.0, x)), 6, sigma=0, v0=np.ones(len(x)))[0]
+            found = eigs(
+                sparse.csc_array(rule.jacobian(0.0, x, x)), 6, sigma=0, v0=np.ones(len(x))
+            )[0]
             poles = found[np.argsort(-found.real)]
         except (ArpackError, RuntimeError):
             pass
-        passive = all(p.value >= 0 and not isinstance(p.law, Sum) for p in circuit.deck.parts)
+        passive = all(
+            p.value >= 0 and not (isinstance(p.law, Sum) or p.device) for p in circuit.deck.parts
+        )
         if not passive:
             verdict = "unstable" if np.any(poles.real > 0) else "marginal"
     return OperatingPoint(

@@ -8,14 +8,15 @@ from scipy import sparse
 from scipy.optimize import brentq
 from scipy.sparse.linalg import spsolve
 
-from neurodyn.circuit.model import BEFORE, Circuit, circuit_of
+from neurodyn.circuit.model import Circuit, circuit_of
 from neurodyn.circuit.operating_point import MOST_POLES, operating_point
+from neurodyn.circuit.spice.expressions import unit_of
 from neurodyn.circuit.spice.parts import CURRENT
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Matrix, Values
 from neurodyn.core.errors import InputError
 from neurodyn.core.forms.affine import Affine
-from neurodyn.core.forms.blocks import compact, picks, to_dense, to_sparse
+from neurodyn.core.forms.blocks import compact
 from neurodyn.core.forms.form import Form
 from neurodyn.core.model import Model
 from neurodyn.core.results import Columns, Result, Summary, Whole
@@ -31,12 +32,13 @@ _FIGURES = ("dc_gain", "bandwidth", "delay", "rise_time", "settling_time", "over
 
 @dataclass(frozen=True, eq=False)
 class _Transfer:
-    """x' = A x + b u and y = c x + d u, for small changes of one source and one node."""
+    """A `Linear` system, with what is asked of it."""
 
     a: Matrix
     b: Array
     c: Array
     d: float
+    e: float
 
     def gain_at(self, hertz: float) -> complex:
         s, n = 2j * np.pi * hertz, len(self.b)
@@ -44,7 +46,7 @@ class _Transfer:
             x = np.linalg.solve(s * np.eye(n) - self.a, self.b)
         else:
             x = spsolve(sparse.csc_array(s * sparse.eye_array(n) - self.a), self.b, "MMD_AT_PLUS_A")
-        return complex(self.c @ x + self.d)
+        return complex(self.c @ x + self.d + s * self.e)
 
     def gains(self, frequencies: Array) -> Array:
         return np.array([self.gain_at(hertz) for hertz in frequencies])
@@ -65,19 +67,6 @@ class _Transfer:
         until = (15 + 2 * np.sum(poles.real > 3 * poles[0].real)) / abs(poles[0].real)
         times, states = integrate(flow, np.zeros(len(self.b)), np.linspace(0, until, 401))
         return times, states @ self.c + self.d
-
-
-def _transfer(form: Form, x: Array, source: int, node: int) -> _Transfer:
-    small, n, p = form.linearised(x, form.inputs_at(BEFORE)), len(x), len(form.inputs)
-    assert small.readout
-    a = to_sparse(small.rate.on_x, (n, n))
-    out = small.readout.mixed(picks([node], len(small.readout)))
-    return _Transfer(
-        a=a if n > 100 else to_dense(a),
-        b=to_sparse(small.rate.on_u, (n, p))[:, [source]].toarray().ravel(),
-        c=to_dense(out.on_x, (1, n))[0],
-        d=float(to_dense(out.on_u, (1, p))[0, source]),
-    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -177,9 +166,9 @@ def _step_figures(
 def _usual_ends(circuit: Circuit) -> tuple[str, str]:
     """The source with an AC clause, or that changes, or that is named as an input; and the node
     "out", or else the last state's."""
-    reduction = circuit.reduction
+    nodal = circuit.nodal
     sources = sorted(
-        reduction.stamps.sources,
+        nodal.sources,
         key=lambda p: (
             not p.ac,
             isinstance(p.law, Signal) and not p.law.changes,
@@ -188,9 +177,9 @@ def _usual_ends(circuit: Circuit) -> tuple[str, str]:
             "in" not in p.name + p.plus,
         ),
     )
-    outer = [node for node in reduction.nodes if "." not in node] or reduction.nodes
+    outer = [n for n in nodal.signals if "." not in n and unit_of(n) == "V"] or nodal.signals
     named = [node for node in outer if node.lstrip("/").startswith(("out", "vout"))]
-    stored = [name for name in reduction.names if name in set(outer)] if not named else []
+    stored = [name for name in nodal.names if name in set(outer)] if not named else []
     return sources[0].name, named[0] if named else (stored or outer)[-1]
 
 
@@ -211,13 +200,13 @@ def response(
 ) -> Response:
     """Frequency response and step figures for small changes about the operating point."""
     circuit, band = circuit_of(model), checks.share("band", band)
-    reduction, sources = circuit.reduction, circuit.reduction.stamps.sources
+    nodal, sources = circuit.nodal, circuit.nodal.sources
     if not (names := [part.name for part in sources]):
         raise InputError("", "A response needs an independent source; add a V or I part.")
     usual = _usual_ends(circuit)
     source = checks.choice("source", str(source or usual[0]).lower(), names)
-    output = checks.choice("output", str(output or usual[1]).lower(), reduction.node_index)
-    unit = "V/A" if sources[names.index(source)].kind == CURRENT else "V/V"
+    output = checks.choice("output", str(output or usual[1]).lower(), nodal.signal_index)
+    unit = f"{unit_of(output)}/{'A' if sources[names.index(source)].kind == CURRENT else 'V'}"
     if frequencies is not None:
         frequencies = checks.series(
             "frequencies", checks.quantity("frequencies", frequencies), positive=True
@@ -228,8 +217,10 @@ def response(
     gains = times = values = grid
     notes = point.findings()
     if point.state is not None:
-        held = point.circuit.reduction
-        transfer = _transfer(held.form, point.state, names.index(source), held.node_index[output])
+        held = point.circuit.nodal
+        transfer = _Transfer(
+            *held.linear(point.state, names.index(source), held.signal_index[output])
+        )
         grid = _frequencies(point.poles, 201 if len(point.state) <= MOST_POLES else 61)
         gains, notes = transfer.gains(grid), []
         if point.stable:

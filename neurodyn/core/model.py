@@ -35,6 +35,10 @@ class Model:
         """What the model calls the attractor that has these states, if anything."""
         return {}
 
+    def measurements(self, times: Array, signals: Callable[[], Array]) -> dict[str, float]:
+        """The figures that the model itself asks of a run, whose `signals` have a row for each time."""
+        return {}
+
     def watching(self, signals: Sequence[str]) -> "System":
         """Its system with a further state for each of these signals, whose rule's value is that signal."""
         raise InputError(

@@ -312,6 +312,42 @@ class PiecewiseLinear(Signal):
         return float(self.times[changes[-1] + 1]) if len(changes) else 0.0
 
 
+@dataclass(frozen=True, eq=False)
+class RepeatedLines(PiecewiseLinear):
+    """After its last time it goes through the lines from `start` again, for ever."""
+
+    start: float = 0.0
+
+    @property
+    def period(self) -> float:
+        return float(self.times[-1] - self.start)
+
+    @property
+    def periodic_from(self) -> float:
+        return self.start
+
+    @property
+    def steady_from(self) -> float:
+        return math.inf
+
+    def _at(self, time: Times) -> Times:
+        laps = np.maximum((time - self.start) // self.period, 0)
+        return super()._at(time - laps * self.period)
+
+    def breakpoints(self, until: float) -> Array:
+        own, laps = (
+            self.times[self.times > self.start],
+            max(until - self.start, 0) // self.period + 1,
+        )
+        if laps * len(own) > MOST_BREAKPOINTS:
+            raise InputError(
+                "until",
+                f"= {until:g} spans {laps * len(own):,.0f} corners of an input, and the limit is "
+                f"{MOST_BREAKPOINTS:,}; shorten the run.",
+            )
+        return np.append(self.times, own + self.period * np.arange(1, laps)[:, None])
+
+
 @dataclass(frozen=True)
 class Clock(Signal):
     """Time itself, for equations that use it. They repeat `every` so often, if that is given."""

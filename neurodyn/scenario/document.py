@@ -310,7 +310,7 @@ def _around_netlist(path: Path) -> Document:
         "simulate": {},
         "operating_point": {},
     }
-    if any("." not in part.name for part in circuit.reduction.stamps.sources):
+    if any("." not in part.name for part in circuit.nodal.sources):
         document["response"] = {}
     if circuit.deck.sweeps:
         document["sweep"] = {

@@ -24,6 +24,8 @@ from neurodyn.kernels.flows.batch import (
     RUNNING,
 )
 from neurodyn.solvers.compiled import Driver, stiffness_limit
+from neurodyn.solvers.implicit.batch import advance
+from neurodyn.solvers.implicit.rule import Implicit
 from neurodyn.solvers.smallness import PLAIN, grades_of
 from neurodyn.solvers.stability import finite
 from neurodyn.solvers.walls.gaps import NO_WALLS, Walls
@@ -85,6 +87,7 @@ class BatchSolver:
     step_limit: int = 2_000_000  # steps in one stretch, on the compiled path
     escape: float = 1e12  # times the bounds' reach, at which a trajectory has diverged
     walls: Walls = NO_WALLS
+    begin: float = 0.0  # for a rule that is solved for, which follows its inputs itself
     _drivers: dict[float, Driver] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -243,6 +246,9 @@ class BatchSolver:
     def _run(self, runs: kernel.Runs, stiff: Array, limits: kernel.Limits, task: str) -> None:
         if self.within_walls is not self:
             self._run_with_gaps(runs, stiff, limits, task)
+        elif isinstance(rule := self.system.dynamics, Implicit):
+            advance(rule, runs, limits, self.scales.size, task, self.begin)
+            stiff[:] = True
         elif driver := self.driver(limits.tolerance):
             driver.advance(runs, stiff, limits, task)
             if self._off_holes(runs):

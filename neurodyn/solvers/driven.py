@@ -138,6 +138,8 @@ class Passage(Rule):
 
     def leg(self, begin: float, end: float) -> tuple[BatchSolver, Array]:
         """The solver between two breakpoints, and the generators' states at the first."""
+        if not self.flow.dynamics.is_explicit:
+            return BatchSolver(self.flow, self.scales, self.step_limit, begin=begin), np.zeros(0)
         rule, generators = self._legs(begin, end)
         if rule not in self.known:
             scales = with_generators(self.scales, self.flow.inputs)
@@ -152,7 +154,8 @@ class Passage(Rule):
 
     @cached_property
     def _breakpoints(self) -> Array:
-        return breakpoints_between(self.flow.inputs, self.begin, self.end)
+        inputs = self.flow.inputs if self.flow.dynamics.is_explicit else ()
+        return breakpoints_between(inputs, self.begin, self.end)
 
     def __call__(self, time: Times, x: Array) -> Array:
         states = np.atleast_2d(x)

@@ -120,6 +120,8 @@ def polish(
     criteria: Criteria = AT_REST,
 ) -> Array | None:
     """The point of rest that Newton's method reaches from x in steps of at most `longest` scales."""
+    if criteria.rcond == AT_REST.rcond and (own := system.dynamics.rest_from(x)) is not None:
+        return own if np.isfinite(own).all() else None
 
     def inside(x: Array) -> tuple[Array, Array]:
         """With the motion there. A step may overshoot zero, and so leave the domain of a root."""

@@ -98,7 +98,9 @@ def _together(rule: Rule, time: float, x: Array, probes: Array, group: Array) ->
 
 def grades_of(rule: Rule, times: Iterable[float], x: Array, size: Array) -> Array:
     """For a run from x, as far as the rule at these times shows."""
-    grades = np.full(len(x), PLAIN if rule.is_network or len(x) > _MOST_STATES else LIFTED)
+    if rule.is_network or not rule.is_explicit or len(x) > _MOST_STATES:
+        return np.full(len(x), PLAIN)
+    grades = np.full(len(x), LIFTED)
     # Beside x, where a rate might vanish by chance.
     typical = np.where(x < 0, -1, 1) * np.maximum(np.abs(x), 0.01 * size).clip(1e-30)
     probes = typical * np.random.default_rng(0).uniform(0.9, 1, (2, len(x)))

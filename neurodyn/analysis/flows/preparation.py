@@ -22,7 +22,7 @@ _PILOTS = 3
 
 def depends_on_time(system: RealSystem, x: Array, span: float) -> bool:
     """Whether a Python rule gives different rates at different times."""
-    if system.form or not system.is_flow:
+    if system.dynamics.is_compiled or not system.is_flow:
         return False
     if any(edge > 0 for edge in system.edges):
         return True
@@ -71,7 +71,7 @@ def _piloted(solver: BatchSolver, pilots: Array) -> BatchSolver:
 
 def _tried(system: RealSystem, bounds: Array | None, starts: Array | None) -> RealSystem:
     """Call a Python rule where it must work. From then on an error in it only ends that run."""
-    if system.form:
+    if system.dynamics.is_compiled:
         return system
     box = system.bounds if bounds is None else bounds
     if starts is not None or box is not None:
@@ -128,7 +128,7 @@ def prepare(
     solver = BatchSolver(held, scales, step_limit, walls=walls)
     if held.size > plain.size:  # further out, rounding would drown the line's small coefficients
         solver = replace(solver, escape=1e7)
-    if not (held.network or line):
+    if not (held.network or line) and held.dynamics.is_explicit:
         solver = replace(solver, escape=1e40)  # its bounds say little about how far it may go
         if starts is None:
             starts = random_starts(scales.bounds, _PILOTS, np.random.default_rng(0))

@@ -11,7 +11,7 @@ from neurodyn.analysis.flows.limit_sets.locality import localised
 from neurodyn.core.checks import Array
 from neurodyn.core.forms.form import Form
 from neurodyn.core.resources import progress
-from neurodyn.core.systems.bounds import random_starts
+from neurodyn.core.systems.bounds import random_states
 from neurodyn.core.systems.scales import Scales
 from neurodyn.solvers import newton, stability
 from neurodyn.solvers.batch import BatchSolver
@@ -162,7 +162,7 @@ class _Search:
     def run(self, samples: int) -> None:
         """Random guesses, then runs, then the saddles that lie between the points found."""
         scales, compiled = self.solver.scales, self.solver.system.dynamics.is_compiled
-        guesses = random_starts(scales.bounds, samples, self.generator)
+        guesses = random_states(self.solver.system, scales.bounds, samples, self.generator)
         # The same guesses within the states' own scales, which may be far smaller than the bounds.
         near = scales.centre + (guesses - scales.middle) / scales.reach * scales.size
         starts = np.stack([guesses, near], axis=1).reshape(-1, guesses.shape[1])

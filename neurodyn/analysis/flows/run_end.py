@@ -28,6 +28,7 @@ from neurodyn.solvers.settling import entry_time, last_outside, move_of
 from neurodyn.solvers.single.integrate import steps
 
 _WORK = 20_000_000  # about the multiplications in one round's evaluations of the rule
+_SOLVED_STEPS = 10_000  # in one round, for a rule that must be solved for
 _MOST_JUDGED = 400  # states, beyond which a run is only checked for having come to rest
 _MOST_DELAYED = 70  # states with a delay, for a run that has come to rest
 _LONG = 1000  # time constants or delays
@@ -41,6 +42,8 @@ def _effort(system: RealSystem) -> Effort:
         return Effort(steps, cycles=False, aperiodic=False, doublings=1, from_rest=True)
     n, delay = system.size, system.delay > 0
     steps = max(_WORK // (n * (n + 300) + 1200 if delay else n * (n + 30)), 300)
+    if not system.dynamics.is_explicit:
+        return Effort(_SOLVED_STEPS, cycles=n <= 40, aperiodic=False, from_rest=True, rounds=4)
     return Effort(
         steps,
         cycles=n <= (16 if delay else 100),
@@ -83,7 +86,7 @@ def _runs_away_while_driven(run: Trajectory, system: RealSystem) -> bool:
 def _from_now_on(system: RealSystem, end: float) -> RealSystem:
     """The system once its inputs are done, with its clock set to the end of the run."""
     held = system.forgiving().after_inputs()
-    if held.form or not held.is_flow:
+    if held.dynamics.is_compiled or not held.is_flow:
         return held
     later = [edge - end for edge in held.edges if edge > end]
     return (
@@ -166,7 +169,7 @@ def _ends_if_apart(run: Trajectory, solver: BatchSolver, scale: Array) -> Array 
     sizes = np.where(start == 0, scale, np.abs(start))
     nudge = 1e-12 * sizes * np.random.default_rng(0).uniform(-1, 1, len(start))
     twins = start + np.array([nudge, -nudge])
-    if system.form and not (system.delay or system.is_driven):
+    if system.dynamics.is_compiled and not (system.delay or system.is_driven):
         ends = solver.ends(twins, until, 1e-7)
     elif _lost_a_tie(run, scale):  # other runs are dear, so only those that may be symmetric
         ends = np.array([run_from(system, twin, until).final for twin in twins])
@@ -296,6 +299,7 @@ def _judged(run: Trajectory, system: RealSystem, band: float) -> Trajectory:
 
 def _with_settling(run: Trajectory, held: RealSystem, scale: Array, band: float) -> Trajectory:
     system, times, states, rest = run.system, run.all_times, run.all_states, run.destination
+    assert isinstance(system, RealSystem)
     assert rest is not None
     delay = held.delay
     distance = np.linalg.norm(held.circle.gap(states, rest), axis=1)
@@ -311,7 +315,7 @@ def _with_settling(run: Trajectory, held: RealSystem, scale: Array, band: float)
     if not stays:
         return run
     settled = float(times[last + 1])
-    if last >= 0 and delay:
+    if last >= 0 and (delay or not system.dynamics.is_explicit):
         settled = float(entry_time(times, distance, radius))
     elif last >= 0 and isinstance(system, Flow):
         settled = float(entry_time(*_magnified(system, run, last, scale), radius))

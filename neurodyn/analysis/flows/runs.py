@@ -1,5 +1,6 @@
 """One run of a flow or map."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,6 +13,8 @@ from neurodyn.core.forms.form import SMALL
 from neurodyn.core.resources import progress, require_memory
 from neurodyn.core.systems.real import Flow, Map, RealSystem
 from neurodyn.core.systems.state_text import outside_domain
+from neurodyn.solvers.implicit import single
+from neurodyn.solvers.implicit.rule import Implicit
 from neurodyn.solvers.repellers import repelled_in
 from neurodyn.solvers.single.integrate import FINEST, MOST_STEPS, TOLERANCE, integrate
 from neurodyn.solvers.underflow import refuse_underflow
@@ -150,6 +153,8 @@ def repelled(
     tolerance: float = TOLERANCE,
 ) -> str:
     """The complaint, if a solver's errors decide this run."""
+    if not system.dynamics.is_explicit:
+        return ""
     if isinstance(system, Map):
         return repelled_in(system, walls, times, states, _ROUNDING, partial(_map_states_at, seed))
     assert isinstance(system, Flow)
@@ -165,6 +170,9 @@ def repelled(
 def run_flow(flow: Flow, x: Array, until: float, asked: Array | None, seed: int = 0) -> Trajectory:
     """A run whose errors decide its course is repeated at a finer tolerance, if its solver has one."""
     wanted, walls = _wanted_times(flow, until, asked), walls_from(flow, x[None], until)
+    if isinstance(flow.dynamics, Implicit):
+        times, states, signals = single.integrate(flow.dynamics, x, wanted)
+        return replace(_finished(flow, walls, times, states), all_signals=signals)
     wide, x = walls.within(flow), walls.with_gaps(x)
     is_plain = flow.noise is None and not flow.delay and not _has_many_periods(flow, until)
     for tolerance in (TOLERANCE, FINEST) if is_plain else (TOLERANCE,):

@@ -69,6 +69,8 @@ def _descended(solver: BatchSolver, x: Array, usual: float, known: Array) -> Arr
 def slow_points(solver: BatchSolver, equilibria: Array, seed: int) -> list[SlowPoint]:
     """Sought from where runs linger, and from the slowest of many random states. Slowest first."""
     system, scales = solver.system, solver.scales
+    if not system.dynamics.is_explicit:  # a circuit's quick nodes would set its speed
+        return []
     effort = 1 if system.dynamics.is_compiled else 8
     starts = random_starts(scales.bounds, 10 * _STARTS // effort, np.random.default_rng(seed))
     known = equilibria = equilibria[:1000]

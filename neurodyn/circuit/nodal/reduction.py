@@ -1,6 +1,6 @@
 """Nodal analysis: solve a circuit's stamps for the core's state-space form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,14 +8,15 @@ from scipy import sparse
 
 from neurodyn.circuit.nodal import elimination
 from neurodyn.circuit.nodal.stamps import Stamps, stamps_of
-from neurodyn.circuit.spice.parts import Part, terms_within
+from neurodyn.circuit.spice.parts import Part
 from neurodyn.core.checks import Array, Sparse
 from neurodyn.core.errors import InputError
 from neurodyn.core.forms.affine import Affine
 from neurodyn.core.forms.blocks import compact
 from neurodyn.core.forms.form import Form
 from neurodyn.core.signals import Signal
-from neurodyn.core.wording import listed
+
+_SATURATING = {"tanh", "unipolar", "arctan", "relu", "clip"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,7 @@ class Reduction:
         return np.asarray((self.stamps.across[:, : len(self.nodes)] @ nodes.T).T)
 
 
-def _state_name(part: Part, coupled: bool) -> str:
+def state_name(part: Part, coupled: bool = False) -> str:
     if coupled:  # capacitors also tie it to a source, so it is no plain voltage
         return f"q({part.name})/c"
     if "0" not in (part.plus, part.minus):
@@ -47,19 +48,16 @@ def _state_name(part: Part, coupled: bool) -> str:
     return part.plus if part.minus == "0" else part.minus
 
 
-def _in_firing_order(stamps: Stamps, feeds: Sparse) -> Array:
-    if not stamps.units:
+class NotExplicit(Exception):
+    """The circuit's equations cannot be solved for its rates once and for all."""
+
+
+def _in_firing_order(feeds: Sparse) -> Array:
+    if not feeds.shape[0]:
         return np.zeros(0, dtype=int)
     group, depth = elimination.levels(feeds)
-    looped = (np.bincount(group)[group] > 1) | (feeds.diagonal() != 0)
-    if looped.any():
-        parts = [stamps.units[k][1] for k in np.flatnonzero(group == group[looped][0])]
-        nodes = {node for p in parts for node in (p.plus, p.minus, *terms_within(p.law))} - {"0"}
-        raise parts[0].card.fault(
-            f"is in a loop through {listed(sorted(n for n in nodes if isinstance(n, str)))} that "
-            "saturates and has no lag, so its dynamics are undefined; give the amplifier a pole "
-            "(a resistor, then a capacitor to ground)."
-        )
+    if np.any((np.bincount(group)[group] > 1) | (feeds.diagonal() != 0)):
+        raise NotExplicit
     return np.argsort(depth, kind="stable")
 
 
@@ -93,27 +91,34 @@ def reduce(parts: list[Part]) -> Reduction:
         raise parts[int(np.argmax(np.abs(strengths)))].card.fault("has too extreme a value.")
     try:
         voltages, rate, drive, from_capacitors = _eliminated(stamps, strengths)
-    except elimination.Singular as error:
-        named = [forest.nodes[i] for i in error.unknowns]
-        card = next(part.card for part in parts if {part.plus, part.minus} & set(named))
-        raise card.fault(
-            f"is on {listed(named)}, where the equations fix no voltage; look for a controlled "
-            "source that cancels its own input, or a node fed by currents alone."
-        ) from None
+    except elimination.Singular:
+        raise NotExplicit from None
     if not all(np.isfinite(block.data).all() for block in (voltages, rate, drive)):
         raise InputError("", f"{parts[0].card.source} has values too extreme to compute with.")
     drive.eliminate_zeros()
-    order = _in_firing_order(stamps, drive[:, n : n + m])
+    units = [unit for unit, _ in stamps.units]
+    place = {unit: k for k, unit in enumerate(units)}
+    partners = np.array([place[unit.partner] if unit.partner else -1 for unit in units], dtype=int)
+    paired = np.flatnonzero(partners >= 0)
+    to_partners = sparse.csr_array((np.ones(len(paired)), (paired, partners[paired])), (m, m))
+    order = _in_firing_order(abs(drive[:, n : n + m]) + to_partners)
 
     def affine(rows: Sparse) -> Affine:
         blocks = (rows[:, :n], rows[:, n : n + m][:, order], rows[:, n + m : -1])
         return Affine(rows[:, [-1]].toarray().ravel(), *map(compact, blocks))
 
     signals = tuple(part.law for part in stamps.sources if isinstance(part.law, Signal))
-    kinds = tuple(stamps.units[k][0].activation for k in order)
+    kinds = tuple(units[k].activation for k in order)
     form = Form(affine(drive[order]), kinds, affine(rate), signals, affine(voltages))
+    if not set(kinds) <= _SATURATING:
+        form = replace(
+            form,
+            partners=np.append(np.argsort(order), -1)[partners[order]] if len(paired) else None,
+            origins=tuple(units[k].origin for k in order),
+            is_network=False,
+        )
     index = {part: i for i, part in enumerate(parts)}
     own = stamps.across[[index[part] for part in forest.storing]][:, :nodes] @ voltages
     coupled = abs(abs(own) - sparse.eye_array(*own.shape)).sum(axis=1) > 1e-6 if n else []
-    names = tuple(map(_state_name, forest.storing, coupled))
+    names = tuple(map(state_name, forest.storing, coupled))
     return Reduction(stamps, form, names, from_capacitors)

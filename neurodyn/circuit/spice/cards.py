@@ -1,11 +1,13 @@
 """A netlist's text as cards: comments gone, continuations joined, includes read, subcircuits apart."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from neurodyn.circuit.spice.expressions import Defined
 from neurodyn.core.errors import InputError
 from neurodyn.files.text import read_text
 
@@ -15,7 +17,8 @@ MOST_NESTING = 30
 
 _COMMENT = re.compile(r";|(?<=\s)\$(?=\s|$)|(?<=\s)\$(?![gG]_)|^\$|//")
 _EXPRESSION = re.compile(r"\{[^{}]*\}|'[^']*'|=\s*[^\s=]+")
-_ASSIGNED = re.compile(r"(?<![\w.])([^\W\d]\w*)\s*=")
+_ASSIGNED = re.compile(r"(?<![\w.])([^\W\d]\w*)\s*=(?!=)")
+_FUNCTION = re.compile(r"(?i)\.(?:func|param)\s+([^\W\d]\w*)\s*\(([^()]*)\)\s*=?(.+)")
 
 
 @dataclass(frozen=True)
@@ -26,11 +29,15 @@ class Card:
     in_control: bool = False  # a command of a .control block
 
     @property
+    def place(self) -> str:
+        return f"{self.source}, line {self.line}"
+
+    @cached_property
     def name(self) -> str:
         return self.text.split(None, 1)[0]
 
     def fault(self, problem: str) -> InputError:
-        return InputError("", f"{self.source}, line {self.line}: {self.name[:60]} {problem}")
+        return InputError("", f"{self.place}: {self.name[:60]} {problem}")
 
 
 def _names_in(text: str) -> set[str]:
@@ -54,7 +61,7 @@ def _joined(text: str, source: str, has_title: bool) -> Iterator[Card]:
     pieces: list[str] = []
     first, in_control = 0, False
     for number, raw in enumerate(text.split("\n"), 1):
-        line = raw.strip()
+        line = raw.replace("\x1a", "").strip()  # with which DOS ended a file
         if not line.lower().startswith((".inc", ".lib")):
             line = uncommented(line)
         word = line.split(None, 1)[0].lower() if line else "*"
@@ -77,17 +84,43 @@ def _joined(text: str, source: str, has_title: bool) -> Iterator[Card]:
         yield Card(" ".join(pieces), source, first)
 
 
-def read_cards(text: str, path: Path | None) -> list[Card]:
+def _section(cards: list[Card], wanted: str) -> list[Card] | None:
+    """The cards between `.lib wanted` and .endl; with no name, those outside all such sections."""
+    sections: dict[str, list[Card]] = {}
+    outside: list[Card] = []
+    for card in cards:
+        if card.name.lower() != ".endl":
+            outside.append(card)
+            continue
+        for k in reversed(range(len(outside))):
+            if (
+                len(fields := uncommented(outside[k].text).lower().split()) == 2
+                and fields[0] == ".lib"
+            ):
+                sections[fields[1]], outside = outside[k + 1 :], outside[:k]
+                break
+        else:
+            raise card.fault("closes no .lib section; remove it.")
+    return sections.get(wanted) if wanted else outside
+
+
+def read_cards(text: str, path: Path | None, has_title: bool = True) -> list[Card]:
     """The cards after the title. Includes resolve against the file that names them."""
     cards: list[Card] = []
     sizes = [len(text)]
 
-    def add(text: str, path: Path | None, within: tuple[Path, ...]) -> None:
+    def add(text: str, path: Path | None, within: tuple[object, ...], section: str = "") -> bool:
         ended = None
-        for card in _joined(text, path.name if path else "the netlist", len(sizes) == 1):
+        own = _section(
+            list(
+                _joined(text, path.name if path else "the netlist", has_title and len(sizes) == 1)
+            ),
+            section,
+        )
+        for card in own or ():
             word = card.name.lower()
             if word == ".end" and not card.in_control:
-                ended = card if len(within) <= 1 and text is top else None
+                ended = card if has_title and len(within) <= 1 and text is top else None
             elif card.in_control or word == ".control":
                 cards.append(card)
             elif ended:
@@ -96,21 +129,28 @@ def read_cards(text: str, path: Path | None) -> list[Card]:
                 include(card, path, within)
             else:
                 cards.append(card)
+        return own is not None
 
-    def include(card: Card, path: Path | None, within: tuple[Path, ...]) -> None:
+    def include(card: Card, path: Path | None, within: tuple[object, ...]) -> None:
+        def located(name: str) -> Path:
+            plain = name.replace("\\", "/").replace("\0", "")
+            return ((path.parent if path else Path()) / plain).absolute()
+
         argument = card.text[len(card.name) :].strip()
-        quoted = re.match(r"""(["'])(.*?)\1""", argument)
-        name = quoted[2] if quoted else uncommented(argument)
-        target = (
-            (path.parent if path else Path()) / name.replace("\\", "/").replace("\0", "")
-        ).absolute()
+        if quoted := re.match(r"""(["'])(.*?)\1(.*)""", argument):
+            name, section = quoted[2], uncommented(quoted[3])
+        else:
+            name, section = uncommented(argument), ""
+            if card.name.lower() == ".lib" and " " in name and not os.path.isfile(located(name)):
+                name, section = name.rsplit(None, 1)
+        target, section = located(name), section.lower() * (card.name.lower() == ".lib")
         try:
             included = read_text(target, MOST_BYTES)
         except InputError as error:
             raise card.fault(
                 f"{name[:80]} fails: {error} If no part uses it, remove the line."
             ) from None
-        if target.resolve() in within:
+        if (target.resolve(), section) in within:
             raise card.fault(f"{name} includes itself, directly or through others; break the loop.")
         sizes.append(len(included))
         if len(sizes) > MOST_INCLUDES or sum(sizes) > MOST_BYTES or len(within) > MOST_NESTING:
@@ -118,10 +158,13 @@ def read_cards(text: str, path: Path | None) -> list[Card]:
                 f"passes the limit of {MOST_INCLUDES} included files, {MOST_NESTING} deep, and "
                 f"{MOST_BYTES // 10**6} MB in all; include fewer."
             )
-        add(included, target, (*within, target.resolve()))
+        if not add(included, target, (*within, (target.resolve(), section)), section):
+            raise card.fault(
+                f"asks for the section {section[:40]}, which {name[:80]} lacks; correct it."
+            )
 
     top = text
-    add(text, path, (path.resolve(),) if path else ())
+    add(text, path, ((path.resolve(), ""),) if path else ())
     return cards
 
 
@@ -134,6 +177,8 @@ class Definition:
     cards: list[Card] = field(default_factory=list)
     inner: dict[str, "Definition"] = field(default_factory=dict)
     outer: "Definition | None" = None
+    models: dict[str, Card] = field(default_factory=dict)
+    functions: dict[str, Defined] = field(default_factory=dict)
 
     @cached_property
     def words(self) -> set[str]:
@@ -167,7 +212,14 @@ def definitions(cards: list[Card]) -> Definition:
     first: dict[tuple[Definition, str], Card] = {}
     for card in cards:
         word = card.name.lower()
-        if word in (".subckt", ".param", ".params"):
+        if function := _FUNCTION.fullmatch(card.text):
+            arguments = tuple(function[2].lower().replace(",", " ").split())
+            current.functions[function[1].lower()] = Defined(arguments, function[3])
+        elif word == ".func":
+            raise card.fault("needs a name, arguments and a formula, as in .func f(x) {2*x}.")
+        elif word == ".model" and len(fields := card.text.lower().split()) > 2:
+            current.models.setdefault(fields[1], card)  # the first one wins, as in ngspice
+        elif word in (".subckt", ".param", ".params"):
             head, values = assignments(card.text)
             names = head.lower().split()[1:]
             if word == ".subckt":

@@ -20,34 +20,46 @@ from neurodyn.circuit.spice.cards import (
     uncommented,
 )
 from neurodyn.circuit.spice.control import Script, read_script
-from neurodyn.circuit.spice.expressions import voltage
-from neurodyn.circuit.spice.parts import CAPACITOR, CURRENT, RESISTOR, VOLTAGE, Deck, Part
-from neurodyn.circuit.spice.scope import Scope, located
+from neurodyn.circuit.spice.controlled import controlled
+from neurodyn.circuit.spice.expressions import current_in
+from neurodyn.circuit.spice.measures import read_measures
+from neurodyn.circuit.spice.models import DEVICE_OPTIONS, KINDS, Devices, model_card
+from neurodyn.circuit.spice.parts import (
+    CAPACITOR,
+    CURRENT,
+    DEVICE,
+    INDUCTOR,
+    RESISTOR,
+    VOLTAGE,
+    Deck,
+    Part,
+)
+from neurodyn.circuit.spice.scope import ROOM, Scope, Shared, located
 from neurodyn.circuit.spice.sources import read_source, words
 from neurodyn.circuit.spice.steps import read_step, stepped_parameters
-from neurodyn.circuit.spice.subcircuits import call_of, expanded_size
+from neurodyn.circuit.spice.subcircuits import call_of, expanded_size, is_macromodel
 from neurodyn.core import checks
 from neurodyn.core.errors import InputError
 from neurodyn.core.signals import Constant
 from neurodyn.core.wording import listed
 
 _PASSED_OVER = (
-    *(".meas", ".measure", ".ac", ".dc", ".op", ".plot", ".print", ".save", ".probe", ".four"),
-    *(".backanno", ".model", ".noise", ".tf", ".width", ".pz", ".sens", ".disto", ".wave"),
+    *(".ac", ".dc", ".op", ".plot", ".print", ".save", ".probe", ".four"),
+    *(".backanno", ".noise", ".tf", ".width", ".pz", ".sens", ".disto", ".wave"),
 )
 _OPTIONS = (".options", ".option", ".opt")
 _RATINGS = ("tol", "pwr", "v", "irms", "ipk", "mfg", "pn", "type", "noisy", "noise")
 _PARASITICS = ("rser", "lser", "rpar", "cpar")  # which LTspice writes as 0 when there are none
+_LETTERS = "rclviefghbdqjmsx"
 _OTHER_PARTS = {
-    **{"l": "an inductor", "d": "a diode", "q": "a transistor", "m": "a MOSFET", "j": "a JFET"},
-    **{"s": "a switch", "w": "a switch", "k": "a coupling", "t": "a transmission line"},
-    **dict.fromkeys("fh", "a current-controlled source"),
+    **{"w": "a switch that a current controls", "k": "a coupling", "a": "an XSPICE model"},
+    **dict.fromkeys("toyp", "a transmission line"),
 }
-_NODE_VALUE = re.compile(r"(?i)\bv\s*\(((?:[^()]|\([^()]*\))*)\)\s*=")
+_PASSIVES = {"r": RESISTOR, "c": CAPACITOR, "l": INDUCTOR}
+_NODE_VALUE = re.compile(r"(?i)\b([vi])\s*\(((?:[^()]|\([^()]*\))*)\)\s*=")
 _COPIES = re.compile(r"(?i)\sm\s*=\s*(\{[^{}]*\}|'[^']*'|\S+)")
 # A comment after a value, as in 1k * the load.
 _REMARK = re.compile(r"((?:[^{}'*]|\{[^{}]*\})*?)\s\*+\s*([^\W\d]\w*+)(?!\()")
-_ROOM = 27.0  # °C, SPICE's temperature and nominal temperature unless they are set
 
 
 def _copies(text: str | None, scope: Scope) -> float:
@@ -79,7 +91,8 @@ class _Reader:
         self.node_cards: dict[str, Card] = {}
         self.guess: float | None = None  # by .nodeset all=
         self.called: set[Definition] = set()
-        self.temperatures, self.nominal = [_ROOM], _ROOM
+        self.devices = Devices(self.passed)
+        self.measures: list[Card] = []
         self.alters = dict(script.values)  # those that no part has taken yet
 
     def read(self, scope: Scope) -> None:
@@ -107,7 +120,7 @@ class _Reader:
         elif word == ".tran":
             self._tran(rest, scope)
         elif word == ".temp":
-            self.temperatures = list(map(scope.number, words(rest.lstrip("= ")))) or [_ROOM]
+            scope.shared.temperatures = list(map(scope.number, words(rest.lstrip("= ")))) or [ROOM]
         elif word in _OPTIONS:
             self._options(rest, scope)
         elif word == ".nodeset" and (every := re.fullmatch(r"(?i)all\s*=(.+)", rest)):
@@ -116,10 +129,12 @@ class _Reader:
             first, *pairs = _NODE_VALUE.split(rest)
             if first.strip() or not pairs:
                 raise ValueError("needs entries like V(node)=1")
-            for node, value in zip(pairs[::2], pairs[1::2], strict=True):
+            for letter, typed, value in zip(pairs[::3], pairs[1::3], pairs[2::3], strict=True):
+                node = (scope.node if letter in "vV" else scope.sensed)(typed.strip())
                 target = self.deck.held if word == ".ic" else self.deck.guessed
-                target[scope.node(node.strip())] = scope.number(value.strip(" \t,"))
-                self.node_cards[scope.node(node.strip())] = card
+                target[node], self.node_cards[node] = scope.number(value.strip(" \t,")), card
+        elif word in (".meas", ".measure"):
+            self.measures += [card] * (scope.caller is None)
         elif word == ".global":
             self.globals |= {
                 name: name for name in rest.lower().split() if name not in ("0", "gnd")
@@ -142,9 +157,13 @@ class _Reader:
             if name in ("temp", "tnom") and not text:
                 raise ValueError(f"needs a value, as in {name}=27")
             if name == "temp":
-                self.temperatures = [scope.number(text)]
+                scope.shared.temperatures = [scope.number(text)]
             elif name == "tnom":
-                self.nominal = scope.number(text)
+                scope.shared.nominal = scope.number(text)
+            elif name in DEVICE_OPTIONS and text:
+                scope.shared.options[name] = scope.number(text)
+                if scope.shared.options[name] < 0:
+                    raise ValueError(f"{name} must not be negative; correct it")
             else:
                 self.settings[name] = None
 
@@ -166,23 +185,28 @@ class _Reader:
 
     def _part(self, card: Card, scope: Scope) -> None:
         name, letter = scope.prefix + card.name.lower(), card.name[0].lower()
-        if letter not in "rcviegbx":
+        if letter not in _LETTERS:
             what = (
                 f"is {_OTHER_PARTS[letter]}, which" if letter in _OTHER_PARTS else "is a part that"
             )
-            raise ValueError(f"{what} is not supported; use R, C, V, I, E, G, B and X")
+            raise ValueError(f"{what} is not supported; use {listed(_LETTERS.upper(), 20)}")
         if self.names.setdefault(name, card) is not card:
             raise ValueError(f"is also the name on line {self.names[name].line}; rename one")
         if letter == "x":
             return self._expand(card, scope, name)
+        if letter in KINDS:
+            device, own_copies = self.devices.read(card, scope, self.deck.uic)
+            copies, ends = _copies(own_copies, scope), (device.nodes[0], device.nodes[1])
+            part = Part(name, DEVICE, *ends, copies, card, factor=copies, device=device)
+            return self.deck.parts.append(replace(part, is_inner=scope.is_macro))
         _, plus, minus, rest = [*card.text.split(None, 3), "", "", ""][:4]
         if not minus or (not rest and letter not in "vi"):
             raise ValueError("needs two nodes and a value")
         ends = scope.node(plus), scope.node(minus)
         altered = self.alters.pop(name)[0] if name in self.alters and letter != "b" else None
-        if letter in "rcvi" and (star := _REMARK.match(rest)) and not scope.knows(star[2].lower()):
+        if letter in "rclvi" and (star := _REMARK.match(rest)) and not scope.knows(star[2].lower()):
             rest = star[1]
-        if letter in "rc":
+        if letter in _PASSIVES:
             part = self._passive(_Line(card, name, ends, rest, altered), scope)
         else:
             own = _COPIES.search(rest)
@@ -191,8 +215,7 @@ class _Reader:
             part = read(_Line(card, name, ends, _COPIES.sub("", rest).strip(), altered), scope)
             if part.kind == CURRENT:  # equal voltages in parallel are that voltage
                 part = replace(part, value=part.value * copies, factor=copies)
-        self.deck.parts.append(part)
-        return None
+        return self.deck.parts.append(replace(part, is_inner=True) if scope.is_macro else part)
 
     def _independent(self, line: _Line, scope: Scope) -> Part:
         card, name, ends, rest, altered = line
@@ -210,26 +233,28 @@ class _Reader:
         card, name, ends, rest, altered = line
         letter = card.name[0].lower()
         text, options = assignments(rest)
-        text = text or options.pop(letter, "")
+        text = _without_model(text or options.pop(letter, ""), letter, options, scope)
         if len(text.split()) > 1 and text[0] not in "{'(":
             raise ValueError(f"has {text[:60]!r}; give one value, with no space before its suffix")
         value, factor = scope.number(altered or text), self._drift(options, scope)
         factor *= scope.number(options.pop("scale")) if "scale" in options else 1
         factor *= _copies(options.pop("m", None), scope) ** (1 if letter == "c" else -1)
-        initial = scope.number(options.pop("ic")) if letter == "c" and "ic" in options else None
+        initial = scope.number(options.pop("ic")) if letter != "r" and "ic" in options else None
         for option, setting in options.items():
             if option not in _RATINGS and (option not in _PARASITICS or setting != "0"):
                 raise ValueError(
                     f"option {option}= is not supported; add that as a part of its own"
                 )
             self.passed[f"{option}="] = None
-        if letter == "c" and value * factor < 0:
+        if letter != "r" and value * factor < 0 and not scope.is_macro:  # where it makes a zero
             raise ValueError("must not be negative; correct its value")
         if letter == "r":
             return Part(name, RESISTOR, *ends, value * factor, card, factor=factor)
         if initial is not None and not self.deck.uic:
             self.passed["IC= (which needs uic on .tran)"] = None
-        return Part(name, CAPACITOR, *ends, value * factor, card, initial=initial, factor=factor)
+        return Part(
+            name, _PASSIVES[letter], *ends, value * factor, card, initial=initial, factor=factor
+        )
 
     def _drift(self, options: dict[str, str], scope: Scope) -> float:
         """The factor 1 + tc1·ΔT + tc2·ΔT² at the part's temperature. Its options are taken out."""
@@ -237,14 +262,14 @@ class _Reader:
             return 1.0
         coefficients = [*map(scope.number, words(options.pop("tc", ""))), 0.0, 0.0]
         own = {
-            k: scope.number(options.pop(k)) for k in ("tc1", "tc2", "temp", "dtemp") if k in options
+            k: scope.number(options.pop(k))
+            for k in ("tc1", "tc2", "temp", "dtemp", "tnom")
+            if k in options
         }
         coefficients[:2] = own.get("tc1", coefficients[0]), own.get("tc2", coefficients[1])
-        if any(coefficients) and len(set(self.temperatures)) > 1 and "temp" not in own:
-            raise ValueError(
-                "drifts, and .temp lists several temperatures; write .temp {t} and .step param t"
-            )
-        rise = own.get("temp", self.temperatures[0] + own.get("dtemp", 0.0)) - self.nominal
+        if any(coefficients) and "temp" not in own:
+            own["temp"] = scope.shared.temperature("drifts") + own.get("dtemp", 0.0)
+        rise = own.get("temp", 0.0) - own.get("tnom", scope.shared.nominal)
         with np.errstate(all="ignore"):
             factor = float(np.polynomial.polynomial.polyval(rise, [1.0, *coefficients]))
         if not math.isfinite(factor):
@@ -269,7 +294,8 @@ class _Reader:
             self.globals | dict(zip(called.ports, map(scope.node, nodes), strict=True)),
             caller=scope,
             copies=copies,
-            surprises=scope.surprises,
+            shared=scope.shared,
+            is_macro=scope.is_macro or is_macromodel(called),
         )
         for key, text in values.items():
             value = inner.parameter(key)
@@ -311,33 +337,32 @@ class _Reader:
         return said
 
 
+def _without_model(text: str, letter: str, options: dict[str, str], scope: Scope) -> str:
+    """The value of an R, C or L. What a model beside it says is added to the part's own `options`."""
+    fields = words(text)
+    names = [own for own in fields if scope.model(own)] if len(fields) == 2 else []
+    if not names:
+        return text
+    model = model_card(names[0], scope)
+    if model.type not in (letter, _PASSIVES[letter][:3]):
+        raise ValueError(f"has the model {model.name}, which is not for a {_PASSIVES[letter]}")
+    for key, typed in model.texts.items():
+        if key not in ("tc1", "tc2", "tnom", letter) or (key == letter == model.type):
+            raise model.card.fault(
+                f"{model.name} sets {key.upper()}, which is not implemented; remove it."
+            )
+        value = located(model.card, partial(model.scope.number, typed))
+        if key not in ("tc1", "tc2") or "tc" not in options:
+            options.setdefault("scale" if key == letter else key, repr(value))
+    return fields[1 - fields.index(names[0])]
+
+
 def _controlled(line: _Line, scope: Scope) -> Part:
-    card, name, ends, rest, altered = line
-    letter = card.name[0].lower()
-    kind = VOLTAGE if letter == "e" else CURRENT
-    if law := re.match(r"(?i)([vi])\s*=" if letter == "b" else r"(?i)(value|vol|cur)\s*[={]", rest):
-        if altered:
-            raise ValueError("has an expression, which alter cannot change; remove the alter")
-        if letter == "b":
-            kind = VOLTAGE if law[1] in "vV" else CURRENT
-        return Part(
-            name,
-            kind,
-            *ends,
-            value=1.0,
-            card=card,
-            law=scope.sum(rest[law.end() - (law[0][-1] == "{") :]),
-        )
-    fields = re.sub(r"^\(\s*([^\s,()]+)[\s,]+([^\s,()]+)\s*\)", r"\1 \2 ", rest).split(None, 2)
-    if other := re.match(r"(?i)(poly|table|laplace)\b", rest):
-        raise ValueError(f"uses {other[0]}, which is not supported; write a B source with limit()")
-    if letter == "b" or len(fields) < 3:
-        wanted = (
-            "V=expression or I=expression" if letter == "b" else "two nodes and a gain, or VALUE="
-        )
-        raise ValueError(f"needs {wanted} after its own nodes")
-    control = voltage(scope.node(fields[0]), scope.node(fields[1]))
-    return Part(name, kind, *ends, value=scope.number(altered or fields[2]), card=card, law=control)
+    kind, gain, law = controlled(line.card, line.rest, scope)
+    if line.altered and gain is None:
+        raise ValueError("has an expression, which alter cannot change; remove the alter")
+    value = 1.0 if gain is None else scope.number(line.altered or gain)
+    return Part(line.name, kind, *line.ends, value=value, card=line.card, law=law)
 
 
 def _is_card(line: Card, top: Scope) -> bool:
@@ -345,12 +370,12 @@ def _is_card(line: Card, top: Scope) -> bool:
     word, *fields = line.text.lower().split()
     if word[0] == ".":
         return word[1:2].isalpha() and word != ".title"
-    if word[0] not in ("r", "c", "v", "i", "e", "g", "b", "x", *_OTHER_PARTS):
+    if word[0] not in _LETTERS + "wkt":
         return False
     parts = (card.text.split() for card in top.definition.cards if card.text[0] != ".")
     nodes = {top.node(n) for own in parts for n in own[1 : -1 if own[0][0] in "xXeEgG" else 3]}
     joined = [top.node(name) in nodes for name in fields[:2]]
-    if word[0] in _OTHER_PARTS:
+    if word[0] in (*KINDS, *_OTHER_PARTS):
         return len(fields) > 2 and (all(joined) or (any(joined) and word[-1].isdigit()))
     trial = _Reader("", Script())
     try:
@@ -376,7 +401,7 @@ def read_deck(text: str, path: Path | None, parameters: Mapping[str, float]) -> 
     reader = _Reader(re.sub(r"(?i)^(\.title|\*)\s*", "", title), script)
     deck, first = reader.deck, Card(uncommented(title), source, 1)
     try:
-        if first.text and _is_card(first, replace(top, surprises={})):
+        if first.text and _is_card(first, replace(top, shared=Shared())):
             raise first.fault("is read as the title in SPICE; put a title line above it.")
         reader.read(top)
     except RecursionError:
@@ -387,13 +412,17 @@ def read_deck(text: str, path: Path | None, parameters: Mapping[str, float]) -> 
         raise InputError("", f"{source} has no parts after its title line; add them.")
     for name, (_, card) in reader.alters.items():
         raise card.fault(f"names {name}, which is no part with a value; correct it.")
-    nodes = {node for part in deck.parts for node in (part.plus, part.minus)}
+    nodes = {node for part in deck.parts for node in part.nodes}
+    currents = {current_in(p.name) for p in deck.parts if p.kind == INDUCTOR}
+    deck.temperature = top.shared.temperatures[0]
+    deck.measures = read_measures(reader.measures, top, deck.parts, deck.notes)
+    deck.sensed = [p.name for p in deck.parts if p.kind == VOLTAGE and p.name in top.shared.sensed]
     for node, card in reader.node_cards.items():
-        if node not in nodes:
+        if node not in nodes | currents:
             raise card.fault(
-                f"names {node!r}, which is no node; {checks.suggestion(node, sorted(nodes))}"
+                f"names {node!r}, which is no node or coil; {checks.suggestion(node, sorted(nodes))}"
             )
     if reader.guess is not None:
         deck.guessed = dict.fromkeys(sorted(nodes - {"0"}), reader.guess) | deck.guessed
-    deck.parameters, deck.notes = set(formulas), reader.notes(top)
+    deck.parameters, deck.notes = set(formulas), [*reader.notes(top), *deck.notes]
     return deck

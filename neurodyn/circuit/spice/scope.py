@@ -17,6 +17,8 @@ from neurodyn.core.wording import listed
 
 T = TypeVar("T")
 
+ROOM = 27.0  # °C, SPICE's temperature and nominal temperature unless they are set
+
 _NUMBER = r"(?<![\w.])[\d.]+(?:[eE][-+]?\d+)?"
 _SMALL_NUMBER = r"(?<![\w.])(?:[\d.]+[eE]-\d+|0?\.\d+)"
 _SURPRISING = re.compile(
@@ -40,6 +42,24 @@ def located(card: Card, read: Callable[[], T]) -> T:
 
 
 @dataclass(eq=False)
+class Shared:
+    """What all scopes of one netlist have in common."""
+
+    surprises: dict[str, str] = field(default_factory=dict)  # numbers as typed
+    sensed: dict[str, None] = field(default_factory=dict)  # the parts whose currents are read
+    temperatures: list[float] = field(default_factory=lambda: [ROOM])
+    nominal: float = ROOM
+    options: dict[str, float] = field(default_factory=dict)  # those that change a device
+
+    def temperature(self, what: str) -> float:
+        if len(set(self.temperatures)) > 1:
+            raise ValueError(
+                f"{what}, and .temp lists several temperatures; write .temp {{t}} and .step param t"
+            )
+        return self.temperatures[0]
+
+
+@dataclass(eq=False)
 class Scope:
     """Parameters are scoped as in ngspice.
 
@@ -55,14 +75,30 @@ class Scope:
     values: dict[str, float] = field(default_factory=dict)
     caller: "Scope | None" = None
     copies: float = 1.0  # in parallel, by m=
-    surprises: dict[str, str] = field(default_factory=dict)  # numbers as typed; shared by all
     pending: list[str] = field(default_factory=list)
+    shared: Shared = field(default_factory=Shared)
+    is_macro: bool = False  # whether it is, or is inside, the model of an amplifier
 
     def node(self, name: str) -> str:
         name = name.lower()
         if name in ("0", "gnd"):
             return self.ports.get(name, "0")
         return self.ports.get(name) or (name if name.startswith("$g_") else self.prefix + name)
+
+    def sensed(self, name: str) -> str:
+        """The name of the current through a part of this subcircuit."""
+        self.shared.sensed[part := self.prefix + name.lower()] = None
+        return expressions.current_in(part)
+
+    def function(self, name: str) -> expressions.Defined | None:
+        found = self.definition.functions.get(name)
+        return found or (self.caller.function(name) if self.caller else None)
+
+    def model(self, name: str) -> "tuple[Card, Scope] | None":
+        """The .model card of that name, and the scope in which it stands."""
+        if card := self.definition.models.get(name.lower()):
+            return card, self
+        return self.caller.model(name) if self.caller else None
 
     def knows(self, name: str) -> bool:
         return name in self.formulas or (self.caller.knows(name) if self.caller else name == "pi")
@@ -94,20 +130,22 @@ class Scope:
             return self.values[name]
         if name == "pi":
             return math.pi
+        if name in ("temp", "temper"):
+            return self.shared.temperature("uses the temperature")
         raise ValueError(f"uses {name!r}, which no .param defines")
 
     def _notice(self, text: str) -> None:
         for match in _SURPRISING.finditer(text):
-            self.surprises[match[0]] = str(match.lastgroup)
+            self.shared.surprises[match[0]] = str(match.lastgroup)
 
-    def sum(self, text: str) -> Sum:
+    def sum(self, text: str, origin: str = "") -> Sum:
         try:
-            found = expressions.evaluate(expressions.parse(text), self.parameter, self.node)
+            found = expressions.evaluate(expressions.parse(text), self, origin)
         except InputError:
             raise
         except ValueError as error:
             raise ValueError(f"value {checks.shown(text)} {error}") from None
-        self._notice(re.sub(r"(?i)\bv\s*\([^()]*\)", "", text))
+        self._notice(re.sub(r"(?i)\b[vi]\s*\([^()]*\)", "", text))
         return found
 
     def number(self, text: str) -> float:
@@ -118,14 +156,16 @@ class Scope:
         except ValueError:
             pass
         if (result := self.sum(text)).terms:
-            raise ValueError(f"value {checks.shown(text)} depends on a voltage; use a B source")
+            raise ValueError(
+                f"value {checks.shown(text)} depends on a voltage or on time; use a B source"
+            )
         return result.constant
 
     def notices(self) -> list[str]:
         """On numbers that SPICE reads otherwise than their writer probably meant."""
         said = []
         for kind, remedy in _REMEDIES.items():
-            if typed := [text for text, own in self.surprises.items() if own == kind]:
+            if typed := [text for text, own in self.shared.surprises.items() if own == kind]:
                 readings = (f"{text} is read as {parse_spice_number(text):g}" for text in typed)
                 said.append(f"{listed(readings, 6)}: {remedy}.")
         return said

@@ -4,14 +4,27 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from neurodyn.core.errors import InputError
 from neurodyn.core.quantities import spice_number
-from neurodyn.core.signals import Constant, PiecewiseLinear, Pulse, Signal, Sine, Step
+from neurodyn.core.signals import (
+    MOST_BREAKPOINTS,
+    Constant,
+    PiecewiseLinear,
+    Pulse,
+    RepeatedLines,
+    Signal,
+    Sine,
+    Step,
+)
 
 _WORD = re.compile(r"\{[^{}]*\}|'[^']*'|[^\s(),{}']+|[{}']")
 _SHAPES = {"pulse": (2, 8), "sin": (2, 6), "sine": (2, 6), "pwl": (2, 10**7)}
 _SMALL_SIGNALS = ("ac", "distof1", "distof2")  # each takes a magnitude and a phase
 _UNSUPPORTED = ("exp", "sffm", "am", "trnoise", "trrandom", "file", "repeat", "wavefile")
+_PWL_OPTION = re.compile(r"(?i)\b(r|td)\s*=\s*(\{[^{}]*\}|[^\s()]+)")
+_REPEAT = re.compile(r"(?i)\bpwl[\s(]*repeat\s+(?:forever|for\s+([^\s(]+))(.*)\bendrepeat")
 _EDGE = 1e-7  # of the run: how long a written jump takes
 
 
@@ -66,6 +79,7 @@ def read_source(
     """What follows the nodes of a V or I card. A fault is a ValueError."""
     if _has_decimal_comma(text):
         raise ValueError(f"has {text[:60]!r}, where a comma is ambiguous; use a decimal point")
+    text, repeats = _repeats(text)
     clauses: dict[str, list[str]] = {"dc": []}
     current = "dc"
     for word in words(re.sub(r"(?i)\b(dc|ac)\s*=", r"\1 ", text)):
@@ -94,7 +108,35 @@ def read_source(
     typed = clauses[shapes[0]]
     if shapes[0] == "pwl" and any(word.startswith("+") for word in typed[2::2]):
         raise ValueError("has a PWL time with +, which LTspice adds up; give absolute times")
-    return Source(_waveform(shapes[0], list(map(number, typed)), step, until), dc, ac)
+    signal = _waveform(shapes[0], list(map(number, typed)), step, until)
+    if repeats:
+        assert isinstance(signal, PiecewiseLinear)
+        signal = _repeated(signal, {key: number(own) for key, own in repeats.items()})
+    return Source(signal, dc, ac)
+
+
+def _repeats(text: str) -> tuple[str, dict[str, str]]:
+    """The text without a PWL's r=, td=, and REPEAT around all its points; and those."""
+    if not re.search(r"(?i)\bpwl\b", text):
+        return text, {}
+    found = {key.lower(): value for key, value in _PWL_OPTION.findall(text)}
+    if whole := _REPEAT.search(text):
+        found["times"] = whole[1] or "0"
+        text = f"{text[: whole.start()]}pwl {whole[2]} {text[whole.end() :]}"
+    return _PWL_OPTION.sub("", text), found
+
+
+def _repeated(lines: PiecewiseLinear, given: dict[str, float]) -> Signal:
+    times, values, delay = np.asarray(lines.times), np.asarray(lines.values), given.get("td", 0.0)
+    start, count = given.get("r", 0.0 if "times" in given else -1), given.get("times", 0)
+    if start < 0:
+        return PiecewiseLinear(times + delay, values)
+    if start >= times[-1] or count % 1 or not 0 <= count * len(times) <= MOST_BREAKPOINTS:
+        raise ValueError("has a PWL whose repeat starts after its points, or has no sound count")
+    if count:
+        laps = times[-1] * np.arange(count)[:, None]
+        return PiecewiseLinear((times + laps + delay).ravel(), np.tile(values, int(count)))
+    return RepeatedLines(times + delay, values, start + delay)
 
 
 def _waveform(shape: str, values: list[float], step: float, until: float | None) -> Signal:
@@ -148,9 +190,8 @@ def write_source(signal: Signal, until: float, seconds: float = 1.0, volts: floa
             *timing_of_pulse,
         )
     assert isinstance(signal, Step | Pulse | PiecewiseLinear)
-    breakpoints = sorted(
-        {0.0, *(float(t) for t in signal.breakpoints(signal.steady_from) if t > 0)}
-    )
+    end = until if isinstance(signal, RepeatedLines) else signal.steady_from
+    breakpoints = sorted({0.0, *(float(t) for t in signal.breakpoints(end) if t > 0)})
     points = [(0.0, signal(0.0))]
     for earlier, time, later in zip(
         breakpoints, breakpoints[1:], [*breakpoints[2:], 2 * breakpoints[-1]], strict=False

@@ -1,5 +1,8 @@
 """Calls of subcircuits: which one an X card names, and how large the circuit grows by them."""
 
+from collections import Counter
+from functools import lru_cache
+
 from neurodyn.circuit.spice.cards import (
     MOST_NESTING,
     Card,
@@ -44,3 +47,13 @@ def expanded_size(
             1 + len(text) // 200 for text, _ in definition.parameters.values()
         )
     return known[definition]
+
+
+@lru_cache(maxsize=256)
+def is_macromodel(definition: Definition) -> bool:
+    """Whether it is the inside of an amplifier: it has supply pins, and many active parts."""
+    letters = Counter(card.name[0].lower() for card in definition.cards if card.text[0] != ".")
+    sources, transistors = (sum(letters[own] for own in kinds) for kinds in ("efghb", "qjm"))
+    return (
+        len(definition.ports) >= 5 and letters.total() >= 10 and (sources >= 3 or transistors >= 4)
+    )

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from neurodyn.circuit.opamps import OpAmp
+from neurodyn.circuit.opamps import Amplifier
 from neurodyn.circuit.spice.writer import Netlist
 from neurodyn.circuit.synthesis.resistors import Stock
 from neurodyn.networks.continuous import Continuous
@@ -16,7 +16,7 @@ class Choices:
     stock: Stock
     capacitor_series: str
     wire: float
-    amplifier: OpAmp | None
+    amplifier: Amplifier | None
     supply: float
     seconds: float = 1.0  # in a model unit of time
     volts: float = 1.0  # in a model unit of a state

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from neurodyn.analysis.simulate import simulate
-from neurodyn.circuit.opamps import opamp_of
 from neurodyn.circuit.synthesis import preferred
 from neurodyn.circuit.synthesis.behaviour import behaviour_of
 from neurodyn.circuit.synthesis.board import Board
@@ -14,6 +13,7 @@ from neurodyn.circuit.synthesis.builder import synthesise
 from neurodyn.circuit.synthesis.built import Built
 from neurodyn.circuit.synthesis.comparison import Comparison, compare
 from neurodyn.circuit.synthesis.design import Choices
+from neurodyn.circuit.synthesis.makers import amplifier_of
 from neurodyn.circuit.synthesis.resistors import Stock
 from neurodyn.circuit.synthesis.trained import Unrolled, unrolled
 from neurodyn.core import checks
@@ -195,7 +195,7 @@ def hardware(
     rails are the activation). Resistors come from `series` within the `resistance` range, or from
     `levels` equally spaced conductances, with `wire` ohms between the crossings. Capacitors come
     from `capacitor_series`, by default the same series but no finer than E24. `amplifier` is an
-    op-amp's name or part file, on ±`supply` volts; otherwise amplifiers are ideal.
+    op-amp's name, its part file or its maker's SPICE model, on ±`supply` volts; otherwise amplifiers are ideal.
 
     An automaton is built as its high-gain network, at `gain` if that is given. `start` and `until`
     go into the netlist, as does a trained net's `input`.
@@ -211,6 +211,7 @@ def hardware(
             "supply",
             "is one value, for rails at plus and minus that; a single supply is not built.",
         )
+    supply = checks.number("supply", supply, positive=True)
     usual_capacitors = series if series in ("exact", "E6", "E12") else "E24"
     request = _Request(
         Choices(
@@ -218,8 +219,8 @@ def hardware(
             stock=_stock(series, resistance, levels),
             capacitor_series=_series("capacitor_series", capacitor_series or usual_capacitors),
             wire=checks.number("wire", wire, least=0),
-            amplifier=None if amplifier is None else opamp_of(amplifier),
-            supply=checks.number("supply", supply, positive=True),
+            amplifier=None if amplifier is None else amplifier_of(amplifier, supply),
+            supply=supply,
         ),
         seconds=checks.optional_positive("time_unit", time_unit),
         volts=checks.optional_positive("voltage_unit", voltage_unit),

@@ -7,6 +7,7 @@ from neurodyn.analysis.trajectory import Trajectory
 from neurodyn.circuit.model import Circuit
 from neurodyn.circuit.spice.parts import CAPACITOR, RESISTOR
 from neurodyn.circuit.synthesis.design import Choices
+from neurodyn.core.forms.blocks import picks
 
 
 def power_figures(
@@ -16,14 +17,16 @@ def power_figures(
 
     The supplies' figures are None with ideal amplifiers, or if the part file gives no current.
     """
-    reduction = circuit.reduction
     kept = np.unique(
         np.linspace(
             0, len(run.all_times) - 1, max(2 * 10**7 // len(circuit.deck.parts), 200)
         ).astype(int)
     )
     times = run.all_times[kept]
-    across = reduction.part_voltages(run.read(times, run.all_states[kept]))
+    index, parts = circuit.nodal.signal_index, circuit.deck.parts
+    ends = np.array([[index.get(node, len(index)) for node in (p.plus, p.minus)] for p in parts])
+    incidence = (picks(ends[:, 0], len(index) + 1) - picks(ends[:, 1], len(index) + 1))[:, :-1]
+    across = (incidence @ run.read(times, run.all_states[kept]).T).T
     values = np.array([part.value for part in circuit.deck.parts])
     resistors, capacitors = (
         np.array([part.kind == kind and "." not in part.name for part in circuit.deck.parts])
@@ -36,10 +39,7 @@ def power_figures(
         currents[:, capacitors] = (
             np.gradient(across[:, capacitors], times, axis=0) * values[capacitors]
         )
-        loads = (
-            currents
-            @ reduction.stamps.across[:, [reduction.node_index[node] for node in amplifiers]]
-        )
+        loads = currents @ incidence[:, [index[node] for node in amplifiers]]
         idle = 2 * len(amplifiers) * choices.amplifier.supply_current
         curves["supply"] = choices.supply * (idle + np.abs(loads).sum(axis=1))
     figures = {"settling_time": run.settling_time}

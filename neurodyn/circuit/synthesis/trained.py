@@ -10,14 +10,9 @@ from neurodyn.circuit.model import Circuit
 from neurodyn.circuit.synthesis.design import Choices
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import InputError
-from neurodyn.core.forms.affine import Affine
-from neurodyn.core.forms.blocks import picks
 from neurodyn.core.model import Model
-from neurodyn.core.systems.real import Flow
-from neurodyn.core.systems.scales import Scales
 from neurodyn.learning.nets import Layered, net_within
 from neurodyn.networks.continuous import Continuous
-from neurodyn.solvers.batch import BatchSolver
 
 
 def _unit_range(ranges: Array | None, size: int) -> tuple[Array, Array]:
@@ -74,22 +69,14 @@ class Unrolled:
 
     def predict(self, circuit: Circuit, choices: Choices, inputs: Array) -> Array:
         """Hold the circuit's input sources at each row, let it settle, and read its output nodes."""
-        (level, unit), reduction, volts = self._outputs, circuit.reduction, choices.volts
-        form, sources = reduction.form, [part.name for part in reduction.stamps.sources]
+        (level, unit), nodal, volts = self._outputs, circuit.nodal, choices.volts
+        sources = [part.name for part in nodal.sources]
         driven = [sources.index(f"vin{j + 1}") for j in range(self.net.n_inputs)]
-        n, size, steady = form.size, form.size + len(driven), form.inputs_at(0.0)
-        steady[driven] = 0
-        # The driven sources become states that never change, so one batch holds every row.
-        u = Affine(steady, picks(driven, len(sources)).T @ picks(range(n, size), size))
-        flow = Flow(form.with_states(Affine(np.zeros(len(driven))), u))
-        box = np.tile([-volts, volts], (size, 1))
-        scales = Scales(box, np.full(size, volts), slow=choices.seconds, fast=choices.seconds)
-        starts = np.column_stack([np.zeros((len(inputs), n)), volts * self.scaled(inputs)])
         duration = (20 + 5 * len(self.net.weights)) * choices.seconds
-        ends = BatchSolver(flow, scales).ends(starts, duration, 1e-7)
+        signals = nodal.settled(driven, volts * self.scaled(inputs), duration, volts)
         count = self.net.n_inputs + sum(map(len, self.net.biases))
-        nodes = [reduction.node_index[f"out{i + 1}"] for i in range(count - len(level), count)]
-        outputs = np.asarray(flow.read(0.0, ends)[:, nodes] / volts * unit + level)
+        nodes = [nodal.signal_index[f"out{i + 1}"] for i in range(count - len(level), count)]
+        outputs = np.asarray(signals[:, nodes] / volts * unit + level)
         return self.net.coding.decode(outputs) if self.net.coding else outputs
 
 

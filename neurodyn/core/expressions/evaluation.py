@@ -28,7 +28,7 @@ class Scope(ABC):
         """`depth` is to be passed on to `evaluate`."""
 
     def probed(self, text: str) -> Value:
-        """A netlist's V(…)."""
+        """A netlist's V(…) or I(…)."""
         raise NotImplementedError
 
 

@@ -107,6 +107,12 @@ def reader_of(signals: Sequence[Sum], states: Sequence[str]) -> Taps:
     return Taps(rule, sources, np.array([past.delay for past in pasts]))
 
 
+def table_of(rows: Sequence[Sum], variables: Sequence[str]) -> Form:
+    """A form that only reads these sums, from rows of the variables."""
+    form = _form(rows, units_within(rows), (), {name: i for i, name in enumerate(variables)})
+    return replace(form, rate=Affine(np.zeros(len(variables))), readout=form.rate)
+
+
 def raised(form: Form, states: Sequence[Sum]) -> list[Sum]:
     """The form's rates as sums again, with these sums in the place of its states."""
     units: list[Unit] = []

@@ -1,11 +1,13 @@
 """Text to a tree. Netlists and equations share the grammar, and differ in a `Dialect`.
 
-From loosest to tightest: a comparison, + and −, * and / and @, a sign, a power, and an index.
+From loosest to tightest: a choice, or, and, a comparison, + and −, * and / and @, a sign, a power, and an
+index.
 """
 
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 MOST_DEPTH = 40
@@ -32,7 +34,10 @@ class Dialect:
     tokens: re.Pattern[str]  # with the groups number, name and mark, and perhaps probe
     number: Callable[[str], float]
     brackets: Mapping[str, str]
-    has_arrays: bool = False  # with lists, indices, @ and comparisons
+    has_arrays: bool = False  # with lists, indices and @
+    has_logic: bool = (
+        False  # with !, && and ||, and a ? b : c, which become calls of not, and, or and if
+    )
     chains_powers: bool = False  # from the right
     hints: Mapping[str, str] = field(default_factory=dict)  # for a mark that is out of place
 
@@ -77,8 +82,25 @@ class _Parser:
         return tuple(items)
 
     def expression(self, depth: int) -> Node:
+        if not self.dialect.has_logic:
+            return self.comparison(depth)
+        both = partial(self.joined, "and", "&", partial(self.comparison, depth))
+        condition = self.joined("or", "|", both)
+        if not self.take("?"):
+            return condition
+        then = self.expression(depth + 1)
+        self.expect(":")
+        return Node("call", "if", (condition, then, self.expression(depth + 1)))
+
+    def joined(self, name: str, mark: str, item: Callable[[], Node]) -> Node:
+        parts = [item()]
+        while self.take(mark, 2 * mark):
+            parts.append(item())
+        return parts[0] if len(parts) == 1 else Node("call", name, tuple(parts))
+
+    def comparison(self, depth: int) -> Node:
         left = self.sum(depth)
-        if not self.dialect.has_arrays or not (mark := self.take(*_COMPARISONS)):
+        if not (mark := self.take(*_COMPARISONS)):
             return left
         right = self.sum(depth)
         if self.sees(*_COMPARISONS):
@@ -96,6 +118,8 @@ class _Parser:
             raise ValueError(f"nests more than {MOST_DEPTH} deep")
         if sign := self.take("+", "-"):
             return Node("sum", sign, (self.signed(depth + 1),))
+        if self.dialect.has_logic and self.take("!"):
+            return Node("call", "not", (self.signed(depth + 1),))
         base = self.indexed(depth)
         if not self.take("**", "^"):
             return base
@@ -138,6 +162,8 @@ class _Parser:
         if kind == "number":
             return Node(kind, text, number=self.dialect.number(text))
         if kind == "name" and self.take("("):
+            if self.dialect.has_logic and self.take(")"):
+                return Node("call", text)
             return Node("call", text, self.listed(")", lambda: self.expression(depth)))
         return Node(kind, text)
 

@@ -29,6 +29,7 @@ class Rule(ABC):
     is_compiled: ClassVar[bool] = False  # whether the kernels run it, so that runs are cheap
     takes_rows: ClassVar[bool] = False  # whether many states cost about as much as one
     is_plain: ClassVar[bool] = True  # false if its value is the end of a whole run of another rule
+    is_explicit: ClassVar[bool] = True  # false if each value has to be solved for
     jacobian_error: ClassVar[float] = 1e-8  # as a share of its entries
     inputs: tuple[Signal, ...] = ()
     is_network: bool = False  # whether its weights show its sizes and time constants
@@ -80,6 +81,17 @@ class Rule(ABC):
     def jumps(self) -> bool:
         """Whether it is known to be discontinuous."""
         return False
+
+    def typical(self, x: Array) -> Array:
+        """Those of these rows at which its time constants mean something, or others in their place."""
+        return x
+
+    def rest_from(self, x: Array) -> Array | None:
+        """The equilibrium that it finds from x, if it has a quicker way than the general one.
+
+        It is NaN if that way shows that there is none to be found from there.
+        """
+        return None
 
     def holding(self, u: Array) -> "Rule":
         """The same rule with its inputs fixed at u."""

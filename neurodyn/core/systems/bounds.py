@@ -16,6 +16,15 @@ _MOST_SWINGING = 300  # states
 ENDLESS = 1e100  # stands for infinity, which a zero weight would turn into NaN
 
 
+def random_states(
+    system: RealSystem, box: Array, count: int, generator: np.random.Generator
+) -> Array:
+    """Within a box of all states. The inner nodes of a circuit follow the others, since most
+    combinations of them would put volts across a junction."""
+    given = len(system.given_names) if callable(system.hidden_start) else len(box)
+    return system.completed(random_starts(box[:given], count, generator))
+
+
 def random_starts(box: Array, count: int, generator: np.random.Generator) -> Array:
     return generator.uniform(box[:, 0], box[:, 1], (count, len(box)))
 

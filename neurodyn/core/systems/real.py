@@ -48,7 +48,7 @@ class RealSystem(System):
     time_unit: str = ""
     state_unit: str = ""
     hidden: int = 0  # last states that starts may leave out, such as amplifiers' poles; they are 0
-    hidden_start: Block = None  # or else a matrix that gives them from the other states
+    hidden_start: Block | Callable[[Array], Array] = None  # or else this gives them from the others
     notes: Sequence[str] = ()
     noise: Values = None
     angles: Names = ()
@@ -180,6 +180,8 @@ class RealSystem(System):
     def completed(self, starts: Array) -> Array:
         if starts.shape[-1] == self.size:
             return starts
+        if callable(self.hidden_start):
+            return np.concatenate([starts, self.hidden_start(starts)], axis=-1)
         if self.hidden_start is not None:
             return np.concatenate([starts, apply(self.hidden_start, starts)], axis=-1)
         return np.pad(starts, [(0, 0)] * (starts.ndim - 1) + [(0, self.size - starts.shape[-1])])

@@ -17,7 +17,7 @@ from neurodyn.core.systems.bounds import (
     leak_of,
     no_bounds,
     own_box,
-    random_starts,
+    random_states,
     resting_state,
 )
 from neurodyn.core.systems.real import RealSystem
@@ -153,6 +153,7 @@ def _rates_of_leak(system: RealSystem, form: Form) -> tuple[float, float]:
 
 def _rates_of_jacobians(system: RealSystem, points: Array, size: Array) -> tuple[float, float]:
     with np.errstate(all="ignore"):
+        points = system.dynamics.typical(points)
         jacobians = [to_dense(system.jacobian(0.0, x, size)) for x in points]
     spectra = [np.linalg.eigvals(j) - system.neutral for j in jacobians if np.isfinite(j).all()]
     # A map's rates are what is left of its eigenvalues after 1, to the accuracy of differences.
@@ -204,6 +205,6 @@ def scales_of(
         centre, bends = bend_scales(system)
         centre = centre.clip(*np.where(bounded, own, [-np.inf, np.inf]).T)
         size = np.minimum(size, bends).clip(1e-8 * np.abs(centre))
-    points = random_starts(box, 15, np.random.default_rng(0))
+    points = random_states(system, box, 15, np.random.default_rng(0))
     guessed = ~bounded if bounds is None and not bounded.all() else None
     return Scales(box, size, *time_constants(system, points, size), centre, guessed, turning)

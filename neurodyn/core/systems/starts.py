@@ -26,6 +26,9 @@ def start_of(system: System, start: Values) -> Array:
     """A start from a list, or from a table of names whose other states keep their usual values."""
     if start is None or isinstance(start, Mapping):
         x = assign("start", start or {}, system.usual_start(), system.names, system.groups)
+        if isinstance(system, RealSystem) and callable(system.hidden_start):
+            x = system.completed(x[: len(system.given_names)]) if start else x
+            return assign("start", start or {}, x, system.names, system.groups)
         if isinstance(system, RealSystem) and system.hidden_start is not None:
             return system.completed(x[: len(system.given_names)])
         return system.completed(x)

@@ -188,7 +188,7 @@ def _planes(system: RealSystem, probed: _Probed, box: Array, size: Array) -> Wal
 def walls_of(system: RealSystem, box: Array, size: Array, until: float = 0.0) -> Walls:
     """Those that runs from the box can meet, and that hold until that time of the inputs."""
     rule = system.dynamics
-    if rule.is_network or rule.is_linear or system.size > MOST_STATES:
+    if rule.is_network or rule.is_linear or not rule.is_explicit or system.size > MOST_STATES:
         return NO_WALLS
     probed = _probed(system, box, size, _times(system, until))
     walls = _planes(system, probed, box, size)

@@ -7,7 +7,7 @@ import numpy as np
 
 from neurodyn.core.checks import Array
 from neurodyn.studies.tolerance.testbench import Testbench
-from neurodyn.studies.tolerance.trials import Stimulus
+from neurodyn.studies.tolerance.transient import Stimulus
 
 STILL = 1e-3  # of the full swing: less movement than this is rest
 
@@ -20,7 +20,8 @@ class Check:
     """`margin` maps readings [time, node, trial] to a number per trial that is negative on failure.
 
     A check that `watches` is given instead, in the same shape, the distance from the last reading:
-    at the first time, and then its largest between each time and the next.
+    at the first time, and then its largest between each time and the next. One that has a `figure` is
+    given that of each trial's whole run.
     """
 
     name: str
@@ -31,6 +32,7 @@ class Check:
     share: float | None = None  # of its requirement's checks that must pass, if not every one
     watches: bool = False
     drawn: "Callable[[Array], Check] | None" = None  # for trials by number, if each has its own
+    figure: Callable[[Array, Array], float] | None = None  # of a trial's times and readings
     requirement: int = 0
 
     def of_trials(self, numbers: Array) -> "Check":

@@ -4,13 +4,16 @@ from collections import defaultdict
 
 import numpy as np
 
+from neurodyn.circuit.nodal.explicit import Explicit
 from neurodyn.core.checks import Array
 from neurodyn.kernels.flows.batch import ARRIVED, ESCAPED, OUT_OF_STEPS
 from neurodyn.kernels.simd import LANES
 from neurodyn.studies.tolerance.checking import LATE, STILL, Check
+from neurodyn.studies.tolerance.solved_trials import SolvedEquations, SolvedTrials
+from neurodyn.studies.tolerance.transient import Setup, Stimulus, Transient
 from neurodyn.studies.tolerance.trial_equations import TrialEquations
-from neurodyn.studies.tolerance.trials import Setup, Stimulus, Transient, Trials
-from neurodyn.studies.tolerance.variation import Variation
+from neurodyn.studies.tolerance.trials import Trials
+from neurodyn.studies.tolerance.variation import Variation, Varied
 
 OUTCOMES = ("passed", "settled_wrong", "oscillating", "too_slow", "solver_failed")
 PASSED, SETTLED_WRONG, OSCILLATING, TOO_SLOW, SOLVER_FAILED = range(len(OUTCOMES))
@@ -48,7 +51,18 @@ def _watched(
     return found
 
 
-def _followed(transient: Transient, checks: list[Check], nodes: list[str]) -> Array:
+def _by_figure(trials: Trials | SolvedTrials, check: Check) -> Array:
+    assert isinstance(trials, SolvedTrials)
+    assert check.figure
+    transient, figures = trials.under(check.stimulus), np.full(trials.count, np.nan)
+    for trial, times, readings in transient.runs(check.times[-1], check.nodes):
+        figures[trial] = check.figure(times, readings)
+    return np.where(transient.status == ARRIVED, check.margin(figures), np.nan)
+
+
+def _followed(
+    trials: Trials | SolvedTrials, transient: Transient, checks: list[Check], nodes: list[str]
+) -> Array:
     """Run through the times of checks that share a stimulus, and give margins as [check, trial]."""
     readings = {}
     for time in np.unique(np.concatenate([check.times for check in checks])):
@@ -56,11 +70,14 @@ def _followed(transient: Transient, checks: list[Check], nodes: list[str]) -> Ar
         readings[time] = np.where(transient.status == ARRIVED, transient.read(nodes), np.nan)
     watching = [check for check in checks if check.watches]
     if watching:  # only now is it known where they end
-        again = Transient(transient.trials, checks[0].stimulus)
+        again = trials.under(checks[0].stimulus)
         again.wanted = np.isfinite(readings[min(check.times[-1] for check in watching)][0])
         distances = dict(zip(watching, _watched(again, watching, nodes, readings), strict=True))
     margins = np.empty((len(checks), len(transient.status)))
     for k, check in enumerate(checks):
+        if check.figure:
+            margins[k] = _by_figure(trials, check)
+            continue
         rows = [nodes.index(node) for node in check.nodes]
         seen = (
             distances[check]
@@ -75,7 +92,17 @@ class Evaluator:
     def __init__(self, setup: Setup, variation: Variation, checks: list[Check]) -> None:
         self.setup, self.variation, self.checks = setup, variation, checks
         read = {node for check in checks for node in check.nodes}
-        self.recorded = TrialEquations(setup.circuit, variation, list(setup.live), read)
+        nodal = setup.circuit.nodal
+        self.equations = (
+            TrialEquations(nodal, variation, list(setup.live), read)
+            if isinstance(nodal, Explicit)
+            else SolvedEquations(setup, variation, read)
+        )
+
+    def _trials(self, varied: Varied) -> Trials | SolvedTrials:
+        if isinstance(self.equations, TrialEquations):
+            return Trials(self.setup, self.equations, varied)
+        return SolvedTrials(self.setup, self.equations, varied)
 
     def _why(
         self, transient: Transient, failing: list[tuple[Check, Array]], nodes: list[str]
@@ -101,7 +128,9 @@ class Evaluator:
         kinds = [turning | (transient.status == OUT_OF_STEPS), wrong & ~moving.any(axis=0)]
         return np.select(kinds, [OSCILLATING, SETTLED_WRONG], TOO_SLOW)
 
-    def _margins(self, trials: Trials, numbers: Array, explain: bool) -> tuple[Array, Array]:
+    def _margins(
+        self, trials: Trials | SolvedTrials, numbers: Array, explain: bool
+    ) -> tuple[Array, Array]:
         """[check, trial]: the margin, and the outcome if that check is the one that fails."""
         by_stimulus: dict[Stimulus, list[int]] = defaultdict(list)
         for k, check in enumerate(self.checks):
@@ -111,16 +140,17 @@ class Evaluator:
         explained = np.zeros(trials.count, dtype=bool)
         for members in by_stimulus.values():
             checks = [self.checks[k].of_trials(numbers) for k in members]
-            transient = Transient(trials, checks[0].stimulus)
+            transient = trials.under(checks[0].stimulus)
             nodes = list(dict.fromkeys(node for check in checks for node in check.nodes))
-            margins[members] = _followed(transient, checks, nodes)
+            margins[members] = _followed(trials, transient, checks, nodes)
             failing = [
                 (check, (margins[k] < 0) & ~explained)
                 for k, check in zip(members, checks, strict=True)
-                if check.share is None
+                if check.share is None and not check.figure
             ]
             if explain and any(failed.any() for _, failed in failing):
                 reasons[members] = self._why(transient, failing, nodes)
+                reasons[[k for k in members if self.checks[k].figure]] = SETTLED_WRONG
                 explained |= transient.wanted
         return margins, reasons
 
@@ -146,7 +176,7 @@ class Evaluator:
         count = draws.shape[1]
         padded = np.pad(draws, [(0, 0), (0, -count % LANES)]) if count % LANES else draws
         with np.errstate(all="ignore"):
-            trials = Trials(self.setup, self.recorded, self.variation.applied(padded))
+            trials = self._trials(self.variation.applied(padded))
             found = self._margins(trials, np.pad(numbers, (0, -count % LANES), "edge"), explain)
             margins, reasons = (table[:, :count] for table in found)
         verdicts = self._verdicts(margins)
@@ -165,4 +195,5 @@ def block_size(evaluator: Evaluator) -> int:
     work = len(evaluator.variation.parts) * (
         1 + len({check.stimulus for check in evaluator.checks}) // 8
     )
+    work *= 16 if isinstance(evaluator.equations, SolvedEquations) else 1
     return 1 << int(np.clip(np.log2(2**21 / work), 7, 10))

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from neurodyn.circuit.measures import measured
 from neurodyn.core import checks
 from neurodyn.core.checks import Array, Quantity, Values
 from neurodyn.core.errors import InputError
@@ -16,7 +17,7 @@ from neurodyn.networks.memories.memory import Memory
 from neurodyn.solvers.settling import move_of
 from neurodyn.studies.tolerance.checking import LATE, STILL, Check, Requirement
 from neurodyn.studies.tolerance.testbench import Testbench
-from neurodyn.studies.tolerance.trials import Stimulus
+from neurodyn.studies.tolerance.transient import Stimulus
 
 _FINE = 1e-8  # the tolerance under which a parabola finds the peaks between steps
 _DRAWN = 128  # trials whose cues or examples are drawn together
@@ -43,6 +44,14 @@ def _per_trial(
     return rows
 
 
+def _limits(least: Quantity | None, most: Quantity | None) -> dict[str, float]:
+    given = {"min": least, "max": most}
+    limits = {key: checks.number(key, value) for key, value in given.items() if value is not None}
+    if not limits or limits.get("min", -np.inf) > limits.get("max", np.inf):
+        raise InputError("min", "or max is needed, and min must not be above max; correct them.")
+    return limits
+
+
 @dataclass(frozen=True)
 class Window(Requirement):
     """`signal` lies between `min` and `max` at `time`, by default the end of the run."""
@@ -61,15 +70,7 @@ class Window(Requirement):
             shift = board.network.bias[i] * (board.network.form == "voltage")
         else:
             nodes, unit, shift = [bench.node("signal", self.signal), "0"], bench.volts, 0.0
-        limits = {
-            key: checks.number(key, value)
-            for key, value in (("min", self.min), ("max", self.max))
-            if value is not None
-        }
-        if not limits or limits.get("min", -np.inf) > limits.get("max", np.inf):
-            raise InputError(
-                "min", "or max is needed, and min must not be above max; correct them."
-            )
+        limits = _limits(self.min, self.max)
 
         def side(sign: int, limit: float) -> Callable[[Array], Array]:
             return lambda v: (
@@ -92,6 +93,38 @@ class Window(Requirement):
         ]
 
 
+@dataclass(frozen=True)
+class Measured(Requirement):
+    """The netlist's .meas of that name lies between `min` and `max`. One that is never reached fails."""
+
+    measure: str
+    min: Quantity | None = None
+    max: Quantity | None = None
+
+    def checks(self, bench: Testbench, seed: int) -> list[Check]:
+        if not (known := {own.name: own for own in bench.circuit.deck.measures}):
+            raise InputError("measure", "needs a .meas card in the netlist; add one.")
+        name = checks.choice("measure", str(self.measure).lower(), known)
+        needed = {name}
+        for own in reversed(known.values()):
+            needed.update(own.reads if own.name in needed and own.kind == "param" else ())
+        used = [own for own in known.values() if own.name in needed]
+        nodes = sorted({node for own in used if own.kind != "param" for node in own.reads})
+        limits = _limits(self.min, self.max)
+        size = max(map(abs, limits.values())) or 1.0
+
+        def margin(values: Array) -> Array:
+            gaps = [(values - limit) * (1 if key == "min" else -1) for key, limit in limits.items()]
+            return np.asarray(np.nan_to_num(np.min(gaps, axis=0) / size, nan=-1.0))
+
+        def figure(times: Array, signals: Array) -> float:
+            return measured(used, times, dict(zip(nodes, signals.T, strict=True)))[name]
+
+        sides = (f"{'≥' if key == 'min' else '≤'} {limit:g}" for key, limit in limits.items())
+        text, times = f"{name} {' and '.join(sides)}", np.array([bench.until])
+        return [Check(text, bench.usual, times, nodes, margin, figure=figure)]
+
+
 def _reads(signs: Array, threshold: float, volts: float) -> Callable[[Array], Array]:
     return lambda v: np.min(signs[:, None] * (v[0] - threshold), axis=0) / volts
 
@@ -111,7 +144,7 @@ class Code(Requirement):
         source = checks.choice(
             "source",
             str(self.source).lower(),
-            [p.name for p in bench.circuit.reduction.stamps.sources],
+            [p.name for p in bench.circuit.nodal.sources],
         )
         values = checks.series("values", checks.quantity("values", self.values))
         codes = (
@@ -346,6 +379,7 @@ class Accuracy(Requirement):
 
 _BY_KEY: dict[str, Callable[..., Requirement]] = {
     "signal": Window,
+    "measure": Measured,
     "bits": Code,
     "recall": Recalls,
     "settling_time": Settles,
@@ -355,6 +389,14 @@ _BY_KEY: dict[str, Callable[..., Requirement]] = {
 
 _Given: TypeAlias = Requirement | Mapping[str, object]
 Requirements: TypeAlias = _Given | Sequence[_Given]
+
+
+def reads_measures(require: Requirements) -> bool:
+    items = require if isinstance(require, list | tuple) else [require]
+    return any(
+        isinstance(own, Measured) or (isinstance(own, Mapping) and "measure" in own)
+        for own in items
+    )
 
 
 def checks_of(require: Requirements, bench: Testbench, seed: int) -> list[Check]:

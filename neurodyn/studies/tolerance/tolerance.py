@@ -6,7 +6,7 @@ from os import PathLike
 
 import numpy as np
 
-from neurodyn.circuit.model import BEFORE
+from neurodyn.circuit.nodal.nodal import BEFORE
 from neurodyn.core import checks
 from neurodyn.core.checks import Quantity, Values
 from neurodyn.core.errors import InputError
@@ -20,9 +20,9 @@ from neurodyn.studies.tolerance.advice import Advice, advise
 from neurodyn.studies.tolerance.checking import Check
 from neurodyn.studies.tolerance.diagnosis import Sample, blame_of, corners_of, nominal_passes
 from neurodyn.studies.tolerance.evaluation import SOLVER_FAILED, Evaluator, block_size
-from neurodyn.studies.tolerance.requirements import Requirements, checks_of
+from neurodyn.studies.tolerance.requirements import Requirements, checks_of, reads_measures
 from neurodyn.studies.tolerance.testbench import Testbench, testbench_of
-from neurodyn.studies.tolerance.trials import Setup, Stimulus
+from neurodyn.studies.tolerance.transient import Setup, Stimulus
 from neurodyn.studies.tolerance.variation import Spreads, Variation, variation_of
 from neurodyn.studies.tolerance.yields import Yield
 
@@ -45,7 +45,7 @@ def _run_block(evaluator: Evaluator, seed: int, block: int, count: int) -> bytes
 
 def _setup(bench: Testbench, stimuli: set[Stimulus], accuracy: float) -> Setup:
     circuit = bench.circuit
-    sources = circuit.reduction.stamps.sources
+    sources = circuit.nodal.sources
     driven = {name for stimulus in stimuli for name in stimulus.sources}
     live = {
         p.name: p.law
@@ -139,9 +139,9 @@ def tolerance(
 
     `parts` maps patterns to spreads, as in {"R*": "5%"}: the limits if `distribution` is "uniform", and
     three standard deviations if it is "gaussian" or "lognormal". A source's spread may be absolute
-    ("3mV"). `offset` and `gain` spread every amplifier's; an op-amp's own offset is spread anyway.
-    Each trial has a `temperature` in [low, high]
-    °C, and each part in `drift` a coefficient within ± that many ppm/K. `opens` and `shorts` map
+    ("3mV"), and so may that of a device's parameter, which is named as in "Q*.BF". `offset` and `gain`
+    spread every amplifier's; an op-amp's own offset is spread anyway. Each trial has a `temperature` in
+    [low, high] °C, and each part in `drift` a coefficient within ± that many ppm/K. `opens` and `shorts` map
     patterns to probabilities. `target` asks which tolerance would reach that yield. `accuracy` is the
     integration error per step. With `out`, finished blocks are stored there and a second call resumes.
 
@@ -149,10 +149,13 @@ def tolerance(
     >>> tolerance(library.lag(source=1), parts={"C*": "10%"}, require=[Window("out", "1ms", min=0.5)]).share
     1.0
     """
-    bench, seed = testbench_of(model, start, until), checks.count("seed", seed, 0)
+    bench, seed = (
+        testbench_of(model, start, until, reads_measures(require)),
+        checks.count("seed", seed, 0),
+    )
     trials = checks.count("trials", trials, 1, MOST_TRIALS)
     variation = variation_of(
-        bench.circuit.deck.parts,
+        bench.circuit.deck,
         spreads=parts,
         distribution=distribution,
         offset=offset,

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from neurodyn.circuit.model import Circuit
+from neurodyn.circuit.nodal.explicit import Explicit
 from neurodyn.circuit.nodal.stamps import stamps_of
 from neurodyn.circuit.spice.parts import CAPACITOR
 from neurodyn.core.checks import Array
@@ -87,9 +87,9 @@ class TrialEquations:
     """The states are the circuit's `n`, then two for each live source, which generate its signal."""
 
     def __init__(
-        self, circuit: Circuit, variation: Variation, live: list[str], read: set[str]
+        self, nodal: Explicit, variation: Variation, live: list[str], read: set[str]
     ) -> None:
-        tape, stamps = Tape(), replace(circuit.reduction.stamps, parts=variation.parts)
+        tape, stamps = Tape(), replace(nodal.reduction.stamps, parts=variation.parts)
         solved = equations_of(stamps, _traced(variation, tape), set(live))
         n, extra = len(solved.rates), 2 * len(live)
         index: dict[Key, int] = {("x", j): j for j in range(n + extra)}
@@ -102,15 +102,15 @@ class TrialEquations:
         rate, *rate_tables = _sparse([*solved.rates, *generators], index)
         codes = activations.codes_of(unit.activation for unit in solved.units)
         self.n, self._pattern = n, PackedForm(drive, codes, np.zeros_like(codes), rate, 0)
-        self.held_forest, self._clamped = stamps.forest, None
+        self.nodal, self.held_forest, self._clamped = nodal, stamps.forest, None
         ends = {node for p in variation.parts if p.kind == CAPACITOR for node in (p.plus, p.minus)}
         kept = replace(_with_nodes(solved, read), rates=[])
-        if not circuit.deck.uic and (clamps := circuit.clamps(circuit.deck.held)):
+        if not nodal.deck.uic and (clamps := nodal.clamps(nodal.deck.held)):
             own, clamped = Tape(), stamps_of([*variation.parts, *clamps])
             self.held_forest = clamped.forest
             held = equations_of(clamped, _traced(variation, own), set(live))
             self._clamped = _Filler(own, replace(_with_nodes(held, ends), charging=[]))
-        elif not circuit.deck.uic:
+        elif not nodal.deck.uic:
             kept = _with_nodes(solved, read | ends)
         self._running = _Filler(tape, kept, *drive_tables, *rate_tables)
 

@@ -2,54 +2,29 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
-from neurodyn.circuit.model import BEFORE, Circuit
+from neurodyn.circuit.nodal.nodal import BEFORE
 from neurodyn.circuit.nodal.start import Volts, starting_voltages
 from neurodyn.core.checks import Array
 from neurodyn.core.forms.operations import OPERATIONS
-from neurodyn.core.signals import Constant, Signal, breakpoints_between
+from neurodyn.core.signals import Constant, breakpoints_between
 from neurodyn.kernels.flows.batch import ARRIVED, FAILED, OUT_OF_STEPS, RUNNING, Limits
 from neurodyn.solvers import newton
 from neurodyn.solvers.batch import Batch
 from neurodyn.solvers.compiled import Driver, stiffness_limit
 from neurodyn.solvers.driven import generator
+from neurodyn.studies.tolerance.transient import MOST_STEPS, Setup, Stimulus, Transient
 from neurodyn.studies.tolerance.trial_equations import TrialEquations
 from neurodyn.studies.tolerance.variation import Varied
 from neurodyn.studies.tolerance.varied_nodal import ONE, Entry, Key, NodalEquations, evaluated
 
-_MOST_STEPS = 200_000  # between two breakpoints or readings
-
 # An op-amp's gain makes the Jacobian ill-conditioned, and a fault may put the point very far away.
 _AT_REST = replace(newton.AT_REST, longest=1.0, longest_grows=True, amplification=1e12)
-
-
-@dataclass(frozen=True, eq=False)
-class Stimulus:
-    """What is done to a circuit: its states at time 0, if not its own, and sources held at other values.
-
-    Where trials differ, `start` has a column for each, and a source a value for each.
-    """
-
-    start: Array | None = None
-    sources: dict[str, Volts] = field(default_factory=dict)
-    hold_from: float = np.inf  # one of the times that are read, from which the inputs stand still
-    tolerance: float = np.inf  # if it needs a finer one than the study's
-
-
-@dataclass(frozen=True, eq=False)
-class Setup:
-    circuit: Circuit
-    live: dict[str, Signal]  # sources that change, or that some stimulus sets
-    size: Array  # of each state
-    slow: float
-    fast: float
-    tolerance: float
-    swings: dict[str, float]  # the volts that count as a full swing at each node
 
 
 def _columns(
@@ -100,7 +75,7 @@ class Trials:
 
     def _operating_point(self, inputs: Mapping[str, Volts]) -> dict[str, Array]:
         circuit = self.setup.circuit
-        nominal = circuit.node_voltages(circuit.start) | {"0": 0.0}
+        nominal = self.recorded.nodal.node_voltages(circuit.start) | {"0": 0.0}
         guess = [
             nominal[part.minus] if part.plus == "0" else nominal[part.plus] - nominal[part.minus]
             for part in self.recorded.held_forest.storing
@@ -121,10 +96,11 @@ class Trials:
         states = [evaluated(row, across, self.count) for row in self.equations.charging]
         return np.array(states).reshape(self.n, self.count)
 
+    def under(self, stimulus: Stimulus) -> Transient:
+        return _Transient(self, stimulus)
 
-class Transient:
-    """The trials on their way under one stimulus. A trial that fails or runs out of steps stays behind."""
 
+class _Transient(Transient):
     def __init__(self, trials: Trials, stimulus: Stimulus) -> None:
         if stimulus.start is None:
             start = trials.own_start(stimulus.sources).T
@@ -134,23 +110,8 @@ class Transient:
         self.batch = Batch.starting(np.hstack([start, generators]), 0.1 * trials.setup.fast)
         self.states, self.status = self.batch.states, self.batch.status
         self.status[:] = np.where(np.isfinite(start).all(axis=1), ARRIVED, FAILED)
-        self.trials, self.held, self.hold_from = trials, stimulus.sources, stimulus.hold_from
-        self.time, self.tolerance = 0.0, min(stimulus.tolerance, trials.setup.tolerance)
-        self.wanted = np.ones(trials.count, dtype=bool)
-
-    def _inputs(self) -> dict[str, Volts]:
-        live = self.trials.setup.live
-        return {name: signal(self.time) for name, signal in live.items()} | self.held
-
-    def hold_inputs(self) -> None:
-        """At the values that they had just now, before any jump."""
-        before = self.time * (1 - 1e-12)
-        self.held = {name: s(before) for name, s in self.trials.setup.live.items()} | self.held
-
-    def _arrive(self, time: float) -> None:
-        self.time = time
-        if time >= self.hold_from:
-            self.hold_inputs()
+        self.trials = trials
+        super().__init__(trials.setup, stimulus, trials.count)
 
     def _legs(self, until: float) -> Iterator[Array]:
         """Set the inputs' generators for each stretch between two breakpoints, and yield the time to go."""
@@ -186,7 +147,7 @@ class Transient:
         Driver(packed, np.zeros(size), scale).advance(runs, self.batch.stiff, limits)
         return runs.taken
 
-    def advance(self, until: float, steps: int = _MOST_STEPS) -> None:
+    def advance(self, until: float, steps: int = MOST_STEPS) -> None:
         nothing = np.empty((len(self.states), 0, self.states.shape[1] + 1))
         for left in self._legs(until) if self.trials.n else ():
             going = self.wanted & (self.status == ARRIVED)
@@ -194,17 +155,13 @@ class Transient:
         self._arrive(until)
 
     def trace(self, until: float, nodes: list[str]) -> Iterator[tuple[Array, Array]]:
-        """Advance, and yield times [step, trial] and readings [step, node, trial] at every step.
-
-        They come in overlapping stretches, in which a trial that is done repeats its last entry.
-        """
         count, size = self.states.shape
         steps = int(np.clip(2**22 // (count * max(size, len(nodes))), 24, 128))
         record, trial = np.empty((count, steps + 1, size + 1)), np.arange(count)
         for left in self._legs(until) if size else ():
             going = self.wanted & (self.status == ARRIVED)
             before = np.column_stack([left, self.states])
-            for _ in range(2 * _MOST_STEPS // steps):
+            for _ in range(2 * MOST_STEPS // steps):
                 record[:, 0] = np.column_stack([left, self.states])
                 taken = self._run(going, left, steps, record)
                 rows = np.minimum(np.arange(taken.max() + 1)[:, None], taken)
@@ -223,5 +180,4 @@ class Transient:
         return np.array([np.broadcast_to(row, states.shape[1:]) for row in rows])
 
     def read(self, nodes: list[str]) -> Array:
-        """[node, trial]"""
         return self._voltages(nodes, self.states.T, self._inputs())

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from neurodyn.circuit.model import BEFORE
+from neurodyn.circuit.nodal.nodal import BEFORE
 from neurodyn.circuit.nodal.stamps import Stamps
 from neurodyn.circuit.spice.parts import terms_within
 from neurodyn.core.checks import Array, Sparse

@@ -10,6 +10,7 @@ import numpy as np
 from neurodyn.analysis.attractors import confidence_interval
 from neurodyn.circuit.flat import flat_netlist
 from neurodyn.circuit.opamp_instances import instances
+from neurodyn.circuit.opamps import OpAmp
 from neurodyn.core import checks
 from neurodyn.core.checks import Array
 from neurodyn.core.results import Columns, Deferred, Result, Summary
@@ -174,7 +175,7 @@ class Yield(Result):
             f"Each op-amp has an offset of its own, with a spread of ±{measured(max(sizes), 'V')}"
         )
         part = board.choices.amplifier if board else None
-        if part and part.offset_max > max(sizes):
+        if isinstance(part, OpAmp) and part.offset_max > max(sizes):
             said += f"; the {part.name}'s limit is {measured(part.offset_max, 'V')}, which `offset` can ask for"
         return [said + "."]
 

@@ -1,10 +1,9 @@
 """Shares that come within rounding of 1, against the same equations for their logits."""
 
-from scipy.special import lambertw
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
-from scipy.special import expit, softmax
+from scipy.special import expit, lambertw, softmax
 
 import neurodyn as nd
 from neurodyn.solvers.walls.search import walls_from

@@ -11,7 +11,7 @@ from neurodyn.analysis.continuation.series import ANYWHERE
 from neurodyn.analysis.flows.judge.searches import SLOW
 from neurodyn.analysis.flows.root_search import lingering, locate, widened
 from neurodyn.core.checks import Array
-from neurodyn.core.systems.bounds import random_starts
+from neurodyn.core.systems.bounds import random_states
 from neurodyn.solvers import newton
 from neurodyn.solvers.batch import BatchSolver
 from neurodyn.solvers.delay_line import most_sections
@@ -41,7 +41,9 @@ def with_far_equilibria(family: Family, seed: int) -> Family:
 def _by_runs(solver: BatchSolver, generator: np.random.Generator) -> list[Array]:
     """The equilibria that a few runs end at or pass by, and that Newton's method finds from others."""
     scales, found = solver.scales, []
-    starts = random_starts(scales.bounds, _RUNS if solver.system.form else 4, generator)
+    starts = random_states(
+        solver.system, scales.bounds, _RUNS if solver.system.dynamics.takes_rows else 4, generator
+    )
     guesses = lingering(solver, starts)
     speeds = solver.speeds(guesses := guesses[np.isfinite(guesses).all(axis=1)])
     guesses = np.vstack([guesses[speeds < SLOW], guesses[np.argsort(speeds)[:3]], starts[:2]])

@@ -96,5 +96,5 @@ def give_up_on_repellers(survey: Survey, system: RealSystem, starts: Array, peri
         complaints.append(complaint(k))
         return complaints[-1] and next(filter(None, complaints))  # one reason for all
 
-    if not system.network or system.is_driven:
+    if system.dynamics.is_explicit and (not system.network or system.is_driven):
         _give_up(survey, ends, 1, lost_from)

@@ -1,0 +1,1 @@
+"""Solvers for equations with algebraic unknowns, as circuits of real devices have."""
