@@ -236,7 +236,7 @@ class Solved(Nodal):
         return replace(self.rule, sources=tuple(Constant(own(BEFORE)) for own in self.rule.sources))
 
     def refuse_ambiguous(self) -> None:
-        """Refuse equations with no solution. Look for a second one at the start, and at a few other states and sources."""
+        """Refuse equations that fix no solution, or several at the start or at a few other states."""
         own, generator = self.descriptor, np.random.default_rng(0)
         try:
             is_linear = not len(own.equations.packed.codes)
