@@ -19,7 +19,9 @@ from benchmarks.harness import Missing, Timed, race, timed
 ERROR = 1e-3  # of the largest voltage
 SPREAD = 0.05
 SETTINGS = [
-    (reltol, steps) for steps in (50, 100, 200, 500, 1000, 5000) for reltol in (1e-3, 1e-4, 1e-5)
+    (reltol, steps)
+    for steps in (50, 100, 200, 500, 1000, 2000, 5000, 20_000)
+    for reltol in (1e-3, 1e-4, 1e-5)
 ]
 
 

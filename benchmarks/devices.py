@@ -1,12 +1,17 @@
 """Networks on transistor op-amps, beside ngspice: tolerance trials, and single runs."""
 
+import re
+import shutil
+import subprocess
+import tempfile
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 import neurodyn as nd
-from benchmarks.circuits import SETTINGS, ngspice, trials
-from benchmarks.harness import Timed, race, timed
+from benchmarks.circuits import SETTINGS, trials
+from benchmarks.harness import Missing, Timed, race, timed
 
 ERROR = 1e-4  # of the largest voltage
 
@@ -72,27 +77,40 @@ def memory(amplifier: str, n: int) -> tuple[nd.Circuit, str, float]:
     return nd.Circuit("\n".join([*lines, ".tran 1u 0.4m uic", ".end", ""])), "v2", 60e-6
 
 
+def _by_ngspice(circuit: nd.Circuit, node: str, reltol: float, steps: int) -> Timed:
+    """Rows of time and voltage."""
+    step = circuit.deck.until / steps
+    cards = (
+        f".options reltol={reltol}\n.save {node}\n.tran {step} {circuit.deck.until} 0 {step} uic\n"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "run.cir").write_text(re.sub(r"(?m)^\.tran.*\n", cards, circuit.text))
+        command = ["ngspice", "-b", "-r", "run.raw", "run.cir"]
+        run = timed(lambda: subprocess.run(command, cwd=folder, capture_output=True, timeout=60))
+        body = Path(folder, "run.raw").read_bytes().partition(b"Binary:\n")[2]
+    return Timed(run.seconds, np.frombuffer(body).reshape(-1, 2))
+
+
 def single(job: str, amplifier: str, n: int) -> None:
-    """Each side reads the netlist. ngspice's time includes starting it."""
-    circuit, node, time = memory(amplifier, n)
-    exact = nd.simulate(circuit, times=[time])[node][0]
-    scale = np.abs(nd.simulate(circuit)[node]).max()
-
-    def is_close(run: Timed) -> bool:
-        return len(run.answer) > 0 and abs(run.answer[0] - exact) <= ERROR * scale
-
-    setting = next(s for s in SETTINGS if is_close(ngspice(circuit, node, time, s, 1, 0)))
+    """Each side reads the netlist. ngspice gets the loosest settings that hold it within ERROR."""
+    if not shutil.which("ngspice"):
+        raise Missing("ngspice; install it from your system's packages")
+    circuit, node, _ = memory(amplifier, n)
+    times = np.linspace(0.05, 1, 200) * circuit.deck.until  # after the amplifiers have powered up
     titles = (f"{k} {circuit.text}" for k in range(100))  # so that nothing is remembered
 
-    def ours() -> Timed:
-        return timed(lambda: nd.simulate(nd.Circuit(next(titles)), times=[time])[node])
+    def ours() -> np.ndarray:
+        return nd.simulate(nd.Circuit(next(titles)), times=times)[node]
 
-    def compare(mine: np.ndarray, theirs: np.ndarray) -> str:
-        assert abs(mine[0] - theirs[0]) <= ERROR * scale
-        return f"V({node}) {mine[0]:.4f} and {theirs[0]:.4f}"
+    def gap(mine: np.ndarray, theirs: np.ndarray) -> float:
+        if not len(theirs):
+            return np.inf
+        return np.abs(mine - np.interp(times, *theirs.T)).max() / np.abs(mine).max()
 
-    peer = partial(ngspice, circuit, node, time, setting, 1, 0)
-    race(f"One run, {job}", ours, "ngspice", peer, compare, 0.5)
+    exact = ours()
+    runs = (partial(_by_ngspice, circuit, node, *setting) for setting in SETTINGS)
+    peer = next(run for run in runs if gap(exact, run().answer) <= ERROR)
+    race(f"One run, {job}", ours, "ngspice", peer, lambda *both: f"within {gap(*both):.0e}", 0.5)
 
 
 JOBS = {}

@@ -73,10 +73,21 @@ class Measure:
 
 
 def _curve(times: Array, values: Array) -> "PPoly":
-    """A cubic between the steps, which does not ring at a corner."""
-    from scipy.interpolate import Akima1DInterpolator
+    """A cubic on each step, through those neighbours that bend it least, so that no corner makes it ring."""
+    from scipy.interpolate import PPoly
 
-    return Akima1DInterpolator(times, values, method="makima")
+    first, differences = np.arange(len(times) - 1), np.diff(values) / np.diff(times)
+    terms, basis = np.zeros((2, 4, len(first)))  # in powers of the time since each step began
+    terms[0], terms[1], basis[1], newest = values[:-1], differences, 1, times[1:]
+    for order in range(2, min(4, len(times))):
+        basis = np.roll(basis, 1, axis=0) - (newest - times[:-1]) * basis
+        differences = np.diff(differences) / (times[order:] - times[:-order])
+        sizes = np.pad(np.abs(differences), 1, constant_values=np.inf)
+        earlier = sizes[first] < sizes[first + 1]
+        first = first - earlier
+        terms += differences[first] * basis
+        newest = times[np.where(earlier, first, first + order)]
+    return PPoly(terms[::-1], times)
 
 
 def _time_of(moment: Moment, times: Array, gap: Array) -> float:

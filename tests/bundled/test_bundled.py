@@ -600,3 +600,62 @@ def self_inhibiting(operating_point, **_):
 def opamp_memory(simulate, **_):
     outputs = last(simulate, *(f"out{k}" for k in range(1, 7)))
     assert outputs == near(13.5 * np.array([1, 1, 1, -1, -1, -1]), 1e-3)
+
+
+THERMAL = 1.38064852e-23 * 300.15 / 1.6021766208e-19
+
+
+def diode_level(volts=THERMAL, saturation=2.5e-9):
+    """Where two synapses of 22 kΩ balance the leak and the diodes, but for RS and finite gain."""
+    return brentq(
+        lambda v: v * (2 / 22e3 - 1 / 47e3) - saturation * np.exp(v / 1.75 / volts), 0.1, 1
+    )
+
+
+@answer
+def diode_memory(simulate, **_):
+    outputs = last(simulate, *(f"out{k}" for k in range(1, 7)))
+    assert outputs == near(diode_level() * np.array([1, 1, 1, -1, -1, -1]), 2e-4)
+
+
+@answer
+def diode_memory_yield(basins, tolerance, **_):
+    assert [one["fraction"] for one in basins["attractors"]] == near([0.25] * 4, margin=0.07)
+
+    def level(celsius):
+        ratio = (celsius + 273.15) / 300.15
+        growth = np.exp((1 - 1 / ratio) * 1.11 / THERMAL) * ratio**3
+        return diode_level(THERMAL * ratio, 2.5e-9 * growth ** (1 / 1.75))
+
+    assert tolerance["yield"] == near(brentq(lambda t: level(t) - 0.33, 0, 70) / 70, margin=0.05)
+
+
+@answer
+def cmos_latch(simulate, **_):
+    assert last(simulate, "u1", "u2") == near([5, 0], margin=1e-6)
+
+
+@answer
+def pair_neuron(simulate, **_):
+    [out], [u] = last(simulate, "out"), last(simulate, "u")
+    assert out == near(4.7 * 200 / 201 * np.tanh(u / 2 / THERMAL), 0.04)
+
+
+@answer
+def pair_fold(equilibria, bifurcation, **_):
+    """Without base currents, the loop gain is 1 at 89 kΩ. They can only delay the fold."""
+    assert [point["stable"] for point in equilibria["points"]] == [True, True, False]
+    [fold] = bifurcation["events"]
+    assert (fold["kind"], 60e3 < fold["value"] < 89e3) == ("fold", True)
+
+
+@answer
+def chua(simulate, **_):
+    assert simulate["verdict"] == "chaotic"
+
+
+@answer
+def coupled_oscillators(simulate, **_):
+    tuned = 2 * np.pi * np.sqrt(10.2e-3 * 100e-9)
+    assert list(simulate["measurements"].values()) == near([simulate["period"]] * 2)
+    assert simulate["period"] == near(tuned, 5e-3)

@@ -12,7 +12,6 @@ from neurodyn.core.checks import Array
 from neurodyn.core.forms.form import Form
 from neurodyn.core.resources import progress
 from neurodyn.core.systems.bounds import random_states
-from neurodyn.core.systems.scales import Scales
 from neurodyn.solvers import newton, stability
 from neurodyn.solvers.batch import BatchSolver
 
@@ -44,8 +43,9 @@ def _distinct(solver: BatchSolver, points: Array, radius: float) -> Array:
     )
 
 
-def _is_inside(scales: Scales, points: Array) -> Array:
-    return np.asarray(np.all(np.abs(points - scales.middle) <= (1 + 1e-7) * scales.reach, axis=-1))
+def _is_inside(solver: BatchSolver, points: Array) -> Array:
+    inside = np.abs(points - solver.scales.middle) <= (1 + 1e-7) * solver.scales.reach
+    return np.asarray(inside[..., : solver.system.free].all(axis=-1))
 
 
 def _flat_kind(solver: BatchSolver, point: Array) -> int | None:
@@ -84,7 +84,7 @@ class _Search:
 
     def keep(self, point: Array) -> bool:
         """Whether it is news. Of points that may be endless in number, only the first are kept."""
-        if not (self.beyond or _is_inside(self.solver.scales, point)):
+        if not (self.beyond or _is_inside(self.solver, point)):
             self.outside += 1
             kept = news = self.outside <= _MOST_OUTSIDE
         elif (kind := _flat_kind(self.solver, point)) is not None:
@@ -218,4 +218,4 @@ def locate(solver: BatchSolver, samples: int, seed: int, beyond: bool = False) -
             search.solver = replace(solver, scales=far)
             search.polish(scales.middle + rays * far.reach, 20)
         return search.points, why_not
-    return search.points[_is_inside(scales, search.points)], why_not
+    return search.points[_is_inside(solver, search.points)], why_not

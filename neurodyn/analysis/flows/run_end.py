@@ -171,6 +171,8 @@ def _ends_if_apart(run: Trajectory, solver: BatchSolver, scale: Array) -> Array 
     twins = start + np.array([nudge, -nudge])
     if system.dynamics.is_compiled and not (system.delay or system.is_driven):
         ends = solver.ends(twins, until, 1e-7)
+    elif not system.dynamics.is_explicit and _lost_a_tie(run, scale):
+        ends = BatchSolver(system, solver.scales).ends(twins, until, 1e-5)
     elif _lost_a_tie(run, scale):  # other runs are dear, so only those that may be symmetric
         ends = np.array([run_from(system, twin, until).final for twin in twins])
     else:

@@ -37,7 +37,7 @@ def _breakdown(p: Parameters, v: Real, saturation: Real, heat: Heat) -> Real:
     """It sets in at the knee from which the current reaches IBV at BV."""
     rated, volts = drifted(p, "bv", heat) - p["tcv"] * heat.rise, p.get("nbv", p["n"]) * heat.volts
     knee, multiple = rated, p["ibv"] / saturation
-    for _ in range(3):
+    for _ in range(8):
         knee = rated - volts * log(at_least(multiple + 1 - knee / heat.volts, 1))
     knee = rated + above(multiple - rated / heat.volts) * (knee - rated)
     return positive(exp(-(v + knee) / volts + log(saturation)) - saturation)

@@ -33,8 +33,10 @@ from neurodyn.circuit.spice.parts import (
 from neurodyn.circuit.spice.scope import located
 from neurodyn.core.checks import Array
 from neurodyn.core.expressions.formula import Real, real, sum_of
+from neurodyn.core.expressions.lowering import table_of
 from neurodyn.core.expressions.slopes import Slopes, substituted
 from neurodyn.core.expressions.sums import Sum, Term, Workspace, of, total, units_within, working_in
+from neurodyn.core.forms.form import Form
 from neurodyn.core.signals import Signal
 from neurodyn.solvers.implicit.descriptor import Descriptor
 from neurodyn.solvers.implicit.equations import Equations, unlimited
@@ -346,6 +348,7 @@ class Assembly:
             if amplifies and not part.is_inner:
                 nodes |= {
                     *part.nodes,
+                    *(str(term) for term in terms_within(part.law) if term in self._paths),
                     *(node for one in self._layouts.get(k, ()) for node in one[:2]),
                 }
         return {edge for node in nodes for edge in self._paths[node]}
@@ -360,8 +363,9 @@ class Assembly:
         sensed = [*(part.name for part in self._coils), *self.deck.sensed]
         return [*self.nodes, *map(current_in, sensed)]
 
-    def first_charges(self) -> list[Sum]:
-        """Under uic, as sums of the parameters. A node inside a device starts as its terminal does."""
+    @cached_property
+    def first_charges(self) -> Form:
+        """Reads those of uic from the parameters and a spare. A device's inner node starts as its terminal."""
         first = dict(self.deck.first_voltages)
         for part in self.deck.parts:
             pairs = zip(part.device.kind.terminals, part.nodes, strict=True) if part.device else ()
@@ -369,4 +373,5 @@ class Assembly:
         with working_in(self.workspace):
             charges = self._rows(lambda node: first.get(node, 0.0), only_charges=True)[1]
         equations = self.descriptor.equations
-        return [charges.get(equations.unknowns[k], Sum()) for k in equations.charges]
+        rows = [charges.get(equations.unknowns[k], Sum()) for k in equations.charges]
+        return table_of(rows, [*equations.parameters, ""])

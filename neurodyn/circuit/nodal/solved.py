@@ -28,7 +28,6 @@ from neurodyn.solvers.implicit.solve import SOLVED, solve
 from neurodyn.solvers.implicit.uniqueness import refuse_several
 
 _PROBES = 4  # of states and sources, at which a second solution is sought
-_FOLLOWED = 31  # random starts, which show the range of the hidden states
 _MOST_AMPERES = (
     1.0  # through a junction that lies straight across a state, at the edge of the bounds
 )
@@ -195,8 +194,7 @@ class Solved(Nodal):
         own = self.descriptor.equations
         if self.deck.uic:
             parameters = np.broadcast_to(rule.parameters, (len(after), len(own.parameters)))
-            table = table_of(self.assembly.first_charges(), [*own.parameters, ""])
-            charges = table.read(0.0, np.pad(parameters, [(0, 0), (0, 1)]))
+            charges = self.assembly.first_charges.read(0.0, np.pad(parameters, [(0, 0), (0, 1)]))
         else:
             rows, troubles = self._solve(rule, self._resting_at_first, before, guess)
             if np.array_equal(before, after) and not self.deck.held:
@@ -274,16 +272,10 @@ class Solved(Nodal):
         return box
 
     def _box(self) -> Array:
-        """The hidden states get the range that they take behind the given ones."""
-        own, given = self.descriptor, self._given_box
-        if own.given == own.size:
-            return given
-        starts = random_starts(given, _FOLLOWED, np.random.default_rng(0))
-        hidden = np.vstack([self.rule.hidden_from(starts), self._guess[own.given : own.size]])
-        margin = 0.1 * own.equations.sizes[own.given : own.size]
-        return np.vstack(
-            [given, np.column_stack([hidden.min(axis=0) - margin, hidden.max(axis=0) + margin])]
-        )
+        """The hidden states follow the others, so their bounds only set their scale."""
+        own = self.descriptor
+        hidden = np.outer(own.equations.sizes[own.given : own.size], [-1, 1])
+        return np.vstack([self._given_box, self._guess[own.given : own.size, None] + hidden])
 
     def state_of(self, capacitor: Part) -> int:
         return self.names.index(edge_between(capacitor.plus, capacitor.minus).name)

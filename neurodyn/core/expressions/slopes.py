@@ -54,6 +54,8 @@ def _factors(one: Unit) -> tuple[Sum, Sum]:
         return w, z
     if kind == "quotient":
         return (inverse := quotient(_ONE, w)), product(a, inverse) * -1
+    if w.constant < 1:  # it has no slope at zero in either way, and a quotient is cheaper
+        return quotient(a, z) * w.constant, Sum()
     return of(unit("power", z, unit("linear", w - 1))) * w.constant, Sum()
 
 

@@ -21,8 +21,7 @@ def random_states(
 ) -> Array:
     """Within a box of all states. The inner nodes of a circuit follow the others, since most
     combinations of them would put volts across a junction."""
-    given = len(system.given_names) if callable(system.hidden_start) else len(box)
-    return system.completed(random_starts(box[:given], count, generator))
+    return system.completed(random_starts(box[: system.free], count, generator))
 
 
 def random_starts(box: Array, count: int, generator: np.random.Generator) -> Array:

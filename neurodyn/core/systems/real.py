@@ -177,6 +177,11 @@ class RealSystem(System):
     def tapped(self) -> Taps | None:
         return None
 
+    @property
+    def free(self) -> int:
+        """How many first states the bounds hold. The inner nodes of a circuit go where those send them."""
+        return len(self.given_names) if callable(self.hidden_start) else self.size
+
     def completed(self, starts: Array) -> Array:
         if starts.shape[-1] == self.size:
             return starts

@@ -56,7 +56,7 @@ _FIRST = 1e-3  # of a brief step
 _SHORTEST = 1e-14  # of a brief step
 _LOOSER = 10.0  # the errors of algebraic unknowns, which do not add up
 _NOISY_STEPS, _LOOSEST = 12.0, 2e-6
-_ITERATIONS, _ITERATIONS_IN_A_JUMP = 6.0, 80.0
+_ITERATIONS, _ITERATIONS_IN_A_JUMP = 3.0, 80.0
 
 
 class Course(NamedTuple):
@@ -275,7 +275,7 @@ def _attempt(
     _set_inputs(course, leg, load(control, TIME) + h, v)
     _predict(system, course, space, past, is_brief)
     iterations = running * if_less(0.0, is_brief, _ITERATIONS_IN_A_JUMP, _ITERATIONS)
-    enough = square_root(load(control, _TOLERANCE)) * 0.02
+    enough = square_root(load(control, _TOLERANCE)) * 0.04
     stalled = larger(enough, if_less(0.0, is_brief, 1e-4, 1e-6))
     converged, unsettled = newton(system, space, course.sizes[:0], iterations, enough, stalled)
 

@@ -20,6 +20,7 @@ _READINGS = 200  # the fewest steps in a run
 _AT_ONCE = 4_000_000  # numbers that are recorded
 _MOST_KEPT = 30_000_000  # numbers, beyond which only the times asked for are kept
 _MOST_JUMPS = 32  # that are looked into, in each stretch
+_LOOKED_BACK = 128  # steps before a failure
 _JUMP = 0.01  # of its size
 _SMALL = 0.01  # of its size: a signal that moves less gets a tolerance to match
 
@@ -49,19 +50,21 @@ def _check_jumps(rule: Implicit, course: Course, record: Array) -> None:
     brief = np.flatnonzero((steps <= 1.02 * course.brief) & (record[1:, 1] > 0))
     moves = np.abs(record[brief + 1, 2 + n :] - record[brief, 2 + n :]) / course.sizes[n:]
     if len(jumps := brief[moves.max(axis=1, initial=0) > _JUMP][:_MOST_JUMPS]):
-        rows = rule.problem_at(record[jumps, 0], record[jumps, 2 : 2 + n])
-        width = len(course.sizes) + len(rule.sources)
-        rows[:, : len(course.sizes)] = record[jumps, 2:]
-        rows[:, len(course.sizes) : width] = rule.sources_at(record[jumps, 0], len(jumps))
-        refuse_second(rule, rule.solved(rows)[0], record[jumps + 1, 2:])
+        refuse_second(rule, _solved_along(rule, record[jumps]), record[jumps + 1, 2:])
 
 
-def _failure(rule: Implicit, time: float, values: Array, trouble: int) -> SolverError:
-    rows = rule.problem_at(time, values[: rule.size])
-    width = len(values) - len(rule.parameters)
-    if np.isfinite(values).all() and rule.descriptor.suspects.any():
-        rows[0, :width] = values[:width]
-        refuse_several(rule, rule.solved(rows)[0])
+def _solved_along(rule: Implicit, record: Array) -> Array:
+    """Rows of a record as solutions of `Descriptor.moving`."""
+    times, n = record[:, 0], record.shape[1] - 2
+    rows = rule.problem_at(times, record[:, 2 : 2 + rule.size])
+    rows[:, :n], rows[:, n : n + len(rule.sources)] = (
+        record[:, 2:],
+        rule.sources_at(times, len(rows)),
+    )
+    return rule.solved(rows)[0]
+
+
+def _failure(rule: Implicit, time: float, trouble: int) -> SolverError:
     return SolverError(
         f"The circuit's equations do not converge at {rule.label(trouble)}, at t = "
         f"{measured(time, 's', 6)}. A loop there may switch with no lag, or an expression may leave "
@@ -70,22 +73,22 @@ def _failure(rule: Implicit, time: float, values: Array, trouble: int) -> Solver
 
 
 def _stretches(
-    rule: Implicit, x: Array, until: float, sizes: Array | None
+    rule: Implicit, x: Array, until: float, sizes: Array | None, tolerance: float
 ) -> Iterator[tuple[Course, Array]]:
     """Records of steps. They end early if the state runs away."""
     own, rows = rule.descriptor, values_at(rule, 0.0, x[None])
     if np.isnan(rows).any():
-        raise _failure(rule, 0.0, rows[0], int(rule.solved(rule.problem_at(0.0, x))[1][0]))
+        raise _failure(rule, 0.0, int(rule.solved(rule.problem_at(0.0, x))[1][0]))
     n, time, taken = len(own.labels), 0.0, 0
     steps = int(np.clip(_AT_ONCE // (n + 2), 2000, 100_000))
-    whole = course_of(own, rule.sources, 0.0, until, tolerance=TOLERANCE, steps=steps, sizes=sizes)
+    whole = course_of(own, rule.sources, 0.0, until, tolerance=tolerance, steps=steps, sizes=sizes)
     while time < until:
         progress.get()("Integrating", time / until)
         end = whole.edges[
             min(int(whole.edges.searchsorted(time)) + steps // 10, len(whole.edges) - 1)
         ]
         course = course_of(
-            own, rule.sources, time, end, tolerance=TOLERANCE, steps=steps, sizes=sizes
+            own, rule.sources, time, end, tolerance=tolerance, steps=steps, sizes=sizes
         )
         course = course._replace(
             brief=whole.brief, longest=course.longest.clip(0, until / _READINGS)
@@ -100,7 +103,11 @@ def _stretches(
         if status == FAILED or (
             status != ARRIVED and reached - time < 2 * steps * course.brief < until / 1e3
         ):
-            raise _failure(rule, reached, rows[0], ends.troubles[0])
+            if own.suspects.any():  # it may have come to the end of one of two solutions
+                refuse_several(
+                    rule, _solved_along(rule, record[: -_LOOKED_BACK : -_LOOKED_BACK // 8])
+                )
+            raise _failure(rule, reached, ends.troubles[0])
         if taken > MOST_STEPS or taken * until > 30 * MOST_STEPS * reached:
             raise SolverError(
                 f"{taken:,} steps reached only t = {measured(reached, 's')} of {measured(until, 's')}, "
@@ -111,10 +118,12 @@ def _stretches(
         time = until if status == ESCAPED else reached
 
 
-def _run(rule: Implicit, x: Array, wanted: Array, sizes: Array | None) -> tuple[Array, Array]:
+def _run(
+    rule: Implicit, x: Array, wanted: Array, sizes: Array | None, tolerance: float
+) -> tuple[Array, Array]:
     """Times, and the equations' values at them."""
     times, values, passed, kept = [], [], 0, 0
-    for course, record in _stretches(rule, x, wanted[-1], sizes):
+    for course, record in _stretches(rule, x, wanted[-1], sizes, tolerance):
         reached = wanted.searchsorted(record[-1, 0], side="right")
         own = wanted[passed:reached]
         if (kept := kept + record.size) < _MOST_KEPT:
@@ -132,14 +141,16 @@ def _run(rule: Implicit, x: Array, wanted: Array, sizes: Array | None) -> tuple[
     return np.concatenate([*times, wanted[passed:]]), np.hstack([rows, parameters])
 
 
-def integrate(rule: Implicit, x: Array, wanted: Array) -> tuple[Array, Array, Array]:
+def integrate(
+    rule: Implicit, x: Array, wanted: Array, tolerance: float = TOLERANCE
+) -> tuple[Array, Array, Array]:
     """Times, states and signals at `wanted`, which rises from 0, and at the solver's own steps."""
     if len(wanted) == 1 or not rule.descriptor.labels:
         states = np.tile(x, (len(wanted), 1))
         return wanted, states, rule.read(wanted, states)
-    times, values = _run(rule, x, wanted, None)
+    times, values = _run(rule, x, wanted, None, tolerance)
     sizes = rule.descriptor.equations.sizes
     moved = np.ptp(values[:, : len(sizes)], axis=0) / sizes
     if 1e-9 < (most := moved.max()) < _SMALL:
-        times, values = _run(rule, x, wanted, most * sizes)
+        times, values = _run(rule, x, wanted, most * sizes, tolerance)
     return times, values[:, : rule.size], rule.signals_of(values)

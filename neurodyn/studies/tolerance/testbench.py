@@ -62,7 +62,7 @@ class Testbench:
             if not self.board:
                 flow, span = self.circuit.system(), np.array([0, self.until])
                 if isinstance(flow.dynamics, Implicit):
-                    run = single.integrate(flow.dynamics, self.start, span)[:2]
+                    run = single.integrate(flow.dynamics, self.start, span, 1e-4)[:2]
                 else:
                     run = integrate(flow, self.start, span, 3000, 1e-5)
                 return run[1][np.isfinite(run[1]).all(axis=1)]

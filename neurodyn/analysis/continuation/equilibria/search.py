@@ -66,9 +66,8 @@ def _search(branches: Branches, plain: Family, values: int, seed: int) -> None:
         found = solver.system.circle.wrapped(found)
         if not solver.system.network:  # whose bounds are the user's own
             margin = 1e-6 * np.ptp(bounds, axis=1)
-            found = found[
-                np.all((found > bounds[:, 0] - margin) & (found < bounds[:, 1] + margin), 1)
-            ]
+            inside = (found > bounds[:, 0] - margin) & (found < bounds[:, 1] + margin)
+            found = found[inside[:, : solver.system.free].all(axis=1)]
         branches.add_states(found, s)
 
 

@@ -1,0 +1,189 @@
+"""Every analysis on circuits that must be solved for, against closed forms and SciPy."""
+
+import numpy as np
+import pytest
+from scipy.optimize import brentq
+
+import neurodyn as nd
+from benchmarks.devices import BOYLE
+from neurodyn.core.expressions.lowering import table_of
+from neurodyn.core.expressions.slopes import Slopes
+from neurodyn.core.expressions.sums import Sum, of, unit
+from neurodyn.core.forms.operations import OPERATIONS
+
+VOLTS = 1.38064852e-23 * 300.15 / 1.6021766208e-19
+LATCH = """A neuron whose load is a pair of diodes: C v' = (gain - 1) v/R - 2 IS sinh(v/VT)
+.param gain=3
+E1 o 0 v 0 {gain}
+R1 o v 10k
+C1 v 0 10n IC=0.1
+D1 v 0 d
+D2 0 v d
+.model d D(IS=1e-13)
+.meas tran half WHEN V(v)=0.2
+.tran 1u 2m uic
+"""
+LEVEL = brentq(lambda v: 2e-4 * v - 2e-13 * np.sinh(v / VOLTS), 0.1, 1)
+AMPLIFIER = f"{BOYLE}\nVp vp 0 15\nVn vn 0 -15\n"
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_symbolic_slopes_are_those_of_the_table(name):
+    operation, rows = OPERATIONS[name], np.array([[0.3, 1.0], [0.8, 1.0], [1e-6, 1.0]])
+    partner = (
+        unit("linear", Sum(1.5) if name == "power" else of("w")) if operation.by_partner else None
+    )
+    slopes = Slopes().by_variables(of(unit(name, of("z") * 2, partner)))
+    found = table_of([slopes.get("z", Sum())], ["z", "w"]).read(0.0, rows)[:, 0]
+    others = [1.5 if name == "power" else 1.0] * bool(partner)
+    assert found == pytest.approx(2 * operation.slope(2 * rows[:, 0], *others), rel=1e-9)
+
+
+def test_basins_and_equilibria():
+    found = nd.basins(nd.Circuit(LATCH), grid=40, bounds=[-5, 5])
+    assert sorted(one.states[0, 0] for one in found.attractors) == pytest.approx([-LEVEL, LEVEL])
+    assert [one.fraction for one in found.attractors] == [0.5, 0.5]
+    points = nd.equilibria(nd.Circuit(LATCH)).points
+    assert [point.stable for point in points] == [True, True, False]
+    assert points[2].eigenvalues == pytest.approx([2e4])
+
+
+@pytest.mark.slow
+def test_a_pitchfork_along_a_parameter():
+    [event] = nd.bifurcation(nd.Circuit(LATCH), parameter="parts.gain", range=[0.5, 1.5]).events
+    assert event.value == pytest.approx(1, abs=1e-5)
+
+
+def test_the_yield_of_a_device_parameter():
+    """The level falls as IS rises, so it stays above that at 1.2 IS in 70% of the trials."""
+    least = brentq(lambda v: 2e-4 * v - 1.2e-13 * np.exp(v / VOLTS), 0.1, 1)
+    study = nd.tolerance(
+        nd.Circuit(LATCH), parts={"D1.IS": "50%"}, require=[nd.Window("v", min=least)]
+    )
+    draws = study.sample.draws(1000)[0]
+    assert np.array_equal(study.records["outcome"] == 0, draws < 0.4)
+
+
+def test_a_required_measurement():
+    """The diodes are still off at 0.2 V, which takes RC·ln(2)/2."""
+    require = [{"measure": "half", "max": 1.05 * 1e-4 * np.log(2) / 2}]
+    study = nd.tolerance(nd.Circuit(LATCH), parts={"C1": "10%"}, require=require, trials=200)
+    assert np.array_equal(study.records["outcome"] == 0, study.sample.draws(200)[0] < 0.5)
+
+
+def test_a_trial_is_the_netlist_that_it_writes(ngspice):
+    parts = {"R*": "10%", "D*.N": "5%"}
+    study = nd.tolerance(
+        nd.Circuit(LATCH),
+        parts=parts,
+        temperature=[0, 80],
+        require=[nd.Window("v", min=0)],
+        trials=4,
+    )
+    for trial in range(4):
+        level = study.records["margin"][trial] * study.bench.circuit.rail
+        assert ngspice(study.netlist(trial))[1]["v"][-1] == pytest.approx(level, abs=2e-5)
+        assert nd.simulate(nd.Circuit(study.netlist(trial)))["v"][-1] == pytest.approx(
+            level, abs=2e-5
+        )
+
+
+def test_the_response_behind_a_coupling_capacitor():
+    cards = "I1 0 b 1m\nD1 b 0 d\nV1 a 0 AC 1\nC1 a b 1u\n.model d D(TT=10u)"
+    found = nd.response(
+        nd.Circuit(f"t\n{cards}"), source="V1", output="b", frequencies=[100, 1e4, 1e6]
+    )
+    s = 2j * np.pi * found.frequencies
+    assert found.gain == pytest.approx(
+        s * 1e-6 / (s * 1e-6 + 1e-3 / VOLTS * (1 + s * 1e-5)), rel=1e-6
+    )
+
+
+def test_a_tank_keeps_its_energy_and_gives_its_current():
+    run = nd.simulate(nd.Circuit("t\nL1 a 0 1m\nC1 a 0 1u IC=1\n.tran 1u 2m uic"), times=[2e-3])
+    turned = 2e-3 / 1e-9**0.5
+    assert [*run["a"], *run["i(l1)"] * 1e3**0.5] == pytest.approx(
+        [np.cos(turned), np.sin(turned)], abs=1e-6
+    )
+
+
+def test_the_poles_of_coils_in_series():
+    point = nd.operating_point(nd.Circuit("t\nV1 a 0 1\nL1 a b 1m\nL2 b c 3m\nR1 c 0 40"))
+    assert point.poles == pytest.approx([-1e4])
+
+
+def test_a_tiny_signal_on_a_large_bias():
+    cards = "V1 p 0 10\nV2 a p SIN(0 10u 1k)\nVs a b 0\nR1 b c 1k\nC1 c 0 100n\nH1 h 0 Vs 1"
+    run = nd.simulate(nd.Circuit(f"t\n{cards}"), times=[4.9e-3, 5.1e-3])
+    wave = 1e-5 * np.imag(np.exp(2e3j * np.pi * run.times) / (1 + 0.2j * np.pi))
+    assert run["c"] - 10 == pytest.approx(wave, abs=1e-9)
+
+
+def test_a_brief_window_is_not_stepped_over():
+    cards = (
+        "V1 a 0 PWL(0 0 1 1)\nB1 0 b I=u(1u-abs(V(a)-0.6137))*(time>0)\nC1 b 0 1u\n.tran 1m 1 uic"
+    )
+    assert nd.simulate(nd.Circuit(f"t\n{cards}"))["b"][-1] == pytest.approx(2, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "cards",
+    [
+        "V1 a 0 SIN(0 3 1k)\nR1 a p 1k\nR2 p o 10k\nB1 o 0 V=10*tanh(1e4*V(p))",
+        "V1 a 0 SIN(2 3 1k)\nR1 a p 10\nR2 p o 10k\nB1 o 0 V=max(min(1e5*V(p),10),-10)",
+        "V1 p 0 5\nR1 p a 1k\nR2 p b 2k\nR3 a x 10k\nR4 b y 10k\nQ1 a y 0 q\nQ2 b x 0 q\n.model q NPN",
+    ],
+    ids=["wide", "narrow", "flip-flop"],
+)
+def test_a_loop_with_no_lag_and_several_solutions_is_refused(cards):
+    with pytest.raises(nd.InputError, match=r"loop through .* several solutions.*pole"):
+        nd.simulate(nd.Circuit(f"t\n{cards}\n.tran 1u 2m"))
+
+
+def test_a_loop_with_one_solution_runs():
+    cards = "V1 a 0 SIN(0 2 1k)\nR1 a n 10k\nR2 n o 100k\nB1 o 0 V=max(min(-1e5*V(n),13),-13)"
+    run = nd.simulate(nd.Circuit(f"t\n{cards}"), times=np.linspace(0, 1e-3, 41))
+    assert run["o"] == pytest.approx(np.clip(-10 / (1 + 11e-5) * run["a"], -13, 13), abs=1e-6)
+
+
+def test_failure_names_the_node_and_the_time():
+    cards = (
+        "V1 a 0 PWL(0 1 2m -1)\nB1 b 0 V=sqrt(V(a))\nD1 b c d\nR1 c 0 1k\n.model d D\n.tran 1u 2m"
+    )
+    with pytest.raises(nd.SolverError, match=r"converge at [bc], at t = 1 ms"):
+        nd.simulate(nd.Circuit(f"t\n{cards}"))
+
+
+def test_an_amplifier_with_supply_pins_slews_and_clips(gap):
+    cards = (
+        "V1 a 0 PULSE(0 2 10u 0.1u 0.1u 30u 1)\nR1 a m 10k\nR2 m o 100k\nX1 0 m vp vn o amplifier"
+    )
+    assert gap(AMPLIFIER + cards, 80e-6) < 1e-4
+
+
+def test_the_inner_states_of_an_amplifier_follow_a_start():
+    circuit = nd.Circuit(f"t\n{AMPLIFIER}R1 m o 1meg\nC1 m o 1n\nX1 0 m vp vn o amplifier")
+    assert circuit.system().given_names == ("v(m,o)",)
+    assert nd.simulate(circuit, [5], times=[0])["o"] == pytest.approx(-5, abs=1e-3)
+
+
+@pytest.mark.slow
+def test_a_board_on_a_makers_model(tmp_path, ngspice):
+    (tmp_path / "amp.lib").write_text(
+        f"* two models\n.subckt other a b c d e\nR1 a b 1\n.ends\n{BOYLE}\n"
+    )
+    net = nd.Continuous([[0, 2], [2, 0]], "clip")
+    with pytest.raises(nd.InputError, match="several op-amps"):
+        nd.hardware(net, amplifier=tmp_path / "amp.lib")
+    choice = {"file": tmp_path / "amp.lib", "subcircuit": "amplifier"}
+    board = nd.hardware(
+        net, topology="opamp", amplifier=choice, start=[0.3, -0.1], until=3, samples=0
+    )
+    times, theirs = ngspice(board.circuit().text)
+    run = nd.simulate(board.circuit(), times=[1e-3])
+    assert run["out2"] == pytest.approx(np.interp(1e-3, times, theirs["out2"]), abs=1e-3)
+    ideal = nd.simulate(net, [0.3, -0.1], times=[1]).final
+    assert nd.simulate(board, times=[1]).states[0, :2] == pytest.approx(ideal, abs=5e-3)
+    assert len(nd.basins(board, samples=40).attractors) == 2
+    study = nd.tolerance(board, parts={"R*": "1%"}, require=[nd.Window("x2", min=0.5)], trials=32)
+    assert study.share == 1
