@@ -132,6 +132,10 @@ class Passage(Rule):
     def size(self) -> int:
         return self.flow.size
 
+    @property
+    def roughness(self) -> float:
+        return 0.0 if self.flow.dynamics.is_explicit else 1e-8
+
     @cached_property
     def _legs(self) -> Legs:
         return Legs(self.flow.dynamics)

@@ -122,6 +122,8 @@ def polish(
     """The point of rest that Newton's method reaches from x in steps of at most `longest` scales."""
     if criteria.rcond == AT_REST.rcond and (own := system.dynamics.rest_from(x)) is not None:
         return own if np.isfinite(own).all() else None
+    if roughness := system.dynamics.roughness:
+        criteria = replace(criteria, iterations=20, residual=30 * roughness, step=30 * roughness)
 
     def inside(x: Array) -> tuple[Array, Array]:
         """With the motion there. A step may overshoot zero, and so leave the domain of a root."""

@@ -23,7 +23,7 @@ from neurodyn.core.expressions.functions import (
 from neurodyn.core.expressions.parser import Dialect, Node
 from neurodyn.core.expressions.sums import Sum, Unit, Workspace, of, total, units_within, working_in
 from neurodyn.core.quantities import parse_spice_number
-from neurodyn.core.signals import Clock
+from neurodyn.core.signals import Clock, Step
 
 
 def _number(text: str) -> float:
@@ -63,8 +63,10 @@ def _is_bit(x: Sum) -> bool:
     if len(x.terms) != 1:
         return not x.terms and x.constant in (0, 1)
     [(term, factor)] = x.terms.items()
-    if not isinstance(term, Unit) or (x.constant, factor) not in ((0, 1), (1, -1)):
+    if (x.constant, factor) not in ((0, 1), (1, -1)):
         return False
+    if not isinstance(term, Unit):
+        return isinstance(term, Step)  # which is what a test of the time becomes
     if term.activation == "product" and term.partner:
         return _is_bit(term.argument) and _is_bit(of(term.partner))
     return term.activation == "above" or (term.activation == "linear" and _is_bit(term.argument))

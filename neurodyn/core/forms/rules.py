@@ -45,7 +45,7 @@ class Rule(ABC):
 
     def jacobian(self, time: float, x: Array, scale: Array) -> Matrix:
         """At one state, by central differences at a share of `scale`."""
-        nudge = 1e-6 * scale + 1e-9 * np.abs(x)
+        nudge = max(1e-6, self.roughness**0.5) * scale + 1e-9 * np.abs(x)
         values = self(time, np.vstack([x, x + np.diag(nudge), x - np.diag(nudge)]))
         ahead, behind = np.split(values[1:], 2)
         return differences(ahead, values[0], behind).T / nudge
@@ -57,6 +57,11 @@ class Rule(ABC):
     def read(self, time: Times, x: Array) -> Array:
         """The system's signals."""
         return x
+
+    @property
+    def roughness(self) -> float:
+        """How far its values scatter beyond their rounding, in scales."""
+        return 0.0
 
     @property
     def is_linear(self) -> bool:

@@ -18,6 +18,7 @@ from neurodyn.kernels.simd import LANES, Lanes, if_less, lane_sum, load, magnitu
 PLAIN, INVERTED = -1, -2
 _KNEE, _RISE = -7.0, 2.5  # an exponential's drive may go so far past the higher of this and itself
 _RETREATS = 12
+_SLIGHT = 1e-4  # change in a drive
 
 
 class Program(NamedTuple):
@@ -131,6 +132,22 @@ def _allowed(system: Packed, space: Space, with_bends: bool) -> Lanes:
     return allowed
 
 
+@part
+def _stays(system: Packed, v: Array) -> Lanes:
+    """Whether Newton's step keeps every event's drive on its side. Behind a high gain the least one may not."""
+    rows, stays = system.drive, spread(1.0)
+    for k in system.guards[: system.events]:
+        old, change = drive_of(system, k, v), spread(0.0)
+        for j in range(rows.pointers[k], rows.pointers[k + 1]):
+            if rows.columns[j] < len(system.moves):
+                change += rows.values[j] * load(v, system.moves[rows.columns[j]])
+        share = if_less(
+            _SLIGHT, magnitude(change), crossing(system.codes[k], old, old + change), 2.0
+        )
+        stays = if_less(share, 1.0, 0.0, stays)
+    return stays
+
+
 @inline
 def _move(system: Packed, space: Space, share: Lanes) -> None:
     v = space.registers
@@ -194,6 +211,8 @@ def newton(
         sound = if_less(lost, 1.0, going, 0.0)
         worst = if_less(0.0, sound, which, worst)
         done = if_less(length, if_less(length + length, last, enough, stalled), sound, 0.0)
+        if lane_sum(done):
+            done *= _stays(system, v)
         for k in range(len(system.charges)):
             charge = load(v, system.next_charges[k])
             store(space.charges, k, if_less(0.0, done, charge, load(space.charges, k)))

@@ -6,13 +6,16 @@ prediction and the error.
 
 A step shorter than `brief` is a moment in which the algebraic unknowns may jump. Only the states'
 errors count in it. The bends of behavioural sources and switches are crossed in such moments.
+
+A step could pass over the whole of a brief conduction, as at the crest in a peak rectifier, and find
+nothing amiss at either end. So it stops wherever a drive turns back near its bend or its knee.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from neurodyn.kernels.activations import clamp, exp
+from neurodyn.kernels.activations import EXP, EXPM1, clamp, exp
 from neurodyn.kernels.compiler import Array, inline, kernel, part
 from neurodyn.kernels.flows.batch import ARRIVED, ESCAPED, FAILED, OUT_OF_STEPS, RUNNING
 from neurodyn.kernels.implicit.newton import (
@@ -56,6 +59,7 @@ _FIRST = 1e-3  # of a brief step
 _SHORTEST = 1e-14  # of a brief step
 _LOOSER = 10.0  # the errors of algebraic unknowns, which do not add up
 _NOISY_STEPS, _LOOSEST = 12.0, 2e-6
+_IDLE = -30.0  # the drive below which an exponential carries nothing that counts
 _ITERATIONS, _ITERATIONS_IN_A_JUMP = 3.0, 80.0
 
 
@@ -81,7 +85,7 @@ class Past(NamedTuple):
     unknowns: Array  # DEPTH rows for each
     charges: Array  # the same
     origins: Array
-    drives: Array  # of the events
+    drives: Array  # of the guards: the last value of each, and its last slope
     control: Array
 
 
@@ -204,9 +208,11 @@ def _accept(
         distance = larger(distance, magnitude(load(past.unknowns, i * DEPTH)) / course.sizes[i])
     for k in range(len(system.charges)):
         _remember(past.charges, k, load(space.charges, k), control, accepted)
-    for k in range(system.events):
-        drive = drive_of(system, system.guards[k], v)
-        store(past.drives, k, if_less(0.0, accepted, drive, load(past.drives, k)))
+    for k in range(len(system.guards)):
+        drive, old = load(space.before, len(system.moves) + k), load(past.drives, 2 * k)
+        slope = (drive - old) * load(control, _PER)
+        store(past.drives, 2 * k, if_less(0.0, accepted, drive, old))
+        store(past.drives, 2 * k + 1, if_less(0.0, accepted, slope, load(past.drives, 2 * k + 1)))
     for j in range(DEPTH - 1, 0, -1):
         back = h + load(control, _BACK + j - 1)
         store(control, _BACK + j, if_less(0.0, accepted, back, load(control, _BACK + j)))
@@ -218,14 +224,38 @@ def _accept(
     return distance
 
 
+@inline
+def _turn(slope: Lanes, bow: Lanes, h: Lanes) -> tuple[Lanes, Lanes]:
+    """Where a parabola turns within the step, as a share, and how far it gets there beyond both ends."""
+    share = 0.5 - 0.5 * slope / (bow * h)
+    nearer = smaller(share, 1.0 - share)
+    return share, if_less(0.0, nearer, -1.0 * bow * (nearer * h) * (nearer * h), 0.0)
+
+
 @part
-def _first_event(system: Packed, space: Space, past: Past) -> Lanes:
-    """The share of the step at which some event's drive crosses its bend, or else 2."""
-    first = spread(2.0)
-    for k in range(system.events):
-        old, new = load(past.drives, k), drive_of(system, system.guards[k], space.registers)
-        share = crossing(system.codes[system.guards[k]], old, new)
-        first = if_less(1e-9, magnitude(new - old), smaller(first, share), first)
+def _first_event(system: Packed, space: Space, past: Past, h: Lanes) -> Lanes:
+    """The share of the step at which some drive crosses its bend or turns back near it, or else 2.
+
+    It leaves the drives in `space.before`.
+    """
+    first, control = spread(2.0), past.control
+    for k in range(len(system.guards)):
+        code, old = system.codes[system.guards[k]], load(past.drives, 2 * k)
+        new = drive_of(system, system.guards[k], space.registers)
+        store(space.before, len(system.moves) + k, new)
+        slope = (new - old) * load(control, _PER)
+        bow = (slope - load(past.drives, 2 * k + 1)) * load(control, _PER + 1)
+        turn, beyond = _turn(slope, bow, h)
+        # The parabola is only an estimate, so the drive is given room to go thrice as far.
+        farthest = if_less(0.0, beyond, larger(old, new), smaller(old, new)) + 3.0 * beyond
+        if k < system.events:
+            share = crossing(code, old, new)
+            first = if_less(1e-9, magnitude(new - old), smaller(first, share), first)
+            share = if_less(crossing(code, old, farthest), 1.0, turn, 2.0)
+            first = if_less(1e-9, magnitude(beyond), smaller(first, share), first)
+        elif code in (EXP, EXPM1):
+            share = if_less(_IDLE, farthest, turn, 2.0)
+            first = if_less(0.5, beyond, smaller(first, share), first)
     return first
 
 
@@ -244,14 +274,17 @@ def _next_order(control: Array, passed: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @part
-def _follow_noise(control: Array, tolerance: float, passed: Lanes) -> None:
+def _follow_noise(control: Array, tolerance: float, passed: Lanes, is_caught: Lanes) -> None:
     """Keep the tolerance above the rounding noise, which high gains can raise far beyond 1e-16.
 
-    The differences of noise grow with their order, where those of a signal shrink.
+    The differences of noise grow with their order, where those of a signal shrink. Noise also
+    has steps refused again and again that are hardly longer than a brief one.
     """
     first, third = load(control, _ERRORS + 1), load(control, _ERRORS + 3)
     is_noise = if_less(first, third, if_less(0.03, third, 1.0, 0.0), 0.0)
-    votes = larger(spread(0.0), load(control, _NOISE) + passed * (1.5 * is_noise - 0.5))
+    votes = larger(
+        spread(0.0), load(control, _NOISE) + passed * (1.5 * is_noise - 0.5) + 3.0 * is_caught
+    )
     factor = if_less(_NOISY_STEPS, votes, 4.0, if_less(0.0, votes, 1.0, 1.0 - 0.02 * passed))
     store(control, _NOISE, if_less(_NOISY_STEPS, votes, 0.5 * votes, votes))
     loosest = max(tolerance, _LOOSEST)
@@ -282,12 +315,13 @@ def _attempt(
     worst, error = _estimate(course, space, past, is_brief), spread(0.0)
     for j in range(1, DEPTH):
         error = if_less(order, j, error, load(control, _ERRORS + j))
-    event = if_less(0.0, is_brief, 2.0, _first_event(system, space, past))
+    event = _first_event(system, space, past, h) + 2.0 * is_brief
     least = min(course.least, brief)
     error = if_less(h, 1.02 * least, 0.0, error)
     passed = if_less(error, 1.0, if_less(event, 1.0, 0.0, converged), 0.0)
     following, growth = _next_order(control, passed)
-    _follow_noise(control, course.tolerance, passed)
+    is_caught = if_less(h, 30.0 * brief, if_less(event, 1.0, 0.0, converged - passed), 0.0)
+    _follow_noise(control, course.tolerance, passed, is_caught * (1.0 - is_brief))
     step = h * if_less(0.0, passed, growth, clamp(growth, 0.1, 0.7))
     step = if_less(event, 1.0, larger(spread(brief), event * h - 0.5 * brief), step)
     step = if_less(0.0, converged, larger(spread(least), if_less(points, 2.0, h, step)), 0.2 * h)

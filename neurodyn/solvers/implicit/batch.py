@@ -110,7 +110,13 @@ def follow(
     kept = np.arange(max(record.shape[2] - 2, 0)) if kept is None else kept
 
     def work(chunk: slice, stop: Array) -> None:
-        heights = DEPTH * n, DEPTH * len(packed.charges), n, packed.events, kernel.CONTROL_ROWS
+        heights = (
+            DEPTH * n,
+            DEPTH * len(packed.charges),
+            n,
+            2 * len(packed.guards),
+            kernel.CONTROL_ROWS,
+        )
         space, past = equations.space(), Past(*map(simd.rows, heights))
         for first in range(count)[chunk][::LANES]:
             own = slice(first, min(first + LANES, count))

@@ -200,7 +200,9 @@ class Implicit(Rule):
 
     def responses(self, time: float, x: Array, columns: slice) -> Array:
         """[row, unknown, source] of `Descriptor.moving`: how its solution follows these sources."""
-        rows = self._solved_at(time, x)
+        return self._responses(self._solved_at(time, x), columns)
+
+    def _responses(self, rows: Array, columns: slice) -> Array:
         (i, j, table), n = self.descriptor.slopes, len(self.descriptor.moving.unknowns)
         with np.errstate(all="ignore"):
             entries = table.read(0.0, rows)
@@ -220,10 +222,14 @@ class Implicit(Rule):
                     found[k] = -splu(whole[:, :n]).solve(whole[:, n:][:, columns].toarray())
         return found
 
-    def jacobians(self, time: float, x: Array, scale: Array) -> Array:
+    def jacobians_at(self, solved: Array) -> Array:
+        """At solutions of `Descriptor.moving`."""
         first = len(self.sources)
-        found = self.responses(time, x, slice(first, first + self.size))
+        found = self._responses(solved, slice(first, first + self.size))
         return found[:, found.shape[1] - self.size :] / self.descriptor.lag
+
+    def jacobians(self, time: float, x: Array, scale: Array) -> Array:
+        return self.jacobians_at(self._solved_at(time, x))
 
     def jacobian(self, time: float, x: Array, scale: Array) -> Array:
         return np.asarray(self.jacobians(time, x[None], scale)[0])

@@ -20,7 +20,8 @@ _READINGS = 200  # the fewest steps in a run
 _AT_ONCE = 4_000_000  # numbers that are recorded
 _MOST_KEPT = 30_000_000  # numbers, beyond which only the times asked for are kept
 _MOST_JUMPS = 32  # that are looked into, in each stretch
-_LOOKED_BACK = 128  # steps before a failure
+_LOOKED_BACK = np.geomspace(0.1, 1e-8, 8)  # before a failure, as shares of its time
+_LOOKS = 8  # at the stability, in each stretch
 _JUMP = 0.01  # of its size
 _SMALL = 0.01  # of its size: a signal that moves less gets a tolerance to match
 
@@ -64,6 +65,22 @@ def _solved_along(rule: Implicit, record: Array) -> Array:
     return rule.solved(rows)[0]
 
 
+def _step_for_growth(rule: Implicit, record: Array) -> float:
+    """The longest step that lets grow each oscillation which the record's own steps have damped."""
+    if len(record) < 2 or rule.size < 2:
+        return np.inf
+    span = record[-1, 0] - record[0, 0]
+    looked = np.linspace(record[0, 0], record[-1, 0], _LOOKS + 1)[1:]
+    rows = np.unique(record[:, 0].searchsorted(looked).clip(1, len(record) - 1))
+    jacobians = rule.jacobians_at(_solved_along(rule, record[rows]))
+    is_known = np.isfinite(jacobians).all(axis=(1, 2))
+    modes, steps = np.linalg.eigvals(jacobians[is_known]), np.diff(record[:, 0])[rows - 1]
+    rates = np.abs(modes)
+    is_damped = (modes.real * span > _LOOKS) & (rates * steps[is_known, None] > 1)
+    is_real = (modes.imag != 0) & (rates * rule.descriptor.lag < 0.01)
+    return float(np.min(0.3 / rates[is_damped & is_real], initial=np.inf))
+
+
 def _failure(rule: Implicit, time: float, trouble: int) -> SolverError:
     return SolverError(
         f"The circuit's equations do not converge at {rule.label(trouble)}, at t = "
@@ -82,6 +99,8 @@ def _stretches(
     n, time, taken = len(own.labels), 0.0, 0
     steps = int(np.clip(_AT_ONCE // (n + 2), 2000, 100_000))
     whole = course_of(own, rule.sources, 0.0, until, tolerance=tolerance, steps=steps, sizes=sizes)
+    recent, longest = np.empty((0, n + 2)), until / _READINGS
+    is_watched = own.suspects.any() or own.least_step > 0
     while time < until:
         progress.get()("Integrating", time / until)
         end = whole.edges[
@@ -90,23 +109,24 @@ def _stretches(
         course = course_of(
             own, rule.sources, time, end, tolerance=tolerance, steps=steps, sizes=sizes
         )
-        course = course._replace(
-            brief=whole.brief, longest=course.longest.clip(0, until / _READINGS)
-        )
-        record = np.empty((1, steps + 1, n + 2))
+        course = course._replace(brief=whole.brief, longest=course.longest.clip(0, longest))
+        record, before = np.empty((1, steps + 1, n + 2)), rows.copy()
         ends = follow(own, course, rows, end, record, "Integrating" if taken else "")
         record, [status], [reached] = record[0, 1 : ends.taken[0] + 1], ends.status, ends.times
         if status == ARRIVED:
             record[-1, 0] = end
         _check_jumps(rule, course, record)
-        taken += len(record)
+        if is_watched and (needed := _step_for_growth(rule, record)) < longest / 2:
+            rows, longest = before, needed
+            continue
+        taken, recent = taken + len(record), np.vstack([recent, record])
+        back = recent[:, 0].searchsorted(reached * (1 - _LOOKED_BACK), side="right") - 1
+        recent = recent[back[back >= 0]]
         if status == FAILED or (
             status != ARRIVED and reached - time < 2 * steps * course.brief < until / 1e3
         ):
             if own.suspects.any():  # it may have come to the end of one of two solutions
-                refuse_several(
-                    rule, _solved_along(rule, record[: -_LOOKED_BACK : -_LOOKED_BACK // 8])
-                )
+                refuse_several(rule, _solved_along(rule, recent))
             raise _failure(rule, reached, ends.troubles[0])
         if taken > MOST_STEPS or taken * until > 30 * MOST_STEPS * reached:
             raise SolverError(

@@ -187,3 +187,62 @@ def test_a_board_on_a_makers_model(tmp_path, ngspice):
     assert len(nd.basins(board, samples=40).attractors) == 2
     study = nd.tolerance(board, parts={"R*": "1%"}, require=[nd.Window("x2", min=0.5)], trials=32)
     assert study.share == 1
+
+
+@pytest.mark.parametrize(("volts", "ohms"), [(325, 1e6), (5000, 3e5)])
+def test_a_peak_rectifier_conducts_at_every_crest(volts, ohms):
+    cards = f"V1 a 0 SIN(0 {volts} 50)\nD1 a b d\nC1 b 0 100u\nR1 b 0 {ohms}\n.model d D"
+    run = nd.simulate(nd.Circuit(f"t\n{cards}\n.meas tran ripple PP V(b) FROM=.5 TO=1\n.tran 1m 1"))
+    assert run.measurements["ripple"] == pytest.approx(volts / 50 / ohms / 100e-6, rel=0.02)
+
+
+@pytest.mark.parametrize("threshold", [4.99, 4.9999])
+def test_a_switch_closes_at_every_crest(threshold):
+    cards = "V1 a 0 SIN(0 5 50)\nV2 p 0 5\nS1 p b a 0 s\nR1 b c 9999\nC1 c 0 1u\n.tran 1m 0.1 uic"
+    run = nd.simulate(nd.Circuit(f"t\n{cards}\n.model s SW(VT={threshold} RON=1 ROFF=1e14)"))
+    closed = 5 * np.arccos(threshold / 5) / (50 * np.pi)
+    assert run["c"][-1] == pytest.approx(5 * -np.expm1(-closed / 0.01), rel=1e-4)
+
+
+def test_a_quick_oscillation_grows_during_a_slow_ramp():
+    """The tank's damping turns negative half way, and the cubic then holds van der Pol's amplitude."""
+    cards = (
+        "V1 a 0 PWL(0 -1 2m 1)\nR1 a b 100k\nL1 b 0 100u\nC1 b 0 1n\nD1 0 a d\n.model d D(N=10)\n"
+        "B1 b 0 I=10u*V(b)*(-1-20*V(a)+20*V(b)*V(b))\n.meas tran top MAX V(b) FROM=1.99m TO=2m"
+    )
+    run = nd.simulate(nd.Circuit(f"t\n{cards}\n.tran 1u 2m"))
+    assert run.measurements["top"] == pytest.approx(np.sqrt(4 / 3), rel=0.02)
+
+
+def test_a_condition_may_test_the_time():
+    cards = "B1 a 0 V=if(time>1m && time<3m,5,0)\nR1 a b 1k\nC1 b 0 1u\n.tran 1u 4m"
+    end = nd.simulate(nd.Circuit(f"t\n{cards}"))["b"][-1]
+    assert end == pytest.approx(5 * (np.exp(-1) - np.exp(-3)), rel=1e-6)
+
+
+QUICK_DIODE = ".model d D(IS=2.5n RS=0.6 N=1.75 CJO=4p M=0.4 TT=20n)"
+
+
+def test_stiff_junctions_do_not_split_a_fixed_point():
+    cards = (
+        "V1 p 0 5\nR1 p a 1k\nR2 p b 1k\nR3 a y 10k\nR4 b x 10k\nQ1 a x 0 q\nQ2 b y 0 q\nC1 a 0 1n\n"
+        "C2 b 0 1n\n.model q NPN(IS=10f VAF=100 BF=10.2 CJC=4p CJE=8p RB=20 RC=0.1 RE=0.1 TR=250n TF=350p)"
+    )
+    [only] = nd.basins(nd.Circuit(f"t\n{cards}"), samples=30).attractors
+    assert only.share == 1
+
+
+def test_stiff_junctions_do_not_hide_a_cycle():
+    cards = (
+        "E1 o 0 p n 1e5\nR1 o a 10k\nC1 a p 16n\nR2 p 0 10k\nC2 p 0 16n\nR3 n 0 10k\nR4 n m 15k\n"
+        f"R5 m o 7k\nD1 m o d\nD2 o m d\n{QUICK_DIODE}"
+    )
+    [only] = nd.basins(nd.Circuit(f"Wien bridge\n{cards}"), samples=3).attractors
+    assert only.period == pytest.approx(2 * np.pi * 10e3 * 16e-9, rel=0.01)
+
+
+def test_a_driven_rectifier_ends_where_a_long_run_does():
+    cards = "V1 a b SIN(0 17 50)\nD1 a o d\nD2 b o d\nD3 0 a d\nD4 0 b d\nC1 o 0 1m\nR1 o 0 100"
+    circuit = nd.Circuit(f"t\n{cards}\n{QUICK_DIODE}\n.tran 1m 0.2")
+    [only] = nd.basins(circuit, samples=2).attractors
+    assert only.state[0] == pytest.approx(nd.simulate(circuit)["o"][-1], rel=1e-5)

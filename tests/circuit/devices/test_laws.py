@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 
+import neurodyn as nd
+
 DIODES = [
     "",
     "IS=2.5n N=1.75 RS=0.6 CJO=40p M=0.4 TT=200n",
     "IS=30u N=1.1 RS=0.05 CJO=200p VJ=0.35 EG=0.69 XTI=2",
     "IS=1f BV=3.3 IBV=5m RS=4 CJO=100p FC=0.3 TRS1=2m",
-    "IS=1n IKF=1m BV=4 NBV=3 TT=100n",
+    "IS=0.1p IKF=1m BV=4 NBV=3 TT=100n",
 ]
 BIPOLARS = [
     "",
@@ -34,6 +36,15 @@ WARMTH = pytest.mark.parametrize("warmth", ["", ".options temp=85 tnom=20"])
 def test_a_diode(gap, model, warmth):
     cards = f"V1 a 0 SIN(0 6 100k)\nR1 a b 1k\nD1 b 0 d 1.5\nR2 a c 10k\nD2 0 c d m=2\n.model d D({model})"
     assert gap(f"{cards}\n{warmth}", 20e-6) < 1e-4
+
+
+@pytest.mark.parametrize("double", ["2", "m=2"])
+def test_a_diode_of_twice_the_area_is_two_diodes(double):
+    """Under reverse bias ngspice 39 counts the area twice, so it cannot judge this."""
+    cards = f"V1 a 0 SIN(0 2 1k)\nR1 a b 10k\nD1 b 0 d {double}\nR2 a c 10k\nD2 c 0 d\nD3 c 0 d"
+    run = nd.simulate(nd.Circuit(f"t\n{cards}\n.model d D(IS=10u RS=50 CJO=1n)\n.tran 1u 1m"))
+    assert run["b"] == pytest.approx(run["c"], abs=1e-6)
+    assert run["b"].min() == pytest.approx(-1.8, abs=0.01)
 
 
 @WARMTH

@@ -28,6 +28,7 @@ from neurodyn.solvers.stability import pairs
 _NEAR = 0.03  # gap, as a share of the orbit's extent, that is worth trying to close
 _PRECISE = 1e-11
 _NUDGE = 1e-4  # in sizes
+_GLIMPSE = 1e-4  # of a period
 _LEAST_ROOM, _AMPLE_ROOM = 1e-7, 0.1  # in sizes
 _DEEP, _SAME_DEPTH = np.log(1e-3), 0.02  # of a size, and of the greatest depth
 _WEAK = 0.1  # from the unit circle, within which a multiplier is measured with a second nudge
@@ -126,7 +127,11 @@ def _lap(solver: BatchSolver, x: Array, period: float, nudge: float) -> tuple[Ar
 
 def _heading(solver: BatchSolver, x: Array, period: float) -> tuple[Array, Array]:
     """The velocity in sizes per period, and the normal of a plane through x that it crosses."""
-    velocity = solver.system(0.0, x) / solver.scales.size * period
+    if solver.system.dynamics.is_explicit:
+        velocity = solver.system(0.0, x) / solver.scales.size * period
+    else:  # where the least error in a junction's voltage would swamp the rate
+        ahead = solver.ends(np.tile(x, (3, 1)), _GLIMPSE * period * np.arange(1, 4), _PRECISE)
+        velocity = np.array([-2.5, 4, -1.5]) @ ahead / solver.scales.size / _GLIMPSE
     return velocity, velocity * ~solver.passive / (np.linalg.norm(velocity[~solver.passive]) or 1)
 
 

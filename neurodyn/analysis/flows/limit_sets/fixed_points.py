@@ -67,6 +67,7 @@ def _lyapunov_region(
         return bool(np.isfinite(gain).any() and not np.any(gain > 0.5 * np.sum(e * e, axis=1)))
 
     radii = np.geomspace(0.04, 1e-8, 23) if n <= 16 else np.geomspace(0.04, 1e-6, 8)
+    radii = radii[radii > 1e3 * solver.system.dynamics.roughness]
     reached = 0.0
     for radius in radii[::-1]:
         if linear_enough(radius):
@@ -173,6 +174,14 @@ def examine(solver: BatchSolver, point: Array) -> InvariantSet:
     verdict = stability.verdict(system, eigenvalues, solver.scales.slow)
     growth = float(system.growth_rates(eigenvalues)[0])
     holds = _lyapunov_region(solver, point, scale) if verdict == "stable" else None
+    # Stiff junctions make that region thinner than a run's own error, where kicks show a wider one.
+    is_thin = (
+        holds
+        and not system.dynamics.is_explicit
+        and not holds(point + ON_SET * scale * directions(len(point))).all()
+    )
+    if is_thin and _response_to_kicks(solver, point, scale, growth) == "stable":
+        holds = _ellipsoid(point, scale, None, _KICK / 10)
     if holds is None and system.network and system.network.jumps:
         verdict = "marginal"  # on a threshold, where the side taken is a matter of rounding
     elif holds is None and (verdict == "stable" or stability.on_kink(system, point, scale)):
