@@ -151,7 +151,8 @@ class Trajectory(Result):
             said.insert(0, "The circuit stores no charge, so it follows its sources at once.")
         if figures := self.measurements.items():
             values = (
-                f"{k} = {v:.6g}" if np.isfinite(v) else f"{k} is not reached" for k, v in figures
+                f"{k} = {v:.6g}" if np.isfinite(v) else f"{k} has no value within the run"
+                for k, v in figures
             )
             said.insert(1, f"Measured: {listed(values, 30)}.")
         if isinstance(self.system, Flow) and not self.system.dynamics.is_compiled:

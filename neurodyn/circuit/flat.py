@@ -6,6 +6,7 @@ import re
 import numpy as np
 
 from neurodyn.circuit.devices.device import Device
+from neurodyn.circuit.measures import LAST, OVER_SPANS, Measure, Moment
 from neurodyn.circuit.model import Circuit
 from neurodyn.circuit.spice.expressions import current_in
 from neurodyn.circuit.spice.models import KINDS
@@ -65,19 +66,47 @@ class _Writer:
                 name if name[0] == letter else f"{letter.upper()}_{name}"
             )
 
-    def expression(self, law: Sum) -> str:
+    def expression(self, law: Sum, probe: str = "V({})") -> str:
         def term(own: Term) -> str:
             if isinstance(own, Unit):
                 partner = own.partner and term(own.partner)
                 return _OPERATIONS[own.activation].format(
-                    z=f"({self.expression(own.argument)})", w=partner
+                    z=f"({self.expression(own.argument, probe)})", w=partner
                 )
             if isinstance(own, Signal):
                 return _of_time(own)
-            return f"I({self.names[own]})" if own in self.names else f"V({self.safe(str(own))})"
+            return (
+                f"I({self.names[own]})" if own in self.names else probe.format(self.safe(str(own)))
+            )
 
         terms = (f"{factor:+.12g}*{term(own)}" for own, factor in law.terms.items())
         return f"{law.constant:.12g}" + "".join(terms)
+
+    def _reading(self, value: Sum) -> str:
+        text = self.expression(value)
+        return text[4:] if re.fullmatch(r"0\+1\*[VI]\(\w+\)", text) else f"par('{text}')"
+
+    def _moment(self, moment: Moment, mark: str) -> str:
+        if not moment.gap:
+            return f"AT={moment.at:.12g}"
+        level = -moment.gap.constant
+        way = {1: "RISE", -1: "FALL", 0: "CROSS"}[moment.way]
+        count = "LAST" if moment.count == LAST else moment.count
+        span = f" TD={moment.after:.12g}" + f" TO={moment.before:.12g}" * (moment.before < math.inf)
+        return f"{self._reading(moment.gap + level)}{mark}{level:.12g} {way}={count}{span}"
+
+    def measure(self, own: Measure) -> str:
+        if own.kind == "param":
+            rest = f"PARAM='{self.expression(own.value, '{}')}'"
+        elif own.kind == "trig":
+            rest = "TRIG {} TARG {}".format(*(self._moment(one, " VAL=") for one in own.moments))
+        elif own.kind in OVER_SPANS:
+            begin, end = (min(one.at or 0.0, self.until) for one in own.moments)
+            rest = f"{own.kind} {self._reading(own.value)} FROM={begin:.12g} TO={end:.12g}"
+        else:
+            rest = "" if own.kind == "when" else f"{own.kind} {self._reading(own.value)} "
+            rest += "WHEN " * bool(own.moments[0].gap) + self._moment(own.moments[0], "=")
+        return f".meas tran {self.safe(own.name)} {rest}"
 
     def device(self, device: Device, name: str, copies: float) -> str:
         """With a model of its own. Only what differs from the defaults is written."""
@@ -143,4 +172,4 @@ def flat_netlist(
     lines += [f".options gmin={device.values['gmin']:.12g}" for device in devices[:1]]
     step = float(np.fmin(until / 5000, deck.step or np.inf))
     run = run_cards(step, until, uic=deck.uic or start is not None)
-    return "\n".join([*lines, *run, ".end", ""])
+    return "\n".join([*lines, *map(writer.measure, deck.measures), *run, ".end", ""])

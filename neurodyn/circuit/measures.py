@@ -137,7 +137,7 @@ def _value(measure: Measure, times: Array, signals: Mapping[str, Array]) -> floa
             measure.kind, times, values, begin, times[-1] if end == math.inf else moments[1]
         )
     if measure.kind in ("when", "trig") or math.isnan(moments[0]):
-        return moments[-1] - moments[0] * (measure.kind == "trig")
+        return float(moments[-1] - moments[0] * (measure.kind == "trig"))
     return float(_curve(times, values)(min(moments[0], times[-1]), int(measure.kind == "deriv")))
 
 

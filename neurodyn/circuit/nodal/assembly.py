@@ -70,6 +70,11 @@ def _source(part: Part) -> str:
     return f"source {part.name}"
 
 
+def _variables_in(sums: list[Sum]) -> set[str]:
+    drives = [*sums, *(one.argument for one in units_within(sums))]
+    return {term for own in drives for term in own.terms if isinstance(term, str)}
+
+
 @dataclass(frozen=True, eq=False)
 class Assembly:
     """`rail` is the size of the voltages."""
@@ -291,11 +296,7 @@ class Assembly:
         with working_in(self.workspace):
             flows, charges = self._rows(lambda node: real(self.volts[node]))
         charges = {name: charge for name, charge in charges.items() if charge.terms}
-        drives = [
-            *charges.values(),
-            *(one.argument for one in units_within(list(charges.values()))),
-        ]
-        stored = {term for own in drives for term in own.terms}
+        stored = _variables_in(list(charges.values()))
         _, given, hidden, _ = self._tree
         cut_off, firm = self._cut_off_coils(), [edge.name for edge in (*given, *hidden)]
         coils = {current_in(part.name): part in self._given_parts for part in self._coils}
@@ -306,10 +307,17 @@ class Assembly:
             dict.fromkeys([*first, *firm, *(name for name in coils if name not in cut_off)])
         )
         states = list(dict.fromkeys([*firm, *(name for name in flows if name in stored)]))
+        # A current that is read may be the slope of a voltage which sources fix. A copy of each such
+        # source is one more unknown, so that steps are short enough for its slope too.
+        sensed = [charges[name] for name in map(current_in, self.deck.sensed) if name in charges]
+        sloped = _variables_in(sensed) - set(firm) - set(map(_variable, self.opened))
+        changing = [name for name, own in self.sources.items() if name in sloped and own.changes]
+        copies = {f"copy of {name}": of(name) - of(f"copy of {name}") for name in changing}
+        flows |= copies
         unknowns = tuple(dict.fromkeys([*states, *flows]))
         ohms, voltages = (
             coil_impedances(self.deck.parts),
-            {e for path in self._paths.values() for e in path},
+            {e for path in self._paths.values() for e in path} | copies.keys(),
         )
         sizes = [
             self.rail / ohms.get(n, 1.0) if n in ohms or n in voltages else np.inf for n in unknowns
@@ -334,6 +342,7 @@ class Assembly:
             given=len(first) or len(firm) or len(states),
             lag=_QUICKEST if has_models else _LAG * self._time_constant,
             least_step=_QUICKEST * has_models,
+            differentiates=bool(copies or sloped & set(states)),
             source_sizes=self._source_sizes(),
             signals=[self.volts.get(name) or of(name) for name in self.signals],
             labels=[controlled.get(name, name) for name in unknowns],

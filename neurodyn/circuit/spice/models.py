@@ -81,9 +81,10 @@ def _values(model: ModelCard, kind: Kind, passed: dict[str, None]) -> dict[str, 
         elif _IDLE.fullmatch(name):
             passed[f"{name}="] = None
         elif name != "level" and number(typed) != _NEUTRAL.get(name, 0 if name[0] == "t" else None):
+            unset = [own for own in kind.model if own not in model.texts]
             raise model.card.fault(
                 f"{model.name} sets {typed.upper()}, which is not implemented for a {kind.noun} "
-                f"and could change the answer; remove it, or {checks.suggestion(name, kind.model)}"
+                f"and could change the answer; remove it, or {checks.suggestion(name, unset)}"
             )
     return values
 

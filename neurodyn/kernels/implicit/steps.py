@@ -72,6 +72,7 @@ class Course(NamedTuple):
     longest: Array  # step, on each leg
     brief: float
     least: float  # step, at which whatever is quicker still is damped out and not followed
+    lowest: float  # order, once there are points enough for it
     tolerance: float
     sizes: Array  # of the unknowns; infinite where their error does not count
     states: int  # first unknowns, which cannot jump
@@ -260,7 +261,7 @@ def _first_event(system: Packed, space: Space, past: Past, h: Lanes) -> Lanes:
 
 
 @part
-def _next_order(control: Array, passed: Lanes) -> tuple[Lanes, Lanes]:
+def _next_order(control: Array, passed: Lanes, lowest: Lanes) -> tuple[Lanes, Lanes]:
     """The order that allows the longest next step, and the factor on the step."""
     order, points = load(control, ORDER), load(control, _POINTS)
     highest = order + if_less(load(control, _HELD), order, 0.0, passed)
@@ -269,22 +270,20 @@ def _next_order(control: Array, passed: Lanes) -> tuple[Lanes, Lanes]:
         error = larger(spread(1e-30), load(control, _ERRORS + j))
         own = smaller(spread(_GROWTH[j]), rough_power(5.0 * error, -1.0 / (j + 1)))
         own = if_less(highest, j, 0.0, own if j == 1 else if_less(j, points, own, 0.0))
+        own = if_less(j, smaller(lowest, smaller(highest, points - 1.0)), 0.0, own)
         best, growth = if_less(growth, own, j, best), larger(growth, own)
     return best, growth
 
 
 @part
-def _follow_noise(control: Array, tolerance: float, passed: Lanes, is_caught: Lanes) -> None:
+def _follow_noise(control: Array, tolerance: float, passed: Lanes) -> None:
     """Keep the tolerance above the rounding noise, which high gains can raise far beyond 1e-16.
 
-    The differences of noise grow with their order, where those of a signal shrink. Noise also
-    has steps refused again and again that are hardly longer than a brief one.
+    The differences of noise grow with their order, where those of a signal shrink.
     """
     first, third = load(control, _ERRORS + 1), load(control, _ERRORS + 3)
     is_noise = if_less(first, third, if_less(0.03, third, 1.0, 0.0), 0.0)
-    votes = larger(
-        spread(0.0), load(control, _NOISE) + passed * (1.5 * is_noise - 0.5) + 3.0 * is_caught
-    )
+    votes = larger(spread(0.0), load(control, _NOISE) + passed * (1.5 * is_noise - 0.5))
     factor = if_less(_NOISY_STEPS, votes, 4.0, if_less(0.0, votes, 1.0, 1.0 - 0.02 * passed))
     store(control, _NOISE, if_less(_NOISY_STEPS, votes, 0.5 * votes, votes))
     loosest = max(tolerance, _LOOSEST)
@@ -319,9 +318,8 @@ def _attempt(
     least = min(course.least, brief)
     error = if_less(h, 1.02 * least, 0.0, error)
     passed = if_less(error, 1.0, if_less(event, 1.0, 0.0, converged), 0.0)
-    following, growth = _next_order(control, passed)
-    is_caught = if_less(h, 30.0 * brief, if_less(event, 1.0, 0.0, converged - passed), 0.0)
-    _follow_noise(control, course.tolerance, passed, is_caught * (1.0 - is_brief))
+    following, growth = _next_order(control, passed, spread(course.lowest))
+    _follow_noise(control, course.tolerance, passed)
     step = h * if_less(0.0, passed, growth, clamp(growth, 0.1, 0.7))
     step = if_less(event, 1.0, larger(spread(brief), event * h - 0.5 * brief), step)
     step = if_less(0.0, converged, larger(spread(least), if_less(points, 2.0, h, step)), 0.2 * h)

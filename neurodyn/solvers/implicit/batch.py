@@ -47,8 +47,12 @@ def course_of(
     tolerance: float,
     steps: int,
     sizes: Array | None = None,
+    longest: float = np.inf,
 ) -> Course:
-    """A source that is None keeps the value that each run has for it. `sizes` are the first unknowns'."""
+    """A source that is None keeps the value that each run has for it. `sizes` are the first unknowns'.
+
+    A `longest` step is one that must let an oscillation grow.
+    """
     moving = {k: own for k, own in enumerate(sources) if own and own.steady_from >= begin}
     moving = {k: own for k, own in moving.items() if own.changes}
     edges = breakpoints_between(tuple(moving.values()), begin, end)
@@ -69,9 +73,11 @@ def course_of(
         edges,
         moving=len(own) + np.array(list(moving), dtype=int),
         waves=waves,
-        longest=2 * np.pi / _READINGS / quickest,
+        longest=np.minimum(2 * np.pi / _READINGS / quickest, longest),
         brief=max(float(brief), least),
         least=least,
+        # At order 1 a slope errs in proportion to the step, and orders below 3 damp an oscillation.
+        lowest=3.0 if longest < np.inf else 1.0 + descriptor.differentiates,
         tolerance=max(tolerance, FINEST),
         sizes=own,
         states=int(np.count_nonzero(~descriptor.lagged)),

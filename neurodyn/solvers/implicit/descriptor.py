@@ -34,6 +34,7 @@ class Descriptor:
     labels: Sequence[str]  # the node or part that each unknown belongs to
     suspects: Array  # which unknowns could be in a loop that has several solutions
     least_step: float = 0.0
+    differentiates: bool = False  # whether an unknown is the slope of one that is no free state
 
     @property
     def size(self) -> int:
@@ -129,6 +130,7 @@ class Descriptor:
             labels=[self.labels[k] for k in order],
             suspects=self.suspects[order],
             least_step=self.least_step / seconds,
+            differentiates=self.differentiates,
         )
 
     @cached_property

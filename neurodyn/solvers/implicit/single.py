@@ -99,7 +99,7 @@ def _stretches(
     n, time, taken = len(own.labels), 0.0, 0
     steps = int(np.clip(_AT_ONCE // (n + 2), 2000, 100_000))
     whole = course_of(own, rule.sources, 0.0, until, tolerance=tolerance, steps=steps, sizes=sizes)
-    recent, longest = np.empty((0, n + 2)), until / _READINGS
+    recent, longest = np.empty((0, n + 2)), np.inf
     is_watched = own.suspects.any() or own.least_step > 0
     while time < until:
         progress.get()("Integrating", time / until)
@@ -107,9 +107,18 @@ def _stretches(
             min(int(whole.edges.searchsorted(time)) + steps // 10, len(whole.edges) - 1)
         ]
         course = course_of(
-            own, rule.sources, time, end, tolerance=tolerance, steps=steps, sizes=sizes
+            own,
+            rule.sources,
+            time,
+            end,
+            tolerance=tolerance,
+            steps=steps,
+            sizes=sizes,
+            longest=longest,
         )
-        course = course._replace(brief=whole.brief, longest=course.longest.clip(0, longest))
+        course = course._replace(
+            brief=whole.brief, longest=course.longest.clip(0, until / _READINGS)
+        )
         record, before = np.empty((1, steps + 1, n + 2)), rows.copy()
         ends = follow(own, course, rows, end, record, "Integrating" if taken else "")
         record, [status], [reached] = record[0, 1 : ends.taken[0] + 1], ends.status, ends.times
@@ -174,3 +183,10 @@ def integrate(
     if 1e-9 < (most := moved.max()) < _SMALL:
         times, values = _run(rule, x, wanted, most * sizes, tolerance)
     return times, values[:, : rule.size], rule.signals_of(values)
+
+
+def longest_step(rule: Implicit, x: Array, until: float, tolerance: float) -> float:
+    """For batches of runs like this one, so that they let grow the oscillations that it does."""
+    stretches = _stretches(rule, x, until, None, tolerance)
+    longest = min(course.longest.max() for course, _ in stretches)
+    return float(longest) if longest < until / _READINGS else np.inf

@@ -96,7 +96,14 @@ class SolvedTransient(Transient):
         swing = self.setup.swings[self.shared.nodal.signals[0]] / self.shared.nodal.assembly.rail
         sizes = own.equations.sizes * min(swing, 1)
         return course_of(
-            own, sources, self.time, until, tolerance=self.tolerance, steps=steps, sizes=sizes
+            own,
+            sources,
+            self.time,
+            until,
+            tolerance=self.tolerance,
+            steps=steps,
+            sizes=sizes,
+            longest=self.setup.longest,
         )
 
     def _going(self, until: float) -> Array:

@@ -69,6 +69,14 @@ class Testbench:
         return self.start[None]
 
     @cached_property
+    def longest_step(self) -> float:
+        rule = self.circuit.system().dynamics
+        with suppress(SolverError):
+            if isinstance(rule, Implicit) and rule.size:
+                return single.longest_step(rule, self.start, self.until, 1e-4)
+        return np.inf
+
+    @cached_property
     def pieces(self) -> list["Piece"]:
         signals, flow, n = self.circuit.nodal.signals, self.circuit.system(), len(self.start)
         if not flow.form:

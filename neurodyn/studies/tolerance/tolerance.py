@@ -60,6 +60,7 @@ def _setup(bench: Testbench, stimuli: set[Stimulus], accuracy: float) -> Setup:
         size=bench.sizes,
         slow=slow,
         fast=fast,
+        longest=bench.longest_step,
         tolerance=accuracy,
         swings=bench.swings,
     )

@@ -35,6 +35,7 @@ class Setup:
     size: Array  # of each state
     slow: float
     fast: float
+    longest: float  # step, for a circuit that is solved for
     tolerance: float
     swings: dict[str, float]  # the volts that count as a full swing at each node
 

@@ -210,8 +210,10 @@ def test_a_quick_oscillation_grows_during_a_slow_ramp():
         "V1 a 0 PWL(0 -1 2m 1)\nR1 a b 100k\nL1 b 0 100u\nC1 b 0 1n\nD1 0 a d\n.model d D(N=10)\n"
         "B1 b 0 I=10u*V(b)*(-1-20*V(a)+20*V(b)*V(b))\n.meas tran top MAX V(b) FROM=1.99m TO=2m"
     )
-    run = nd.simulate(nd.Circuit(f"t\n{cards}\n.tran 1u 2m"))
-    assert run.measurements["top"] == pytest.approx(np.sqrt(4 / 3), rel=0.02)
+    circuit = nd.Circuit(f"t\n{cards}\n.tran 1u 2m")
+    assert nd.simulate(circuit).measurements["top"] == pytest.approx(np.sqrt(4 / 3), rel=0.02)
+    wanted = [nd.Measured("top", min=1.1, max=1.2)]
+    assert nd.tolerance(circuit, parts={"C1": "5%"}, require=wanted, trials=8).share == 1
 
 
 def test_a_condition_may_test_the_time():
@@ -229,7 +231,7 @@ def test_stiff_junctions_do_not_split_a_fixed_point():
         "C2 b 0 1n\n.model q NPN(IS=10f VAF=100 BF=10.2 CJC=4p CJE=8p RB=20 RC=0.1 RE=0.1 TR=250n TF=350p)"
     )
     [only] = nd.basins(nd.Circuit(f"t\n{cards}"), samples=30).attractors
-    assert only.share == 1
+    assert only.fraction == 1
 
 
 def test_stiff_junctions_do_not_hide_a_cycle():
@@ -245,4 +247,27 @@ def test_a_driven_rectifier_ends_where_a_long_run_does():
     cards = "V1 a b SIN(0 17 50)\nD1 a o d\nD2 b o d\nD3 0 a d\nD4 0 b d\nC1 o 0 1m\nR1 o 0 100"
     circuit = nd.Circuit(f"t\n{cards}\n{QUICK_DIODE}\n.tran 1m 0.2")
     [only] = nd.basins(circuit, samples=2).attractors
-    assert only.state[0] == pytest.approx(nd.simulate(circuit)["o"][-1], rel=1e-5)
+    assert only.states[0, 0] == pytest.approx(nd.simulate(circuit)["o"][-1], rel=1e-5)
+
+
+def test_a_trials_netlist_measures_the_same():
+    cards = (
+        ".param level=0.5\nV1 a 0 SIN(0 2 1k)\nD1 a b d\nR1 b 0 1k\nC1 b 0 100n\n.model d D\n.tran 1u 3m\n"
+        ".meas tran top MAX V(a,b) FROM=1m\n.meas tran up WHEN V(b)={level} RISE=2\n"
+        ".meas tran here FIND V(b) AT=0.6m\n.meas tran there FIND I(V1) WHEN V(b)=1 FALL=LAST\n"
+        ".meas tran wide TRIG V(b) VAL=1 RISE=1 TARG V(b) VAL=1 FALL=1\n.meas tran both PARAM='2*top-here'"
+    )
+    circuit = nd.Circuit(f"t\n{cards}")
+    study = nd.tolerance(circuit, parts={"R1": 1e-9}, require=[nd.Measured("top", max=1)], trials=8)
+    wanted = nd.simulate(circuit).measurements
+    assert len(wanted) == 6
+    assert nd.simulate(nd.Circuit(study.netlist(0))).measurements == pytest.approx(wanted, rel=1e-5)
+
+
+@pytest.mark.parametrize("reader", [".meas tran top MAX I(V2)", "H1 h 0 V2 1k"])
+@pytest.mark.parametrize("source", ["V1 a 0 SIN(0 2 1k)", "V1 s 0 SIN(0 1 1k)\nE1 a 0 s 0 2"])
+def test_the_current_into_a_capacitor_that_a_source_fixes(source, reader):
+    times, omega = np.linspace(1e-5, 2e-3, 500), 2e3 * np.pi
+    circuit = nd.Circuit(f"t\n{source}\nV2 a b 0\nC1 b 0 100n\n{reader}\n.tran 1u 2m")
+    slopes = nd.simulate(circuit, times=times)["i(v2)"] / (2 * omega * 100e-9)
+    assert slopes == pytest.approx(np.cos(omega * times), abs=1e-6)
