@@ -15,6 +15,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from neurodyn.analysis.attractors import Outcome
 from neurodyn.analysis.basin_result import Basins
+from neurodyn.circuit.spice import expressions
 from neurodyn.core.checks import Array
 from neurodyn.core.model import System
 
@@ -113,7 +114,12 @@ def time_axis(ax: Axes, system: System) -> None:
 
 
 def state_label(system: System, index: int) -> str:
-    return with_unit(system.names[index], system.state_unit)
+    return with_unit(system.names[index], unit_of(system, system.names[index]))
+
+
+def unit_of(system: System, signal: str) -> str:
+    """A circuit has currents among its voltages."""
+    return expressions.unit_of(signal) if system.state_unit == "V" else system.state_unit
 
 
 def name_rows(ax: Axes, names: Sequence[str]) -> None:

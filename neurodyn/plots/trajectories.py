@@ -62,6 +62,8 @@ def signals(run: Trajectory, ax: Axes, quantities: bool = False) -> Axes:
     system, columns = run.system, _columns(run, quantities)
     assert isinstance(system, RealSystem)
     names, values = list(columns), np.column_stack(list(columns.values()))
+    is_current = np.array([style.unit_of(system, name) == "A" for name in names])
+    values = values * np.where(is_current, 1e3, 1)
     if not system.network and not system.groups and len(names) <= 12:
         names, values = _magnified(names, values)
     shown = np.unique(np.linspace(0, values.shape[1] - 1, _MOST_LINES).astype(int))
@@ -84,9 +86,9 @@ def signals(run: Trajectory, ax: Axes, quantities: bool = False) -> Axes:
             )
     _mark_settling(run, ax)
     style.time_axis(ax, system)
-    ax.set_ylabel(
-        "voltage (V)" if system.state_unit == "V" else "value" if system.reader else "state"
-    )
+    kinds = (("voltage (V)", ~is_current), ("current (mA)", is_current))
+    electric = " and ".join(label for label, own in kinds if own[shown].any())
+    ax.set_ylabel(electric if system.state_unit == "V" else "value" if system.reader else "state")
     every = len(names) if system.reader else len(system.signals)
     some = f" ({len(shown)} of {every:,} signals)"
     ax.set_title(

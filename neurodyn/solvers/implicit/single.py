@@ -100,7 +100,6 @@ def _stretches(
     steps = int(np.clip(_AT_ONCE // (n + 2), 2000, 100_000))
     whole = course_of(own, rule.sources, 0.0, until, tolerance=tolerance, steps=steps, sizes=sizes)
     recent, longest = np.empty((0, n + 2)), np.inf
-    is_watched = own.suspects.any() or own.least_step > 0
     while time < until:
         progress.get()("Integrating", time / until)
         end = whole.edges[
@@ -125,7 +124,7 @@ def _stretches(
         if status == ARRIVED:
             record[-1, 0] = end
         _check_jumps(rule, course, record)
-        if is_watched and (needed := _step_for_growth(rule, record)) < longest / 2:
+        if (needed := _step_for_growth(rule, record)) < longest / 2:
             rows, longest = before, needed
             continue
         taken, recent = taken + len(record), np.vstack([recent, record])
