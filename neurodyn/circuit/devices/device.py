@@ -1,5 +1,6 @@
 """What a device is: its terminals, its parameters, and the branches that its law gives."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
@@ -20,6 +21,7 @@ class Branch(NamedTuple):
     capacitance: "Real | None" = None
     farads: float = 0.0  # about how large its charge or capacitance is, for a volt
     is_firm: bool = False  # whether its charge changes with its voltage everywhere
+    ohms: Real = math.inf  # if it is a resistance
 
 
 @dataclass(frozen=True)

@@ -112,7 +112,7 @@ def behind(terminal: str, has_resistance: bool) -> str:
 
 def in_series(terminal: str, inner: str, ohms: Real, v: Voltages) -> Iterator[Branch]:
     if inner != terminal:
-        yield Branch(terminal, inner, (v(terminal) - v(inner)) * (1 / ohms))
+        yield Branch(terminal, inner, (v(terminal) - v(inner)) * (1 / ohms), ohms=ohms)
 
 
 def across(plus: str, minus: str, current: Real, charge: Real, farads: float, sign: Real) -> Branch:

@@ -46,6 +46,7 @@ _LAG = 1e-9  # of the circuit's typical time constant
 # Their authors count on a simulator's steps to damp those.
 _QUICKEST = 1e-10
 _SLIGHT = 0.01  # of the largest capacitor, below which one is a parasitic
+_WIRE, _LEAK = 0.5, 1e6  # ohms
 
 
 class Opened(NamedTuple):
@@ -148,7 +149,12 @@ class Assembly:
         given = [edge_between(part.plus, part.minus) for part in own if part in chosen]
         firm = [(b.plus, b.minus) for b in branches if b.is_firm]
         hidden = tree.add_stars([*firm, *((part.plus, part.minus) for part in capacitors)])
-        return tree, given, hidden, tree.add_stars(pairwise(tree.nodes))
+        ohms = [(b.ohms, b.plus, b.minus) for b in branches if isinstance(b.ohms, float)]
+        ohms += [(abs(p.value), p.plus, p.minus) for p in parts if p.kind == RESISTOR]
+        wires = (edge_between(*ends) for own, *ends in sorted(ohms) if own < _WIRE)
+        others = list(filter(tree.add, wires))
+        others += tree.add_stars((plus, minus) for own, plus, minus in ohms if own < _LEAK)
+        return tree, given, hidden, others + tree.add_stars(pairwise(tree.nodes))
 
     @cached_property
     def _paths(self) -> dict[str, dict[str, float]]:

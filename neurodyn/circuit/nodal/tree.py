@@ -2,7 +2,9 @@
 
 The tree takes voltage sources first, then the capacitors whose voltages a start gives, and then
 reaches every other node in one step. Kirchhoff's current law is stated for each edge's cut set, so the
-charge of a floating capacitor stands in one equation and never has to cancel between two.
+charge of a floating capacitor stands in one equation and never has to cancel between two. A resistance
+as small as a wire's is an edge too, and nodes that larger ones join are reached from one of their number.
+So the faint currents that fix their common voltage, as between diodes that are off, are not lost in rounding.
 """
 
 from collections import defaultdict

@@ -271,3 +271,14 @@ def test_the_current_into_a_capacitor_that_a_source_fixes(source, reader):
     circuit = nd.Circuit(f"t\n{source}\nV2 a b 0\nC1 b 0 100n\n{reader}\n.tran 1u 2m")
     slopes = nd.simulate(circuit, times=times)["i(v2)"] / (2 * omega * 100e-9)
     assert slopes == pytest.approx(np.cos(omega * times), abs=1e-6)
+
+
+@pytest.mark.parametrize("ohms", [1, 1e-3, 1e-6])
+@pytest.mark.parametrize("charge", ["", "CJO=1p"])
+def test_small_resistances_between_diodes_that_are_off(ohms, charge):
+    cards = f"V1 a 0 SIN(0 5 1k)\nD1 a b d\nR1 b c {ohms}\nD2 c e d\nR2 e 0 1k\n.model d D(RS={ohms} {charge})"
+    run = nd.simulate(nd.Circuit(f"t\n{cards}"), times=[1.25e-3, 1.75e-3])
+    amperes = run["e"][0] / 1e3
+    drop = 2 * 0.0258649 * np.log(amperes / 1e-14) + (1e3 + 3 * ohms) * amperes
+    assert drop == pytest.approx(5, rel=1e-5)
+    assert run["b"][1] == pytest.approx(-2.5, rel=1e-4)
