@@ -88,6 +88,7 @@ class BatchSolver:
     escape: float = 1e12  # times the bounds' reach, at which a trajectory has diverged
     walls: Walls = NO_WALLS
     begin: float = 0.0  # for a rule that is solved for, which follows its inputs itself
+    longest: float = np.inf  # step, for such a rule
     _drivers: dict[float, Driver] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -247,7 +248,7 @@ class BatchSolver:
         if self.within_walls is not self:
             self._run_with_gaps(runs, stiff, limits, task)
         elif isinstance(rule := self.system.dynamics, Implicit):
-            advance(rule, runs, limits, self.scales.size, task, self.begin)
+            advance(rule, runs, limits, self.scales.size, task, self.begin, self.longest)
             stiff[:] = True
         elif driver := self.driver(limits.tolerance):
             driver.advance(runs, stiff, limits, task)

@@ -21,6 +21,7 @@ from neurodyn.core.signals import Signal, Sine, Times, breakpoints_between
 from neurodyn.core.systems.real import Flow, Map, RealSystem
 from neurodyn.core.systems.scales import Scales, scales_of
 from neurodyn.solvers.batch import BatchSolver
+from neurodyn.solvers.implicit.single import longest_step
 from neurodyn.solvers.walls.gaps import NO_WALLS, Walls
 
 _MOST_CYCLES = 64  # periods of any one input in their common period
@@ -137,13 +138,20 @@ class Passage(Rule):
         return 0.0 if self.flow.dynamics.is_explicit else 1e-8
 
     @cached_property
+    def _longest(self) -> float:
+        return longest_step(self.flow.dynamics, None, self.end)
+
+    @cached_property
     def _legs(self) -> Legs:
         return Legs(self.flow.dynamics)
 
     def leg(self, begin: float, end: float) -> tuple[BatchSolver, Array]:
         """The solver between two breakpoints, and the generators' states at the first."""
         if not self.flow.dynamics.is_explicit:
-            return BatchSolver(self.flow, self.scales, self.step_limit, begin=begin), np.zeros(0)
+            solver = BatchSolver(
+                self.flow, self.scales, self.step_limit, begin=begin, longest=self._longest
+            )
+            return solver, np.zeros(0)
         rule, generators = self._legs(begin, end)
         if rule not in self.known:
             scales = with_generators(self.scales, self.flow.inputs)

@@ -176,6 +176,7 @@ def advance(
     sizes: Array,
     task: str,
     begin: float = 0.0,
+    longest: float = np.inf,
 ) -> None:
     """Follow the runs whose status is RUNNING, as the kernels of explicit rules do."""
     going = np.flatnonzero(runs.status == batch.RUNNING)
@@ -194,6 +195,7 @@ def advance(
         tolerance=limits.tolerance / 10,  # as the errors of this method come nearer to it
         steps=limits.steps,
         sizes=sizes,
+        longest=longest,
     )
     record = np.empty((len(going), runs.record.shape[1], rule.size + 2))
     ends = follow(rule.descriptor, course, rows, until, record, task)

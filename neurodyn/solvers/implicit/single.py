@@ -1,11 +1,13 @@
 """One run of equations with algebraic unknowns, with every signal along it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
 from neurodyn.core.checks import Array
 from neurodyn.core.errors import SolverError
+from neurodyn.core.forms.rules import Rule
 from neurodyn.core.resources import progress
 from neurodyn.core.wording import measured
 from neurodyn.kernels.flows.batch import ARRIVED, ESCAPED, FAILED
@@ -14,7 +16,7 @@ from neurodyn.solvers.implicit.batch import course_of, follow, inputs_on, values
 from neurodyn.solvers.implicit.rule import Implicit
 from neurodyn.solvers.implicit.uniqueness import refuse_second, refuse_several
 
-TOLERANCE = 1e-9
+TOLERANCE, ROUGH = 1e-9, 1e-4
 MOST_STEPS = 10_000_000
 _READINGS = 200  # the fewest steps in a run
 _AT_ONCE = 4_000_000  # numbers that are recorded
@@ -22,6 +24,7 @@ _MOST_KEPT = 30_000_000  # numbers, beyond which only the times asked for are ke
 _MOST_JUMPS = 32  # that are looked into, in each stretch
 _LOOKED_BACK = np.geomspace(0.1, 1e-8, 8)  # before a failure, as shares of its time
 _LOOKS = 8  # at the stability, in each stretch
+_MOST_WATCHED = 400  # states, since the cost of eigenvalues grows with their cube
 _JUMP = 0.01  # of its size
 _SMALL = 0.01  # of its size: a signal that moves less gets a tolerance to match
 
@@ -67,7 +70,7 @@ def _solved_along(rule: Implicit, record: Array) -> Array:
 
 def _step_for_growth(rule: Implicit, record: Array) -> float:
     """The longest step that lets grow each oscillation which the record's own steps have damped."""
-    if len(record) < 2 or rule.size < 2:
+    if len(record) < 2 or not 2 <= rule.size <= _MOST_WATCHED:
         return np.inf
     span = record[-1, 0] - record[0, 0]
     looked = np.linspace(record[0, 0], record[-1, 0], _LOOKS + 1)[1:]
@@ -77,8 +80,8 @@ def _step_for_growth(rule: Implicit, record: Array) -> float:
     modes, steps = np.linalg.eigvals(jacobians[is_known]), np.diff(record[:, 0])[rows - 1]
     rates = np.abs(modes)
     is_damped = (modes.real * span > _LOOKS) & (rates * steps[is_known, None] > 1)
-    is_real = (modes.imag != 0) & (rates * rule.descriptor.lag < 0.01)
-    return float(np.min(0.3 / rates[is_damped & is_real], initial=np.inf))
+    is_oscillation = (modes.imag != 0) & (rates * rule.descriptor.lag < 0.01)
+    return float(np.min(0.3 / rates[is_damped & is_oscillation], initial=np.inf))
 
 
 def _failure(rule: Implicit, time: float, trouble: int) -> SolverError:
@@ -184,8 +187,12 @@ def integrate(
     return times, values[:, : rule.size], rule.signals_of(values)
 
 
-def longest_step(rule: Implicit, x: Array, until: float, tolerance: float) -> float:
-    """For batches of runs like this one, so that they let grow the oscillations that it does."""
-    stretches = _stretches(rule, x, until, None, tolerance)
-    longest = min(course.longest.max() for course, _ in stretches)
+def longest_step(rule: Rule, x: Array | None, until: float) -> float:
+    """For batches, so that they let grow the oscillations that a run from x, or the usual start, does."""
+    if not (isinstance(rule, Implicit) and rule.size and until):
+        return np.inf
+    stretches = _stretches(rule, rule.guess()[: rule.size] if x is None else x, until, None, ROUGH)
+    longest = np.inf
+    with suppress(SolverError):
+        longest = min(course.longest.max() for course, _ in stretches)
     return float(longest) if longest < until / _READINGS else np.inf

@@ -62,7 +62,7 @@ class Testbench:
             if not self.board:
                 flow, span = self.circuit.system(), np.array([0, self.until])
                 if isinstance(flow.dynamics, Implicit):
-                    run = single.integrate(flow.dynamics, self.start, span, 1e-4)[:2]
+                    run = single.integrate(flow.dynamics, self.start, span, single.ROUGH)[:2]
                 else:
                     run = integrate(flow, self.start, span, 3000, 1e-5)
                 return run[1][np.isfinite(run[1]).all(axis=1)]
@@ -70,11 +70,7 @@ class Testbench:
 
     @cached_property
     def longest_step(self) -> float:
-        rule = self.circuit.system().dynamics
-        with suppress(SolverError):
-            if isinstance(rule, Implicit) and rule.size:
-                return single.longest_step(rule, self.start, self.until, 1e-4)
-        return np.inf
+        return single.longest_step(self.circuit.system().dynamics, self.start, self.until)
 
     @cached_property
     def pieces(self) -> list["Piece"]:

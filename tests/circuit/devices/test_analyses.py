@@ -10,6 +10,8 @@ from neurodyn.core.expressions.lowering import table_of
 from neurodyn.core.expressions.slopes import Slopes
 from neurodyn.core.expressions.sums import Sum, of, unit
 from neurodyn.core.forms.operations import OPERATIONS
+from neurodyn.core.systems.scales import scales_of
+from neurodyn.solvers.driven import Passage
 
 VOLTS = 1.38064852e-23 * 300.15 / 1.6021766208e-19
 LATCH = """A neuron whose load is a pair of diodes: C v' = (gain - 1) v/R - 2 IS sinh(v/VT)
@@ -282,3 +284,14 @@ def test_small_resistances_between_diodes_that_are_off(ohms, charge):
     drop = 2 * 0.0258649 * np.log(amperes / 1e-14) + (1e3 + 3 * ohms) * amperes
     assert drop == pytest.approx(5, rel=1e-5)
     assert run["b"][1] == pytest.approx(-2.5, rel=1e-4)
+
+
+def test_bursts_under_a_slow_input_are_no_rest():
+    """The tank is damped for only a tenth of each period, and is in full swing when it is sampled."""
+    cards = (
+        "V1 a 0 SIN(0.95 1 500 0 0 90)\nR1 a b 100k\nL1 b 0 100u\nC1 b 0 1n\nD1 0 a d\n.model d D(N=10)\n"
+        "B1 b 0 I=10u*V(b)*(-1-20*V(a)+20*V(b)*V(b))"
+    )
+    flow = nd.Circuit(f"t\n{cards}").system()
+    volts, amperes = Passage(flow, scales_of(flow), 0.0, 2e-3)(0.0, np.array([0, 1.95e-5]))
+    assert np.hypot(volts, amperes * np.sqrt(1e5)) == pytest.approx(np.sqrt(4 / 3 * 1.95), rel=0.03)
