@@ -60,6 +60,17 @@ def clamp(x: Lanes, low: float, high: float) -> Lanes:
 
 
 @inline
+def smaller(a: Lanes, b: Lanes) -> Lanes:
+    """A NaN in b is passed over."""
+    return if_less(b, a, b, a)
+
+
+@inline
+def larger(a: Lanes, b: Lanes) -> Lanes:
+    return if_less(a, b, b, a)
+
+
+@inline
 def rounded(x: Lanes) -> Lanes:
     return (x + _ROUNDER) - _ROUNDER
 

@@ -19,8 +19,10 @@ from neurodyn.kernels.activations import (
     PIECEWISE,
     SIN,
     UNBENT,
+    larger,
     piecewise,
     piecewise_slope,
+    smaller,
 )
 from neurodyn.kernels.compiler import Array, inline, part
 from neurodyn.kernels.flows.form import (
@@ -43,16 +45,6 @@ from neurodyn.kernels.simd import (
 )
 
 FAR = 1e30  # steps to a kink that is not ahead
-
-
-@inline
-def _larger(a: Lanes, b: Lanes) -> Lanes:
-    return if_less(a, b, b, a)
-
-
-@inline
-def _smaller(a: Lanes, b: Lanes) -> Lanes:
-    return if_less(b, a, b, a)
 
 
 @inline
@@ -117,30 +109,30 @@ def survey_drives(
             change = load(drives, (stage + 1) * m + k) - first
             early += bulges[0, stage] * change
             late += bulges[1, stage] * change
-        up, down = trust * _larger(early, late), (0.0 - trust) * _smaller(early, late)
-        moved, low, high = last - first, _smaller(first, last), _larger(first, last)
+        up, down = trust * larger(early, late), (0.0 - trust) * smaller(early, late)
+        moved, low, high = last - first, smaller(first, last), larger(first, last)
         if code in PIECEWISE:
             low, high = low - _overshoot(down, moved), high + _overshoot(up, moved)
             at_end = magnitude(piecewise(code, last) - _on_piece(code, first, last))
-            most = _larger(
+            most = larger(
                 magnitude(piecewise(code, low) - _on_piece(code, first, low)),
                 magnitude(piecewise(code, high) - _on_piece(code, first, high)),
             )
-            miss = _larger(most - at_end, at_end * (kink_weight if code <= ABS else 1.0))
+            miss = larger(most - at_end, at_end * (kink_weight if code <= ABS else 1.0))
             edge = 1.0 if code == CLIP else 0.0
             nearest = _reach(edge - first, moved, _reach(-edge - first, moved, nearest))
             misses += miss
         elif code in (SIN, COS):  # the bends never end
-            excess = _larger(excess, (high - low) - 3.0)
-            pace = _larger(pace, 0.5 * (high - low))
+            excess = larger(excess, (high - low) - 3.0)
+            pace = larger(pace, 0.5 * (high - low))
         else:
             # A quarter of the excess bounds the overshoot, and takes no division.
-            low -= 0.25 * _larger(down - magnitude(moved), spread(0.0))
-            high += 0.25 * _larger(up - magnitude(moved), spread(0.0))
-            distance = _larger(_larger(low, 0.0 - high), spread(0.0))
-            excess = _larger(excess, (high - low) - 2.0 * (2.0 + distance))
+            low -= 0.25 * larger(down - magnitude(moved), spread(0.0))
+            high += 0.25 * larger(up - magnitude(moved), spread(0.0))
+            distance = larger(larger(low, 0.0 - high), spread(0.0))
+            excess = larger(excess, (high - low) - 2.0 * (2.0 + distance))
             stride = 2.5 + if_less(moved * last, 0.0, 0.6, 1.8) * magnitude(last)
-            pace = _larger(pace, (high - low) / stride)
+            pace = larger(pace, (high - low) / stride)
         store(v, n + k, miss)
     return excess, pace, nearest, misses
 
@@ -174,5 +166,5 @@ def pass_misses_on(system: PackedForm, drives: Array, last: int, outputs: Array,
             most = spread(0.0)
             for side in range(-1, 2, 2):
                 moved = operate(system.codes[k], z + side * doubt, w + side * other)
-                most = _larger(most, magnitude(moved - load(outputs, k)))
+                most = larger(most, magnitude(moved - load(outputs, k)))
             store(v, n + k, load(v, n + k) + most)

@@ -9,7 +9,7 @@ iteration then follows Newton's path from piece to piece, as in Katzenelson's me
 
 from typing import NamedTuple
 
-from neurodyn.kernels.activations import CLIP, EXP, EXPM1, RELU, SIGN
+from neurodyn.kernels.activations import CLIP, EXP, EXPM1, RELU, SIGN, larger, smaller
 from neurodyn.kernels.compiler import Array, inline, kernel, part
 from neurodyn.kernels.flows.form import PackedAffine
 from neurodyn.kernels.operations import operate
@@ -91,17 +91,6 @@ def run(program: Program, v: Array) -> None:
         elif program.scales[k] == INVERTED:
             total = 1.0 / total
         store(v, program.first + k, total)
-
-
-@inline
-def smaller(a: Lanes, b: Lanes) -> Lanes:
-    """A NaN in b is passed over."""
-    return if_less(b, a, b, a)
-
-
-@inline
-def larger(a: Lanes, b: Lanes) -> Lanes:
-    return if_less(a, b, b, a)
 
 
 @inline

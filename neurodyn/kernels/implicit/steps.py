@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurodyn.kernels.activations import EXP, EXPM1, clamp, exp
+from neurodyn.kernels.activations import EXP, EXPM1, clamp, exp, larger, smaller
 from neurodyn.kernels.compiler import Array, inline, kernel, part
 from neurodyn.kernels.flows.batch import ARRIVED, ESCAPED, FAILED, OUT_OF_STEPS, RUNNING
 from neurodyn.kernels.implicit.newton import (
@@ -23,10 +23,8 @@ from neurodyn.kernels.implicit.newton import (
     Space,
     crossing,
     drive_of,
-    larger,
     newton,
     run,
-    smaller,
     take_in,
 )
 from neurodyn.kernels.operations import sine
